@@ -1,0 +1,1 @@
+"""What every estimator shares: backends, input checks, rows, threads and pickles."""

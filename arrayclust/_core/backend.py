@@ -1,0 +1,92 @@
+"""Where arrays live, and how they move."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+Array: TypeAlias = Any
+"""An array of any array API library."""
+Namespace: TypeAlias = Any
+XpLike: TypeAlias = ModuleType | str | None
+
+
+class BackendUnavailableError(RuntimeError):
+    """The array library named by ``xp`` cannot compute on this machine."""
+
+
+class Backend(NamedTuple):
+    """An array API namespace and one of its devices."""
+
+    xp: Namespace
+    device: Any
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        """`array`, from anywhere, on this backend. It is not copied if it is there already."""
+        if backend_of(array) != self:
+            array = self.xp.asarray(to_host(array), device=self.device)
+        return array if dtype is None else self.xp.astype(array, dtype, copy=False)
+
+
+HOST = Backend(np, "cpu")
+
+
+def backend_of(data: object) -> Backend:
+    """Where `data` lives. Lists and data frames count as NumPy."""
+    if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):
+        return HOST
+    return Backend(compat.array_namespace(data), compat.device(data))
+
+
+def to_host(array: Array) -> np.ndarray:
+    """`array` as a NumPy array. Every transfer from a device goes through here."""
+    if backend_of(array) is HOST:
+        return np.asarray(array)
+    if compat.is_cupy_array(array):
+        return array.get()
+    return np.from_dlpack(array, device="cpu")
+
+
+def module_name(xp: Any) -> Any:
+    """The name under which a module passed as ``xp`` is stored; other values pass through."""
+    if isinstance(xp, ModuleType):
+        return xp.__name__.removeprefix("array_api_compat.")
+    return xp
+
+
+def gpu_problem() -> str | None:
+    """Why CuPy cannot compute here, or None if it can."""
+    try:
+        import_module("cupy").zeros(1)
+    except ModuleNotFoundError:
+        return "CuPy is not installed (it comes with arrayclust's cuda12 and cuda13 extras)"
+    except Exception as error:  # a missing driver, library or device each raise their own type
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def resolve_backend(xp: XpLike, home: Backend) -> Backend:
+    """Where ``xp`` asks to compute on data that lives at `home`."""
+    name = module_name(xp)
+    if name is None:
+        return home
+    if not isinstance(name, str):
+        raise TypeError(f"xp must be an array module, its name, 'auto' or None; got {xp!r}.")
+    if name == "auto":
+        name = "numpy" if gpu_problem() else "cupy"
+    elif name == "cupy" and (problem := gpu_problem()):
+        raise BackendUnavailableError(
+            f"xp='cupy' cannot be used: {problem}. With xp='auto', NumPy takes over when there "
+            "is no usable GPU."
+        )
+    if name == "numpy":
+        return HOST
+    try:
+        wanted = backend_of(import_module(name).asarray(0))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"xp={name!r} is not an installed array library; use 'numpy', 'cupy', 'auto' or None."
+        ) from error
+    return home if wanted.xp is home.xp else wanted

@@ -1,0 +1,130 @@
+"""The base of every estimator: ``xp``, input checks, all-or-nothing fits and pickles."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from arrayclust._core.backend import (
+    HOST,
+    Backend,
+    BackendUnavailableError,
+    XpLike,
+    backend_of,
+    module_name,
+    resolve_backend,
+    to_host,
+)
+from arrayclust._core.progress import showing_progress
+from arrayclust._core.rows import Rows, as_rows
+from arrayclust._core.threads import thread_limit
+
+PICKLE_FORMAT = 1
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+
+def public(cls: Class) -> Class:
+    """Make pickles name the class as ``arrayclust.<name>``, so that files can move."""
+    cls.__module__ = "arrayclust"
+    return cls
+
+
+def fitting(method: Method) -> Method:
+    """Decorate a method that learns: apply ``n_jobs`` and ``verbose``, and undo it if it fails.
+
+    The method must rebind attributes, not change their values in place.
+    """
+
+    @wraps(method)
+    def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        earlier = vars(self).copy()
+        try:
+            with thread_limit(self.n_jobs), showing_progress(self.verbose):
+                return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    return cast(Method, wrapper)
+
+
+def needs_fit(method: Method) -> Method:
+    """Decorate a method that reads a fitted model: check that there is one, apply ``n_jobs``."""
+
+    @wraps(method)
+    def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before "
+                f"{method.__name__!r}."
+            )
+        with thread_limit(self.n_jobs):
+            return method(self, *args, **kwargs)
+
+    return cast(Method, wrapper)
+
+
+class Estimator(BaseEstimator):
+    """Every subclass takes ``xp``, ``n_jobs`` and ``verbose``.
+
+    What a fit stores must be plain data (arrays, numbers and text, in built-in containers) or
+    public estimators, because that is all that a pickle may hold.
+    """
+
+    xp: XpLike
+    n_jobs: int | None
+    verbose: bool | int
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Modules can be neither pickled nor cloned.
+        super().__setattr__(name, module_name(value) if name == "xp" else value)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def _backend(self, X: object, *, fit: bool) -> Backend:
+        """Where to compute on `X`. A model fitted on a GPU predicts without one."""
+        home = backend_of(X)
+        try:
+            return resolve_backend(self.xp, home)
+        except BackendUnavailableError:
+            if fit:
+                raise
+            return home
+
+    def _check_columns(self, X: object, *, fit: bool) -> None:
+        """Record the number and names of the columns, or compare them with the record."""
+        validate_data(self, X, reset=fit, skip_check_array=True)
+
+    def _rows(
+        self, X: object, sample_weight: Any = None, *, fit: bool, finite: bool = True
+    ) -> Rows:
+        """Check numeric input and present it as rows where ``xp`` says."""
+        rows = as_rows(X, sample_weight, self._backend(X, fit=fit), finite=finite)
+        self._check_columns(X, fit=fit)
+        return rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**_on_host(vars(self)), "_format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_format")) > PICKLE_FORMAT:
+            raise ValueError(
+                f"This model was saved in format {found}, but this version of arrayclust reads "
+                f"formats up to {PICKLE_FORMAT}. Upgrade arrayclust."
+            )
+        vars(self).update(state)
+
+
+def _on_host(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _on_host(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_on_host, value))
+    return value if backend_of(value) is HOST else to_host(value)

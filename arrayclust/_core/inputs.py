@@ -1,0 +1,170 @@
+"""Turns data as users hold it into numeric arrays, or says what is wrong with it."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
+from arrayclust._core.memory import require_memory
+from arrayclust._core.threads import parallel_map, spans
+
+_SPAN_CELLS = 2**19
+_TEXT_ADVICE = "Drop or encode it, or use an estimator that takes metric='gower'."
+
+
+def as_frame(X: object) -> nw.DataFrame[Any] | None:
+    """`X` as a narwhals frame if it is a pandas, polars or Arrow table."""
+    if isinstance(X, np.ndarray):
+        return None
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first.")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def check_matrix(X: object, name: str = "X", *, finite: bool = True) -> Array:
+    """`X` as a finite, C-ordered float32 or float64 matrix, on the backend where it lives."""
+    matrix = to_floats(numeric_matrix(X, name))
+    if finite:
+        refuse_non_finite(matrix, name)
+    return matrix
+
+
+def numeric_matrix(X: object, name: str = "X") -> Array:
+    """`X` as a matrix of real numbers with rows and columns, in its own dtype and layout."""
+    if issparse(X):
+        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    if (frame := as_frame(X)) is not None:
+        matrix = _frame_values(frame, name)
+    else:
+        matrix = _numbers(X, name)
+    shape = tuple(matrix.shape)
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array for {name}, got shape {shape}. Reshape your data to one row per "
+            f"sample: {name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row, "
+            f"{name}.reshape(-1, {name}.shape[-1]) for the pixels of an image."
+        )
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+            )
+    return matrix
+
+
+def _numbers(values: Any, name: str) -> Array:
+    if (backend := backend_of(values)) is not HOST:
+        if backend.xp.isdtype(values.dtype, "complex floating"):
+            raise ValueError(f"Complex data not supported in {name}.")
+        return values
+    try:
+        array = values if isinstance(values, np.memmap) else np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have the same length.") from error
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if array.dtype.kind in "OUST":
+        for index, value in enumerate(array.flat):
+            if isinstance(value, str | bytes):
+                column = f"Column {index % array.shape[1]} of " if array.ndim == 2 else ""
+                raise ValueError(f"{column}{name} holds text ({str(value)!r}). {_TEXT_ADVICE}")
+        array = array.astype(np.float64)
+    elif array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} has dtype {array.dtype}. Convert it to numbers.")
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.nan, array)
+    return array
+
+
+def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
+    schema = frame.schema
+    for column, dtype in schema.items():
+        if dtype.is_temporal():
+            raise ValueError(
+                f"Column {column!r} of {name} holds dates or times. Convert it to numbers, in the "
+                "unit that you want distances in."
+            )
+        if dtype in (nw.Object, nw.Unknown):
+            _numbers(frame.get_column(column).drop_nulls().to_numpy(), f"{name}[{column!r}]")
+        elif not (dtype.is_numeric() or dtype == nw.Boolean):
+            raise ValueError(f"Column {column!r} of {name} holds {dtype} values. {_TEXT_ADVICE}")
+    if set(schema.values()) not in ({nw.Float32()}, {nw.Float64()}, set()):
+        frame = frame.select(nw.all().cast(nw.Float64))
+    return frame.to_numpy()
+
+
+def float_dtype(matrix: Array, backend: Backend) -> Any:
+    """The dtype on `backend` in which `matrix` is held: float32 if it is a float no wider."""
+    xp = backend_of(matrix).xp
+    narrow = xp.isdtype(matrix.dtype, "real floating") and xp.finfo(matrix.dtype).bits <= 32
+    return backend.xp.float32 if narrow else backend.xp.float64
+
+
+def to_floats(matrix: Array) -> Array:
+    """A numeric matrix as native float32 or float64, copied only if need be."""
+    backend = backend_of(matrix)
+    dtype = float_dtype(matrix, backend)
+    if backend is not HOST:
+        # Flattening copies exactly when the layout is not C order.
+        flat = backend.xp.reshape(backend.put(matrix, dtype), (-1,))
+        return backend.xp.reshape(flat, matrix.shape)
+    if matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned:
+        return np.asarray(matrix)
+    need = matrix.size * np.dtype(dtype).itemsize
+    require_memory(need, "Converting X to floats", "Pass a C-ordered float32 array.")
+    floats = np.empty(matrix.shape, dtype)
+    # Short spans keep both sides of a transposing copy in the cache.
+    pieces = spans(len(matrix), max(256, _SPAN_CELLS // 4 // matrix.shape[1]))
+    parallel_map(lambda span: np.copyto(floats[span], matrix[span]), pieces)
+    return floats
+
+
+def refuse_non_finite(matrix: Array, name: str = "X", first_row: int = 0) -> None:
+    """Raise at the first NaN or infinity in `matrix`, whose rows count from `first_row`."""
+    backend = backend_of(matrix)
+    xp = backend.xp
+    cells = _SPAN_CELLS if backend is HOST else 2**28
+    pieces = spans(matrix.shape[0], cells // matrix.shape[1])
+
+    def is_finite(span: slice) -> bool:
+        return bool(xp.all(xp.isfinite(matrix[span, :])))
+
+    finite = parallel_map(is_finite, pieces) if backend is HOST else list(map(is_finite, pieces))
+    if all(finite):
+        return
+    span = pieces[finite.index(False)]
+    piece = to_host(matrix[span, :])
+    row, column = np.argwhere(~np.isfinite(piece))[0]
+    found = "NaN" if np.isnan(piece[row, column]) else "infinity"
+    raise ValueError(
+        f"Input {name} contains {found} in row {first_row + span.start + row}, column {column}. "
+        "Drop or fill such values; metric='gower', where an estimator takes it, allows gaps."
+    )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """One finite, non-negative float64 weight per row, where it lives; None stays None."""
+    if sample_weight is None:
+        return None
+    weights = _numbers(sample_weight, "sample_weight")
+    xp, device = backend_of(weights)
+    if weights.ndim == 0:
+        weights = xp.full(n_rows, float(weights), dtype=xp.float64, device=device)
+    if tuple(weights.shape) != (n_rows,):
+        raise ValueError(
+            f"sample_weight.shape == {tuple(weights.shape)}, expected {(n_rows,)}: one per row."
+        )
+    weights = xp.asarray(xp.astype(weights, xp.float64), device=device)
+    valid = xp.isfinite(weights) & (weights >= 0)
+    if not xp.all(valid):
+        row = int(np.argmin(to_host(valid)))
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {row} has "
+            f"{float(weights[row])}."
+        )
+    if not xp.any(weights > 0):
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
+    return weights

@@ -1,0 +1,1 @@
+"""Compiled code: sequential routines, spatial indexes and SIMD kernels."""

@@ -1,0 +1,1 @@
+"""The SIMD kernels built for AVX2 and FMA."""

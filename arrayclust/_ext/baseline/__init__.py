@@ -1,0 +1,1 @@
+"""The SIMD kernels built for any processor (SSE2 or NEON)."""

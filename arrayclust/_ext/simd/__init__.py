@@ -1,0 +1,1 @@
+"""Sources that are compiled once per instruction set, into the folders beside this one."""

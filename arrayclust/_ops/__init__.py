@@ -1,0 +1,1 @@
+"""Whole passes over the data. The only layer that asks which backend is in use."""

@@ -1,0 +1,1 @@
+"""Fused ops for NumPy arrays: compiled block kernels on the thread pool."""

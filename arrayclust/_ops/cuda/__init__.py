@@ -1,0 +1,1 @@
+"""Fused ops for CuPy arrays: CUDA kernels compiled at first use."""

@@ -1,0 +1,1 @@
+"""Ops in the array API, tiled to bounded memory."""

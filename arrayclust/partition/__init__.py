@@ -1,0 +1,1 @@
+"""Clustering into a given number of groups around centres or medoids."""

@@ -1,0 +1,56 @@
+from functools import cache
+
+import array_api_strict
+import pytest
+from hypothesis import HealthCheck, settings
+
+from arrayclust._core.backend import HOST, Backend, gpu_problem, resolve_backend
+from arrayclust._ext import dispatch
+from arrayclust._ops.forms import forced
+
+settings.register_profile(
+    "quick",
+    max_examples=15,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+# Arrays on this device refuse to mix with NumPy's, as a GPU's do.
+STRICT = Backend(array_api_strict, array_api_strict.Device("device1"))
+
+no_gpu = cache(gpu_problem)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and no_gpu():
+        pytest.skip(no_gpu())
+
+
+@pytest.fixture(params=dispatch.SUPPORTED)
+def instruction_set(request, monkeypatch):
+    """Run the test on each SIMD build that this processor supports."""
+    monkeypatch.setattr(dispatch, "instruction_set", request.param)
+
+
+@pytest.fixture(
+    params=[
+        *dispatch.SUPPORTED,
+        "portable",
+        pytest.param("cupy", marks=pytest.mark.gpu),
+        pytest.param("cupy-portable", marks=pytest.mark.gpu),
+    ]
+)
+def backend(request, monkeypatch):
+    """Run the test on every form of the ops. Place its input with ``backend.put``."""
+    name = request.param
+    if name in dispatch.SUPPORTED:
+        monkeypatch.setattr(dispatch, "instruction_set", name)
+        yield HOST
+    elif name == "portable":
+        yield STRICT
+    else:
+        with forced("portable" if name == "cupy-portable" else None):
+            yield resolve_backend("cupy", HOST)
