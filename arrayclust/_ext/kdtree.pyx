@@ -1,0 +1,210 @@
+"""A k-d tree with tight boxes, built in parallel. Other modules walk it through kdtree.pxd."""
+
+cimport cython
+from libc.math cimport INFINITY, nextafter
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport nth_element, sort, swap
+from libcpp.vector cimport vector
+
+import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans
+
+
+cdef extern from "simd.hpp" nogil:
+    """
+    static inline void extremes(const double* x, ptrdiff_t n, double* least, double* greatest) {
+        constexpr int width = simd::lanes<double>;
+        auto low = simd::splat(x[n - 1]), high = low, low2 = low, high2 = low;
+        ptrdiff_t i = 0;
+        for (; i + 2 * width <= n; i += 2 * width) {
+            auto a = simd::load(x + i), b = simd::load(x + i + width);
+            low = simd::min(low, a), high = simd::max(high, a);
+            low2 = simd::min(low2, b), high2 = simd::max(high2, b);
+        }
+        for (int rest = 0; rest < 2 * width - 1; ++rest) {
+            auto a = simd::splat(x[i + rest < n ? i + rest : n - 1]);
+            low = simd::min(low, a), high = simd::max(high, a);
+        }
+        *least = simd::least(simd::min(low, low2));
+        *greatest = simd::greatest(simd::max(high, high2));
+    }
+    """
+    void extremes(const double* x, Py_ssize_t n, double* least, double* greatest)
+
+cdef enum:
+    BATCH = 256
+    TASK_POINTS = 32768  # one task builds the whole subtree over so many points
+
+
+cdef class KDTree:
+    """The rows of a finite matrix as float64 points, ordered so that each node is a run of them.
+
+    Leaves hold 1 to `leaf_size` points and need not be equally deep. Equal rows that fill a node
+    keep their order. The arrays are those of the `Tree` struct; `leaves` lists the leaves by
+    position. Nothing depends on the number of threads.
+    """
+
+    def __init__(self, X, Py_ssize_t leaf_size=32):
+        n_points, n_columns = X.shape
+        if not 0 < n_points < 2**30:
+            raise ValueError(f"A k-d tree holds 1 to {2**30 - 1:,} rows, but X has {n_points:,}.")
+        self.leaf_size = leaf_size
+        # An odd number of cache lines keeps the columns from evicting each other.
+        self.columns = np.empty((n_columns, 8 * ((n_points + PADDING + 7) // 8 | 1)))
+        self.columns[:, n_points:] = np.inf
+        self.order = np.arange(n_points, dtype=np.int32)
+        parallel_map(
+            lambda span: np.copyto(self.columns[:, span], X[span].T),
+            spans(n_points, 2**17 // n_columns),
+        )
+        cdef double[:, ::1] columns = self.columns
+        cdef int32_t[::1] order = self.order
+        self.tree = Tree(
+            n_points, n_columns, 0, columns.shape[1], &columns[0, 0], &order[0], NULL, NULL
+        )
+        self._build()
+        cdef int32_t[:, ::1] nodes = self.nodes
+        cdef double[:, :, ::1] boxes = self.boxes
+        self.tree.n_nodes = nodes.shape[0]
+        self.tree.nodes = <Node*>&nodes[0, 0]
+        self.tree.boxes = &boxes[0, 0, 0]
+        leaves = np.flatnonzero(self.nodes[:, 2] == 0)
+        self.leaves = leaves[np.argsort(self.nodes[leaves, 0])].astype(np.int32)
+
+    def _build(self):
+        """Grow subtrees side by side, in rounds, and graft each onto the node that it came from."""
+        root = np.array([[0, self.tree.n_points, 0, -1]], np.int32)
+        node_parts, box_parts, count = [root], [], 1
+        buds = [(0, root[0], 0)]
+        while buds:
+            grown = parallel_map(lambda bud: self._grow(bud[1][0], bud[1][1], bud[2]), buds)
+            next_buds = []
+            for (number, bud, _), (nodes, boxes, unfinished) in zip(buds, grown):
+                shift = count - 1
+                nodes[:, 2] += shift * (nodes[:, 2] > 0)
+                nodes[:, 3] = np.where(nodes[:, 3] > 0, nodes[:, 3] + shift, number)
+                bud[2] = nodes[0, 2]
+                node_parts.append(nodes[1:])
+                box_parts.append(boxes[1:] if number else boxes)
+                next_buds += [(node + shift, nodes[node], depth) for node, depth in unfinished]
+                count += len(nodes) - 1
+            buds = next_buds
+        self.nodes, self.boxes = np.concatenate(node_parts), np.concatenate(box_parts)
+
+    def _grow(self, int32_t start, int32_t stop, int depth):
+        """The nodes and boxes of a subtree, and the (node, depth) pairs left to later tasks."""
+        cdef Subtree subtree = Subtree()
+        subtree.tree = &self.tree
+        subtree.leaf_size = self.leaf_size
+        subtree.task_size = (stop - start) // 3 * 2 if stop - start > TASK_POINTS else 0
+        with nogil:
+            subtree.add(start, stop, -1)
+            subtree.divide(0, depth)
+        cdef int32_t[:, ::1] nodes = np.empty((subtree.nodes.size(), 4), np.int32)
+        cdef double[:, :, ::1] boxes = np.empty((subtree.nodes.size(), 2, self.tree.n_columns))
+        memcpy(&nodes[0, 0], subtree.nodes.data(), subtree.nodes.size() * sizeof(Node))
+        memcpy(&boxes[0, 0, 0], subtree.boxes.data(), subtree.boxes.size() * sizeof(double))
+        return nodes.base, boxes.base, list(zip(subtree.unfinished, subtree.unfinished_depths))
+
+
+@cython.final
+cdef class Subtree:
+    cdef Tree* tree
+    cdef Py_ssize_t leaf_size, task_size
+    cdef vector[Node] nodes
+    cdef vector[double] boxes
+    cdef vector[int] unfinished, unfinished_depths
+
+    cdef int add(self, int32_t start, int32_t stop, int32_t parent) except -1 nogil:
+        cdef Py_ssize_t j, d = self.tree.n_columns, first = self.boxes.size()
+        self.nodes.push_back(Node(start, stop, 0, parent))
+        self.boxes.resize(first + 2 * d)
+        cdef double* box = &self.boxes[first]
+        for j in range(d):
+            extremes(
+                self.tree.columns + j * self.tree.stride + start, stop - start, box + j, box + d + j
+            )
+        return 0
+
+    cdef int divide(self, int32_t node, int depth) except -1 nogil:
+        cdef int32_t start = self.nodes[node].start, stop = self.nodes[node].stop
+        if stop - start <= self.leaf_size:
+            return 0
+        if stop - start <= self.task_size:
+            self.unfinished.push_back(node)
+            self.unfinished_depths.push_back(depth)
+            return 0
+        cdef int32_t child = self.nodes.size()
+        cdef int32_t middle = split(
+            self.tree, start, stop, &self.boxes[2 * node * self.tree.n_columns], depth
+        )
+        self.nodes[node].child = child
+        self.add(start, middle, node)
+        self.add(middle, stop, node)
+        self.divide(child, depth + 1)
+        return self.divide(child + 1, depth + 1)
+
+
+cdef int32_t split(
+    Tree* tree, int32_t start, int32_t stop, const double* box, int depth
+) except -1 nogil:
+    """Divide the points across the longest side of their box, and say where."""
+    cdef Py_ssize_t j, axis = 0, d = tree.n_columns
+    cdef int32_t half = start + (stop - start) // 2
+    for j in range(1, d):
+        if box[d + j] - box[j] > box[d + axis] - box[axis]:
+            axis = j
+    cdef double low = box[axis], high = box[d + axis]
+    if low == high:
+        for j in range(start + 1, stop):
+            if tree.order[j] < tree.order[j - 1]:
+                sort(tree.order + start, tree.order + stop)
+                break
+        return half
+    cdef double* values = tree.columns + axis * tree.stride
+    cdef double pivot = low / 2 + high / 2
+    # Midpoints make compact boxes. Medians take over when only halving stays within MAX_DEPTH.
+    if <long long>(stop - start) >> min(max(MAX_DEPTH - 2 - depth, 0), 32) == 0:
+        return partition(tree, values, start, stop, pivot if low <= pivot < high else low)
+    cdef vector[double] ranked
+    ranked.assign(values + start, values + stop)
+    nth_element(ranked.begin(), ranked.begin() + (half - start), ranked.end())
+    pivot = ranked[half - start]
+    stop = partition(tree, values, start, stop, pivot)
+    partition(tree, values, start, stop, nextafter(pivot, -INFINITY))
+    return half
+
+
+cdef int32_t partition(
+    Tree* tree, const double* values, int32_t start, int32_t stop, double pivot
+) noexcept nogil:
+    """Move the points whose value is at most `pivot` to the front, and say where they end.
+
+    Misplaced points are listed in batches and then swapped, so no branch depends on a value.
+    """
+    cdef int32_t[BATCH] early, late
+    cdef int32_t i, middle = start
+    cdef Py_ssize_t j, n_early, n_late
+    cdef double* column
+    for i in range(start, stop):
+        middle += values[i] <= pivot
+    cdef int32_t left = start, right = middle
+    while left < middle:
+        n_early = n_late = 0
+        for i in range(left, min(left + BATCH, middle)):
+            early[n_early] = i
+            n_early += values[i] > pivot
+        left += BATCH
+        while n_late < n_early:
+            late[n_late] = right
+            n_late += values[right] <= pivot
+            right += 1
+        for i in range(n_early):
+            swap(tree.order[early[i]], tree.order[late[i]])
+        for j in range(tree.n_columns):
+            column = tree.columns + j * tree.stride
+            for i in range(n_early):
+                swap(column[early[i]], column[late[i]])
+    return middle
