@@ -1,0 +1,31 @@
+"""Distances between prepared points. They are computed in float64, from direct differences."""
+
+from dataclasses import replace
+from typing import Any
+
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import Array, to_host
+from arrayclust._ops.cpu import distances as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.metric import Metric
+from arrayclust._ops.portable import distances as portable
+
+
+def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
+    """The float64 distance from each source to each target. The caller bounds the size."""
+    form = choose(sources, portable=portable.distance_tile, cpu=cpu.distance_tile)
+    return form(sources, targets, metric)
+
+
+def distance_matrix(sources: Array, targets: Array | None, metric: Metric, dtype: Any) -> Array:
+    """All distances, in `dtype` and with small temporaries; without `targets`, among `sources`."""
+    form = choose(sources, portable=portable.distance_matrix, cpu=cpu.distance_matrix)
+    return form(sources, targets, metric, dtype)
+
+
+def host_tiles(sources: Array, targets: Array, metric: Metric) -> Any:
+    """An ``_ext.tiles.Tiles`` for a sequential routine, from points on any backend."""
+    if metric.matrix is not None and not issparse(metric.matrix):
+        metric = replace(metric, matrix=to_host(metric.matrix))
+    return cpu.make_tiles(to_host(sources), to_host(targets), metric)

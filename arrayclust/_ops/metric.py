@@ -1,0 +1,93 @@
+"""What an op needs to know to measure between prepared points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of
+
+EARTH_RADIUS_KM = 6371.0088
+SPHERE_RADII = {"haversine": 1.0, "geo_km": EARTH_RADIUS_KM}
+# For unit vectors, 1 - cos is half the squared distance.
+SQUARE_FACTORS = {"sqeuclidean": 1.0, "cosine": 0.5, "correlation": 0.5}
+# Two absent flags weigh this much: nothing beside any other column, but enough to put rows that
+# share nothing else at distance 0.
+ABSENT_WEIGHT = 1e-200
+
+
+class GowerTerms(NamedTuple):
+    """Per column, on the host: where both rows have a value, it adds ``min(slope * |x - y|, cap)``
+    to the numerator and `weight` to the denominator, or `zeros_weight` if both values are 0.
+    """
+
+    slope: np.ndarray
+    cap: np.ndarray
+    weight: np.ndarray
+    zeros_weight: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A distance between prepared points, which may be reordered, subsetted and stored freely.
+
+    `name` is never an alias, and it is "minkowski" only if `p` is not 1, 2 or infinity. `p` is the
+    order of the norm between points where the metric is, or grows with, such a norm.
+
+    Under "precomputed" a point is one number: as a source, a row of `matrix`; as a target, a
+    column. `matrix` is on the backend, or in CSR form, where a missing entry is infinite. `square`
+    says that its rows and columns stand for the same objects.
+    """
+
+    name: str
+    p: float | None = None
+    terms: GowerTerms | None = None
+    function: Callable[[np.ndarray, np.ndarray], float] | None = None
+    matrix: Array | None = None
+    square: bool = False
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether the distance grows with the Euclidean distance between the points."""
+        return self.p == 2
+
+    def from_squared(self, squared: Array) -> Array:
+        """The distances for an array of squared Euclidean distances. Infinity stays infinite."""
+        xp = backend_of(squared).xp
+        if self.name in SQUARE_FACTORS:
+            return squared * SQUARE_FACTORS[self.name]
+        length = xp.sqrt(squared)
+        if self.name not in SPHERE_RADII:
+            return length
+        arc = xp.asin(xp.where(length > 2, 1.0, length / 2)) * (2 * SPHERE_RADII[self.name])
+        return xp.where(xp.isinf(length), length, arc)
+
+    def squared_radius(self, distance: float) -> float:
+        """The largest squared Euclidean distance at which points are within `distance`."""
+        # Non-negative floats are ordered as their bits are, so this search ends on the exact one.
+        low, high = 0, int(np.float64(np.inf).view(np.int64)) + 1
+        while high - low > 1:
+            bits = np.arange(low, high, max(1, (high - low) // 256), dtype=np.int64)
+            inside = np.count_nonzero(self.from_squared(bits.view(np.float64)) <= distance)
+            low, high = int(bits[inside - 1]), int(bits[inside]) if inside < len(bits) else high
+        return float(np.int64(low).view(np.float64))
+
+
+EUCLIDEAN = Metric("euclidean", 2.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Prepared points in one C-ordered float matrix. Ops may keep an index of them in `cache`."""
+
+    X: Array
+    metric: Metric = EUCLIDEAN
+    cache: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def take(self, indices: Array) -> "Points":
+        backend = backend_of(self.X)
+        return Points(backend.xp.take(self.X, backend.put(indices), axis=0), self.metric)

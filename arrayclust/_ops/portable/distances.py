@@ -1,0 +1,108 @@
+"""Distances in the array API, a column at a time so that no temporary outgrows the tile."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.threads import spans
+from arrayclust._ops.metric import GowerTerms, Metric
+
+TILE_CELLS = 2**22
+
+
+def distance_matrix(sources: Array, targets: Array | None, metric: Metric, dtype: Array) -> Array:
+    xp, device = backend_of(sources)
+    targets = sources if targets is None else targets
+    n_sources, n_targets = sources.shape[0], targets.shape[0]
+    matrix = xp.empty((n_sources, n_targets), dtype=dtype, device=device)
+    for span in spans(n_sources, TILE_CELLS // n_targets):
+        matrix[span, :] = xp.astype(distance_tile(sources[span, :], targets, metric), dtype)
+    return matrix
+
+
+def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
+    backend = backend_of(sources)
+    xp = backend.xp
+    if metric.name == "precomputed":
+        return _look_up(sources, targets, metric)
+    if metric.function is not None:
+        return backend.put(_call(to_host(sources), to_host(targets), metric))
+    if metric.terms is not None:
+        return _gower(sources, targets, metric.terms)
+    columns = _columns(sources, targets)
+    if metric.is_euclidean:
+        return metric.from_squared(sum(xp.square(x - y) for x, y in columns))
+    if metric.name == "manhattan":
+        return sum(xp.abs(x - y) for x, y in columns)
+    if metric.name == "hamming":
+        return sum(xp.astype(x != y, xp.float64) for x, y in columns) / sources.shape[1]
+    if metric.name == "jaccard":
+        A, B = backend.put(sources, xp.float64), backend.put(targets, xp.float64)
+        both = A @ B.T
+        either = xp.sum(A, axis=1)[:, None] + xp.sum(B, axis=1) - both
+        return (either - both) / xp.where(either > 0, either, 1.0)
+    largest = xp.zeros((), dtype=xp.float64, device=backend.device)
+    for x, y in columns:
+        largest = xp.maximum(largest, xp.abs(x - y))
+    if metric.name == "chebyshev":
+        return largest
+    assert metric.p is not None
+    # In this unit no power overflows or vanishes.
+    unit = xp.where(largest > 0, largest, 1.0)
+    total = sum((xp.abs(x - y) / unit) ** metric.p for x, y in _columns(sources, targets))
+    return largest * total ** (1 / metric.p)
+
+
+def _columns(sources: Array, targets: Array) -> Iterator[tuple[Array, Array]]:
+    xp = backend_of(sources).xp
+    for c in range(sources.shape[1]):
+        yield xp.astype(sources[:, c : c + 1], xp.float64), xp.astype(targets[:, c], xp.float64)
+
+
+def _gower(sources: Array, targets: Array, terms: GowerTerms) -> Array:
+    xp, device = backend_of(sources)
+    total = weights = xp.zeros((), dtype=xp.float64, device=device)
+    for c, (x, y) in enumerate(_columns(sources, targets)):
+        slope, cap, weight, zeros_weight = (float(term[c]) for term in terms)
+        gap = xp.abs(x - y)
+        known = ~xp.isnan(gap)
+        term = gap * slope
+        total = total + xp.where(known, xp.where(term > cap, cap, term), 0.0)
+        counted = xp.astype(known, xp.float64) * weight
+        weights = weights + xp.where((x == 0) & (y == 0), zeros_weight, counted)
+    return xp.where(weights > 0, total / xp.where(weights > 0, weights, 1.0), 1.0)
+
+
+def _look_up(sources: Array, targets: Array, metric: Metric) -> Array:
+    backend = backend_of(sources)
+    xp = backend.xp
+    rows, columns = xp.astype(sources[:, 0], xp.int64), xp.astype(targets[:, 0], xp.int64)
+    matrix: Array = metric.matrix
+    if not issparse(matrix):
+        cells = xp.reshape(rows[:, None] * matrix.shape[1] + columns, (-1,))
+        found = xp.astype(xp.take(xp.reshape(matrix, (-1,)), cells), xp.float64)
+        return xp.reshape(found, (rows.shape[0], columns.shape[0]))
+    rows, columns = to_host(rows), to_host(columns)
+    stored = matrix[rows][:, columns].tocoo()
+    tile = np.full(stored.shape, np.inf)
+    tile[stored.row, stored.col] = stored.data
+    if metric.square:
+        tile[rows[:, None] == columns] = 0
+    return backend.put(tile)
+
+
+def _call(sources: np.ndarray, targets: np.ndarray, metric: Metric) -> np.ndarray:
+    assert metric.function is not None
+    tile = np.empty((len(sources), len(targets)))
+    others = list(targets.astype(np.float64))
+    for i, row in enumerate(sources.astype(np.float64)):
+        tile[i] = [metric.function(row, other) for other in others]
+    if not (valid := np.isfinite(tile) & (tile > -1e-12)).all():
+        i, j = np.argwhere(~valid)[0]
+        raise ValueError(
+            f"The metric function must return finite distances that are not negative, but it "
+            f"gave {tile[i, j]} for the rows {sources[i]} and {targets[j]}."
+        )
+    return np.maximum(tile, 0)

@@ -1,0 +1,16 @@
+"""Metrics by name, mixed-type tables and distance matrices."""
+
+from arrayclust._ops.metric import Metric, Points
+from arrayclust.distances.estimator import MetricEstimator
+from arrayclust.distances.names import MetricLike
+from arrayclust.distances.points import Prepared, learn_points, more_points
+
+__all__ = [
+    "Metric",
+    "MetricEstimator",
+    "MetricLike",
+    "Points",
+    "Prepared",
+    "learn_points",
+    "more_points",
+]

@@ -1,0 +1,150 @@
+"""Reads the columns of a frame, array or list of rows, whatever they hold."""
+
+from collections.abc import Hashable, Iterable
+from datetime import UTC, date
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import HOST, backend_of, to_host
+from arrayclust._core.inputs import as_frame, numeric_matrix
+
+
+class Cells(NamedTuple):
+    """One column as float64 `values`, NaN in the gaps. With `levels`, they are positions in it.
+
+    `kind` is what the column's type suggests.
+    """
+
+    name: str | int
+    kind: str
+    values: np.ndarray
+    levels: list[Any] | None = None
+
+    def as_codes(self) -> tuple[np.ndarray, list[Any]]:
+        """The values as positions in a list of levels, and that list."""
+        if self.levels is not None:
+            return self.values, self.levels
+        known = ~np.isnan(self.values)
+        codes = np.full(len(known), np.nan)
+        levels, codes[known] = np.unique(self.values[known], return_inverse=True)
+        if self.kind == "boolean":
+            return codes, levels.astype(bool).tolist()
+        return codes, [int(level) if level.is_integer() else level for level in levels.tolist()]
+
+
+def as_table(X: Any, name: str = "X") -> Any:
+    """`X` as something that has a shape, with rows and columns. Its values are not checked."""
+    if not hasattr(X, "shape"):
+        as_frame(X)  # refuses lazy frames
+        X = np.asarray(X, dtype=object)
+        if X.ndim == 1 and X.size and np.ndim(X[0]):
+            raise ValueError(f"The rows of {name} must all have the same length.")
+    if len(X.shape) != 2 or 0 in X.shape:
+        numeric_matrix(np.broadcast_to(0.0, X.shape), name)
+    return X
+
+
+def read_cells(X: Any, name: str = "X") -> list[Cells]:
+    """Every column of `X`. Those of an array are named by position."""
+    X = as_table(X, name)
+    if (frame := as_frame(X)) is not None:
+        return [_from_series(series) for series in frame.iter_columns()]
+    if not isinstance(X, np.ndarray) or X.dtype.kind in "cV":
+        X = to_host(numeric_matrix(X, name))
+    return [_from_array(position, column) for position, column in enumerate(X.T)]
+
+
+def holds_numbers(X: Any) -> bool:
+    """Whether the types of `X` promise that it has only numbers and flags."""
+    if (frame := as_frame(X)) is not None:
+        return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.values())
+    return issparse(X) or backend_of(X) is not HOST or np.asarray(X).dtype.kind in "biuf"
+
+
+def look_up(codes: np.ndarray, table: Iterable[float]) -> np.ndarray:
+    """``table[codes]``, with the gaps kept."""
+    return np.array([*table, np.nan])[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def plain(value: Any) -> Any:
+    """A level or a column name in a form that a model can store."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return value if type(value) in (str, bytes, bool, int, float) else str(value)
+
+
+def _from_series(series: nw.Series[Any]) -> Cells:
+    name, dtype = plain(series.name), series.dtype
+    if dtype in (nw.Date, nw.Datetime, nw.Duration):
+        if getattr(dtype, "time_zone", None):
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        elif dtype == nw.Date:
+            series = series.cast(nw.Datetime("us"))
+        return _from_array(name, series.to_numpy())
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        values = series.to_numpy()
+        if values.dtype == object and dtype.is_numeric():
+            values = series.cast(nw.Float64).to_numpy()
+        return _from_array(name, values)
+    if dtype in (nw.Categorical, nw.Enum):
+        ordered = nw.is_ordered_categorical(series)
+        order = series.cat.get_categories().to_list() if ordered else []
+        return Cells(
+            name, "ordered" if ordered else "nominal", *_code(name, series.to_list(), order)
+        )
+    return _from_objects(name, series.to_list())
+
+
+def _from_array(name: str | int, values: np.ndarray) -> Cells:
+    if np.ma.is_masked(values):
+        return _from_objects(name, values.tolist())
+    if values.dtype.kind == "M":
+        values = values - np.datetime64(0, "s")
+    if values.dtype.kind == "m":
+        return Cells(name, "numeric", values / np.timedelta64(1, "s"))
+    if values.dtype.kind in "biuf":
+        kind = "boolean" if values.dtype.kind == "b" else "numeric"
+        return Cells(name, kind, np.asarray(values, np.float64))
+    return _from_objects(name, values.tolist())
+
+
+def _from_objects(name: str | int, values: list[Any]) -> Cells:
+    codes, levels = _code(name, values, [])
+    present = [value for value in dict.fromkeys(values) if not _is_gap(value)]
+    if all(isinstance(value, Real | Decimal | np.bool_) for value in present):
+        flags = present and all(isinstance(value, bool | np.bool_) for value in present)
+        return Cells(name, "boolean" if flags else "numeric", look_up(codes, map(float, present)))
+    if all(isinstance(value, date | np.datetime64) for value in present):
+        seconds = _from_array(name, np.array([*map(_instant, present)])).values
+        return Cells(name, "numeric", look_up(codes, seconds))
+    return Cells(name, "nominal", codes, levels)
+
+
+def _instant(value: Any) -> np.datetime64:
+    if getattr(value, "tzinfo", None):
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64(value, "us")
+
+
+def _code(name: str | int, values: list[Any], order: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    try:
+        codes: dict[Hashable, float] = dict.fromkeys([*order, *values], np.nan)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {name!r} holds nested values ({error}), but each argument must be a string "
+            "or a number. Drop or flatten it."
+        ) from error
+    levels = [value for value in codes if not _is_gap(value)]
+    codes.update(zip(levels, range(len(levels)), strict=True))
+    return np.fromiter(map(codes.get, values), np.float64, len(values)), [*map(plain, levels)]
+
+
+def _is_gap(value: Any) -> bool:
+    # NaN and NaT differ from themselves, and pandas' NA does not say.
+    same = value == value
+    return value is None or not (same is True or same is np.True_)

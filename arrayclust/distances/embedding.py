@@ -1,0 +1,57 @@
+"""Maps blocks of rows to the points between which a metric's kernel measures."""
+
+import math
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.rows import Block
+
+
+def directions(block: Block, centred: bool) -> Array:
+    """Unit vectors. A row with no direction gets one of its own, at a right angle to all others."""
+    xp, device = backend_of(block.X)
+    X = xp.astype(block.X, xp.float64, copy=False)
+    if centred:
+        X = X - X[:, :1]  # makes a constant row exactly zero, which its rounded mean would not
+        X = X - xp.mean(X, axis=1, keepdims=True)
+    largest = xp.max(xp.abs(X), axis=1, keepdims=True)
+    points = xp.empty((X.shape[0], X.shape[1] + 1), dtype=xp.float64, device=device)
+    points[:, :-1] = X / xp.where(largest > 0, largest, 1.0)
+    points[:, -1:] = xp.astype(largest == 0, xp.float64)
+    points /= xp.sqrt(xp.vecdot(points, points))[:, None]
+    return points
+
+
+def on_sphere(block: Block, degrees: bool) -> Array:
+    """Latitude and longitude as points on the unit sphere."""
+    xp = backend_of(block.X).xp
+    X = xp.astype(block.X, xp.float64, copy=False)
+    half_turn = 180 if degrees else math.pi
+    slack = 1 + 1e-6  # pi in float32 is above pi
+    outside = (xp.abs(X[:, 0]) > half_turn / 2 * slack) | (xp.abs(X[:, 1]) > half_turn * 2 * slack)
+    if xp.any(outside):
+        row = int(np.argmax(to_host(outside)))
+        found = f"row {block.start + row} is {tuple(to_host(X[row, :]).tolist())}"
+        if degrees:
+            raise ValueError(
+                f"metric='geo_km' takes latitude (-90 to 90), then longitude, in degrees, but "
+                f"{found}. Are the columns swapped?"
+            )
+        raise ValueError(
+            f"metric='haversine' takes latitude, then longitude, in radians, but {found}. For "
+            "degrees, use metric='geo_km', which gives kilometres."
+        )
+    latitude, longitude = (X[:, c] * (math.pi / half_turn) for c in (0, 1))
+    ring = xp.cos(latitude)
+    return xp.stack([ring * xp.cos(longitude), ring * xp.sin(longitude), xp.sin(latitude)], axis=1)
+
+
+def as_flags(block: Block) -> Array:
+    xp = backend_of(block.X).xp
+    return xp.astype(block.X != 0, xp.float32)
+
+
+def stretched(block: Block, factors: np.ndarray) -> Array:
+    backend = backend_of(block.X)
+    return backend.put(block.X, backend.xp.float64) * backend.put(factors)

@@ -1,0 +1,144 @@
+"""From the user's data and ``metric`` to points that ops can measure."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import Backend, backend_of, to_host
+from arrayclust._core.inputs import check_weights
+from arrayclust._core.params import ParameterError
+from arrayclust._core.rows import Rows, as_rows
+from arrayclust._ops.metric import SPHERE_RADII, Metric, Points
+from arrayclust.distances import embedding
+from arrayclust.distances.cells import Cells, holds_numbers, read_cells
+from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
+from arrayclust.distances.names import MetricLike, parse_metric
+from arrayclust.distances.precomputed import check_distances
+from arrayclust.distances.table import encode_table, learn_table
+
+
+class Prepared(NamedTuple):
+    """The points as `rows`, the `metric` between them, and the plain `state` that prepares more."""
+
+    rows: Rows
+    metric: Metric
+    state: dict[str, Any]
+
+    def whole(self) -> Points:
+        """All points at once, for algorithms that need random access."""
+        return Points(self.rows.whole().X, self.metric)
+
+
+def learn_points(
+    X: Any,
+    sample_weight: Any,
+    backend: Backend,
+    metric: MetricLike,
+    params: Any = None,
+    p: float | None = None,
+    *,
+    incomplete: bool = False,
+) -> Prepared:
+    """Check `X`, learn what the metric needs from it, and prepare its rows on `backend`.
+
+    With `incomplete`, a precomputed matrix may be sparse or hold infinity.
+    """
+    name, order, params = parse_metric(metric, params, p)
+    state: dict[str, Any] = {"name": name, "p": order}
+    if name == "precomputed":
+        state["incomplete"] = incomplete
+        return _numbered(X, sample_weight, backend, state, square=True)
+    if name == "gower" or (name == "hamming" and not holds_numbers(X)):
+        return learn_table_points(
+            read_cells(X), sample_weight, backend, backend_of(X), name, params
+        )
+    if name == "callable":
+        state |= {"function": metric, "params": params}
+    elif params.get("w") is not None:
+        state["factors"] = _stretch_factors(params["w"], order)
+    return _embedded(X, sample_weight, backend, state)
+
+
+def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any]) -> Prepared:
+    """New rows, as sources whose targets are points that were prepared with `state`."""
+    if state["name"] == "precomputed":
+        return _numbered(X, sample_weight, backend, state, square=False)
+    if "columns" in state:
+        codes = encode_table(read_cells(X), state["columns"])
+        return _coded(codes, sample_weight, backend, backend_of(X), state)
+    return _embedded(X, sample_weight, backend, state)
+
+
+def learn_table_points(
+    table: list[Cells],
+    sample_weight: Any,
+    backend: Backend,
+    home: Backend,
+    name: str,
+    params: dict[str, Any],
+) -> Prepared:
+    """`learn_points` for a mixed table that has been read."""
+    weights = check_weights(sample_weight, len(table[0].values))
+    kinds = params.get("kinds") if name == "gower" else ["nominal"] * len(table)
+    columns, codes = learn_table(table, kinds, None if weights is None else to_host(weights) > 0)
+    state = {"name": name, "p": None, "columns": columns}
+    if name == "gower":
+        state["weights"] = column_weights(params.get("weights"), table)
+    return _coded(codes, weights, backend, home, state)
+
+
+def _coded(
+    codes: np.ndarray, sample_weight: Any, backend: Backend, home: Backend, state: dict[str, Any]
+) -> Prepared:
+    terms = None
+    if state["name"] == "gower":
+        weights = to_host(state["weights"])
+        refuse_empty_rows(codes, weights)
+        terms = gower_terms(state["columns"], weights)
+    rows = as_rows(home.put(codes), sample_weight, backend, finite=terms is None)
+    return Prepared(rows, Metric(state["name"], terms=terms), state)
+
+
+def _numbered(
+    X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any], *, square: bool
+) -> Prepared:
+    matrix = check_distances(X, square=square, incomplete=state["incomplete"])
+    numbers = backend_of(matrix).put(np.arange(matrix.shape[0], dtype=np.float64)[:, None])
+    matrix = matrix if issparse(matrix) else backend.put(matrix)
+    metric = Metric("precomputed", matrix=matrix, square=square)
+    return Prepared(as_rows(numbers, sample_weight, backend, finite=False), metric, state)
+
+
+def _embedded(X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any]) -> Prepared:
+    name = state["name"]
+    function = partial(state["function"], **state["params"]) if name == "callable" else None
+    metric = Metric(name, state["p"], function=function)
+    if name not in ("cosine", "correlation", "jaccard", *SPHERE_RADII) and "factors" not in state:
+        return Prepared(as_rows(X, sample_weight, backend), metric, state)
+    given = as_rows(X, None, backend_of(X))
+    if name in SPHERE_RADII:
+        if given.n_columns != 2:
+            raise ValueError(
+                f"metric={name!r} takes 2 columns, latitude and longitude; got {given.n_columns}."
+            )
+        points = given.map(embedding.on_sphere, name == "geo_km")
+    elif name == "jaccard":
+        points = given.map(embedding.as_flags)
+    elif "factors" in state:
+        if len(state["factors"]) != given.n_columns:
+            raise ValueError(
+                f"w has {len(state['factors'])} entries for {given.n_columns} columns."
+            )
+        points = given.map(embedding.stretched, state["factors"])
+    else:
+        points = given.map(embedding.directions, name == "correlation")
+    return Prepared(as_rows(points, sample_weight, backend, finite=False), metric, state)
+
+
+def _stretch_factors(w: Any, order: Any) -> np.ndarray:
+    weights = to_host(w)
+    if weights.ndim != 1 or weights.dtype.kind not in "biuf" or not np.all(weights >= 0):
+        raise ParameterError("w", "one weight per column, none of them negative", w)
+    return np.where(weights > 0, weights.astype(np.float64) ** (1 / order), 0)

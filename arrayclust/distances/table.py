@@ -1,0 +1,160 @@
+"""Learns what the columns of a mixed table are, and codes rows as numbers accordingly."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+
+from arrayclust._core.params import ParameterError, check_choice
+from arrayclust.distances.cells import Cells, look_up, plain
+
+KINDS = ("numeric", "ordered", "nominal", "boolean", "asymmetric")
+UNSEEN = -1.0
+_FLAGS = {
+    **dict.fromkeys([0, "0", "false", "f", "no", "n"], 0.0),
+    **dict.fromkeys([1, "1", "true", "t", "yes", "y"], 1.0),
+}
+
+
+class Column(TypedDict):
+    """What was learnt of a column, as plain data.
+
+    Its codes are the numbers themselves (dates are seconds since 1970), 0 and 1 for flags, and
+    positions in `levels` for ordered and nominal values. `low` and `high` bound the codes seen.
+    """
+
+    name: str | int
+    kind: str
+    levels: list[Any]
+    low: float
+    high: float
+
+
+def learn_table(
+    table: list[Cells], kinds: Any = None, counted: np.ndarray | None = None
+) -> tuple[list[Column], np.ndarray]:
+    """The columns of `table`, and its codes. Only the rows in the mask `counted` set the ranges."""
+    columns = []
+    codes = np.empty((len(table[0].values), len(table)))
+    for c, (cells, kind) in enumerate(zip(table, per_column("kinds", kinds, table), strict=True)):
+        column = _learn(cells, kind)
+        codes[:, c] = values = _encode(cells, column)
+        seen = values if counted is None else values[counted]
+        if (seen := seen[~np.isnan(seen)]).size:
+            column["low"], column["high"] = float(seen.min()), float(seen.max())
+        columns.append(column)
+    return columns, codes
+
+
+def encode_table(table: list[Cells], columns: list[Column]) -> np.ndarray:
+    """The float64 codes of `table`: NaN in the gaps, `UNSEEN` for a new nominal value."""
+    return np.column_stack([_encode(*pair) for pair in zip(table, columns, strict=True)])
+
+
+def stack_tables(upper: list[Cells], lower: list[Cells]) -> list[Cells]:
+    """The rows of `upper`, then those of `lower`."""
+    stacked = []
+    for first, second in zip(upper, lower, strict=True):
+        known = [cells for cells in (first, second) if not np.isnan(cells.values).all()] or [first]
+        if len({cells.levels is None for cells in known}) > 1:
+            raise ValueError(
+                f"Column {first.name!r} holds numbers in one table, text in the other."
+            )
+        if known[0].levels is None:
+            values, levels = np.concat([first.values, second.values]), None
+        else:
+            levels = list(dict.fromkeys(level for cells in known for level in cells.levels or []))
+            values = np.concat([_positions(first, levels), _positions(second, levels)])
+        stacked.append(Cells(first.name, known[0].kind, values, levels))
+    return stacked
+
+
+def per_column(parameter: str, given: Any, table: list[Cells]) -> list[Any]:
+    """One setting or None per column, from a list or from a dict by name or position."""
+    names = [cells.name for cells in table]
+    settings: list[Any] = [None] * len(names)
+    if hasattr(given, "keys"):
+        given = dict(given)
+    if isinstance(given, Mapping):
+        for key, setting in given.items():
+            if key not in names and key not in range(len(names)):
+                raise ValueError(f"{parameter} names the column {key!r}, but X has only {names}.")
+            settings[names.index(key) if key in names else int(key)] = setting
+    elif given is not None:
+        if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != len(names):
+            expected = f"a dict by column, or a list of {len(names)} entries"
+            raise ParameterError(parameter, expected, given)
+        settings = list(given)
+    return settings
+
+
+def _learn(cells: Cells, kind: Any) -> Column:
+    levels: list[Any] = []
+    if isinstance(kind, list | tuple | np.ndarray):
+        kind, levels = "ordered", list(dict.fromkeys(map(plain, kind)))
+    else:
+        kind = cells.kind if kind is None else check_choice(f"kinds[{cells.name!r}]", kind, KINDS)
+        if kind == "ordered" and cells.kind == "nominal":
+            raise ValueError(
+                f"The values of column {cells.name!r} have no known order. List them from low to "
+                f"high instead: kinds={{{cells.name!r}: ['low', 'middle', 'high']}}."
+            )
+        if kind in ("ordered", "nominal"):
+            levels = cells.as_codes()[1]
+        if kind == "nominal":
+            levels = sorted(
+                levels, key=lambda level: (type(level).__name__ * _is_text(level), level)
+            )
+    return Column(name=cells.name, kind=kind, levels=levels, low=0.0, high=0.0)
+
+
+def _is_text(level: Any) -> bool:
+    return isinstance(level, str | bytes)
+
+
+def _positions(cells: Cells, levels: list[Any]) -> np.ndarray:
+    position = {level: i for i, level in enumerate(levels)}
+    codes, found = cells.as_codes()
+    return look_up(codes, (position.get(level, UNSEEN) for level in found))
+
+
+def _encode(cells: Cells, column: Column) -> np.ndarray:
+    kind, levels = column["kind"], column["levels"]
+    if kind == "nominal":
+        return _positions(cells, levels)
+    if kind == "ordered":
+        if cells.levels is None and levels and _ascend(levels):
+            return np.interp(cells.values, levels, range(len(levels)))
+        values = _positions(cells, levels)
+        _refuse(cells, values == UNSEEN, f"one of its ordered levels, {levels}")
+        return values
+    if kind == "numeric":
+        values = cells.values
+        if cells.levels is not None:
+            values = look_up(values, map(_number, cells.levels))
+        _refuse(cells, np.isinf(values), "a finite number or a gap")
+        return values
+    codes, found = cells.as_codes()
+    words = (level.strip().lower() if isinstance(level, str) else level for level in found)
+    values = look_up(codes, (_FLAGS.get(word, UNSEEN) for word in words))
+    _refuse(cells, values == UNSEEN, "a flag (True or False, 1 or 0, yes or no)")
+    return values
+
+
+def _ascend(levels: list[Any]) -> bool:
+    return not any(map(_is_text, levels)) and levels == sorted(levels)
+
+
+def _number(level: Any) -> float:
+    try:
+        return float(level)
+    except ValueError:
+        return np.inf
+
+
+def _refuse(cells: Cells, wrong: np.ndarray, expected: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        value = cells.values[row].item()
+        found = value if cells.levels is None else cells.levels[int(value)]
+        raise ValueError(f"Column {cells.name!r} has {found!r} in row {row}; expected {expected}.")
