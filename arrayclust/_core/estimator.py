@@ -119,7 +119,7 @@ class Estimator(BaseEstimator):
                 f"This model was saved in format {found}, but this version of arrayclust reads "
                 f"formats up to {PICKLE_FORMAT}. Upgrade arrayclust."
             )
-        vars(self).update(state)
+        self.__dict__ = state
 
 
 def _on_host(value: Any) -> Any:

@@ -36,10 +36,8 @@ def numeric_matrix(X: object, name: str = "X") -> Array:
     """`X` as a matrix of real numbers with rows and columns, in its own dtype and layout."""
     if issparse(X):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
-    if (frame := as_frame(X)) is not None:
-        matrix = _frame_values(frame, name)
-    else:
-        matrix = _numbers(X, name)
+    frame = as_frame(X)
+    matrix = _numbers(X, name) if frame is None else _frame_values(frame, name)
     shape = tuple(matrix.shape)
     if len(shape) != 2:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from arrayclust._core.backend import HOST, Array, Backend, backend_of
+from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
 from arrayclust._core.inputs import (
     check_weights,
     float_dtype,
@@ -50,10 +50,11 @@ class Rows(ABC):
     """A weighted matrix that is read in passes.
 
     Ops compute on `backend`, in blocks of `dtype`. `home` is where the user's input lives, and so
-    where results go.
+    where results go. `n_weighted` counts the rows of positive weight.
     """
 
     n_rows: int
+    n_weighted: int
     n_columns: int
     dtype: Any
     weighted: bool
@@ -77,6 +78,10 @@ class Rows(ABC):
         """The rows with these numbers, on `backend`."""
 
     @abstractmethod
+    def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
+        """The numbers of `count` distinct rows, drawn by weight."""
+
+    @abstractmethod
     def whole(self) -> Block:
         """All rows as one block, for algorithms that need random access."""
 
@@ -95,6 +100,9 @@ class ArrayRows(Rows):
         self.n_rows, self.n_columns = self._source.shape
         self._weights = check_weights(sample_weight, self.n_rows)
         self.weighted = self._weights is not None
+        self.n_weighted = self.n_rows
+        if self._weights is not None:
+            self.n_weighted = int(backend_of(self._weights).xp.count_nonzero(self._weights))
         self.backend, self.home = backend, backend_of(self._source)
         self.dtype = float_dtype(self._source, backend)
         self._row_bytes = self.n_columns * backend.xp.finfo(self.dtype).bits // 8
@@ -140,6 +148,10 @@ class ArrayRows(Rows):
         if self._resident is None:
             return self.backend.put(to_floats(self._source[indices]))
         return self.backend.xp.take(self._resident.X, self.backend.put(indices), axis=0)
+
+    def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
+        weights = np.ones(self.n_rows) if self._weights is None else to_host(self._weights)
+        return rng.choice(self.n_rows, count, replace=False, p=weights / weights.sum())
 
     def whole(self) -> Block:
         if self._resident is None:

@@ -1,0 +1,247 @@
+# The nearest centre of every row, kept up to date as the centres move.
+#
+# Each row carries Hamerly's margin: a lower bound on how much nearer its centre is than any other.
+# Rows whose margin has run out are scored on the sketch; those that the sketch cannot decide are
+# settled in float64.
+
+cdef enum:
+    QUEUE_STRIDE = BATCH + LANES
+
+
+cdef struct Queue:
+    # Sketched rows from several batches, packed into one.
+    int32_t* lines
+    Py_ssize_t count
+    Py_ssize_t rows[QUEUE_STRIDE]
+    float upper[QUEUE_STRIDE]
+
+
+cdef inline void drop_batch(Queue* queue, Py_ssize_t n_lines) noexcept nogil:
+    """Move the rows beyond the first batch to the front."""
+    cdef Py_ssize_t line
+    cdef int32_t* words = queue.lines
+    queue.count = max(0, queue.count - BATCH)
+    for line in range(n_lines):
+        memcpy(words + line * QUEUE_STRIDE, words + line * QUEUE_STRIDE + BATCH, 4 * LANES)
+    memcpy(queue.rows, &queue.rows[BATCH], sizeof(Py_ssize_t) * LANES)
+    memcpy(queue.upper, &queue.upper[BATCH], 4 * LANES)
+
+
+cdef struct Workspace:
+    Queue expired
+    Queue doubtful
+    int32_t* scratch
+    uint64_t* hits
+
+
+@cython.final
+cdef class Assignment:
+    """Call `aim` with new centres, then `update` on every span of batches."""
+
+    cdef Points points
+    cdef Centres centres
+    cdef int32_t[::1] labels, previous
+    cdef float[::1] margins, losses
+    cdef uint64_t[::1] changed
+    cdef bint is_fresh
+    cdef int packing_limit
+
+    def __init__(self, Points points):
+        self.points = points
+        self.labels = np.zeros(points.n_batches * BATCH, np.int32)
+        self.previous = np.empty(points.n_batches * BATCH, np.int32)
+        self.margins = np.zeros(points.n_batches * BATCH, np.float32)
+        self.changed = np.zeros(points.n_batches, np.uint64)
+
+    def current_labels(self):
+        return np.asarray(self.labels)[:self.points.n_rows]
+
+    def aim(self, const double[:, ::1] centres):
+        self.is_fresh = self.centres is None or self.centres.count != centres.shape[0]
+        if self.points.sketched and not self.is_fresh:
+            self._measure_losses(self.centres.exact, centres)
+        self.centres = Centres(self.points, centres)
+        # Packing a row costs about as much as scoring it against this many more centres.
+        cdef double overhead = 6 + 128.0 / (self.points.n_lines + 1)
+        self.packing_limit = <int>(BATCH * centres.shape[0] / (centres.shape[0] + overhead))
+
+    cdef _measure_losses(self, const double[:, ::1] old, const double[:, ::1] new):
+        """A row's margin falls by at most its centre's move plus the largest other move."""
+        cdef Py_ssize_t centre, j, count = new.shape[0]
+        cdef double move, largest = 0, second = 0
+        cdef double[::1] moves = np.empty(count)
+        for centre in range(count):
+            move = 0
+            for j in range(new.shape[1]):
+                move += (new[centre, j] - old[centre, j]) * (new[centre, j] - old[centre, j])
+            moves[centre] = move = sqrt(move) * self.points.scale
+            second, largest = max(second, min(largest, move)), max(largest, move)
+        self.losses = np.empty(count, np.float32)
+        for centre in range(count):
+            move = moves[centre] + (second if moves[centre] == largest else largest)
+            self.losses[centre] = min(move * 1.000001 + 1e-30, 1e30)
+
+    def update(self, span):
+        """Bring the labels of these batches up to date, and return how many changed."""
+        cdef Py_ssize_t index, start = span.start, stop = span.stop, n_changed = 0
+        cdef Py_ssize_t queue_words = self.points.n_lines * QUEUE_STRIDE
+        cdef int32_t[::1] words
+        cdef uint64_t[::1] hits
+        cdef Workspace work
+        if self.points.sketched:
+            words, hits = aligned_words(3 * queue_words), np.empty(self.centres.padded, np.uint64)
+            work.expired.lines, work.doubtful.lines = &words[0], &words[queue_words]
+            work.scratch, work.hits = &words[2 * queue_words], &hits[0]
+            work.expired.count = work.doubtful.count = 0
+        with nogil:
+            memset(&self.changed[start], 0, 8 * (stop - start))
+            if self.points.sketched:
+                self._filter(start, stop, &work)
+            else:
+                for index in range(start * BATCH, min(stop * BATCH, self.points.n_rows)):
+                    self._compare_with_all(index)
+            for index in range(start, stop):
+                n_changed += count_bits(self.changed[index])
+        return n_changed
+
+    cdef inline void _relabel(self, Py_ssize_t row, int32_t label) noexcept nogil:
+        cdef int32_t old = self.labels[row]
+        self.changed[row // BATCH] |= <uint64_t>(label != old) << row % BATCH
+        self.previous[row], self.labels[row] = old, label
+
+    cdef void _compare_with_all(self, Py_ssize_t row) noexcept nogil:
+        cdef int32_t centre, best = 0
+        cdef double distance, least = INFINITY
+        for centre in range(self.centres.count):
+            distance = squared_distance(self.points.table, row, &self.centres.exact[centre, 0])
+            if distance < least:
+                least, best = distance, centre
+        self._relabel(row, best)
+
+    cdef void _filter(self, Py_ssize_t start, Py_ssize_t stop, Workspace* work) noexcept nogil:
+        cdef Py_ssize_t index, lane
+        cdef const int32_t* batch
+        cdef const int32_t* labels
+        cdef const float* losses = <float*>NULL if self.is_fresh else &self.losses[0]
+        cdef float* margins
+        cdef float lost[BATCH]
+        cdef uint64_t due
+        for index in range(start, stop):
+            due = self.points.rows_of(index)
+            if losses:
+                margins, labels = &self.margins[index * BATCH], &self.labels[index * BATCH]
+                for lane in range(BATCH):
+                    lost[lane] = losses[labels[lane]]
+                for lane in range(BATCH):
+                    # The factor makes up for rounding in the subtraction.
+                    margins[lane] = margins[lane] * <float>0.9999997 - lost[lane]
+                due &= not_positive(margins)
+                if not due:
+                    continue
+            batch = self.points.batch(index, work.scratch)
+            if count_bits(due) > self.packing_limit:
+                self._score(batch, BATCH, index * BATCH, NULL, self.points.rows_of(index), work)
+            else:
+                self._enqueue(&work.expired, batch, BATCH, index * BATCH, NULL, NULL, due, work)
+        if work.expired.count:
+            self._flush(&work.expired, work)
+        if work.doubtful.count:
+            self._flush(&work.doubtful, work)
+
+    cdef inline void _enqueue(
+        self, Queue* queue, const int32_t* batch, Py_ssize_t stride, Py_ssize_t first,
+        const Py_ssize_t* rows, const float* upper, uint64_t chosen, Workspace* work,
+    ) noexcept nogil:
+        """Queue the `chosen` lanes, which hold `rows` or else the rows from `first` on."""
+        cdef Py_ssize_t lane, tile, count
+        cdef unsigned bits
+        while chosen:
+            tile = lowest_bit(chosen) // LANES * LANES
+            bits = (chosen >> tile) & ((1 << LANES) - 1)
+            chosen ^= <uint64_t>bits << tile
+            count = queue.count
+            pack_lanes(
+                batch + tile, stride, bits, self.points.n_lines, queue.lines + count, QUEUE_STRIDE
+            )
+            while bits:
+                lane, bits = tile + lowest_bit(bits), bits & (bits - 1)
+                queue.rows[count] = rows[lane] if rows else first + lane
+                if upper:
+                    queue.upper[count] = upper[lane]
+                    self.points.table.prefetch(queue.rows[count])
+                count += 1
+            queue.count = count
+            if count >= BATCH:
+                self._flush(queue, work)
+
+    cdef void _flush(self, Queue* queue, Workspace* work) noexcept nogil:
+        cdef uint64_t present = ~(<uint64_t>0) >> max(0, BATCH - queue.count)
+        if queue == &work.expired:
+            self._score(queue.lines, QUEUE_STRIDE, 0, queue.rows, present, work)
+        else:
+            self._settle(queue, present, work.hits)
+        drop_batch(queue, self.points.n_lines)
+
+    cdef void _score(
+        self, const int32_t* batch, Py_ssize_t stride, Py_ssize_t first, const Py_ssize_t* rows,
+        uint64_t present, Workspace* work,
+    ) noexcept nogil:
+        cdef int32_t nearest[BATCH]
+        cdef float upper[BATCH]
+        cdef float margins[BATCH]
+        cdef Py_ssize_t lane
+        cdef uint64_t doubtful, bits
+        cdef int32_t labels[BATCH]
+        nearest_two(batch, stride, self.centres.panel, nearest, upper, margins)
+        if self.centres.any_projected:
+            for lane in range(BATCH):
+                if self.centres.projected[nearest[lane]]:
+                    upper[lane], margins[lane] = INFINITY, 0
+        doubtful = present & not_positive(margins)
+        if rows:
+            for lane in range(count_bits(present)):
+                self.margins[rows[lane]], labels[lane] = margins[lane], self.labels[rows[lane]]
+        else:
+            memcpy(&self.margins[first], margins, sizeof(margins))
+            memcpy(labels, &self.labels[first], sizeof(labels))
+        bits = present & ~doubtful & unequal(nearest, labels)
+        while bits:
+            lane, bits = lowest_bit(bits), bits & (bits - 1)
+            self._relabel(rows[lane] if rows else first + lane, nearest[lane])
+        if doubtful:
+            self._enqueue(&work.doubtful, batch, stride, first, rows, upper, doubtful, work)
+
+    cdef void _settle(self, Queue* queue, uint64_t present, uint64_t* hits) noexcept nogil:
+        """Compare each row in float64 with the centres that may be within its upper bound."""
+        cdef const int32_t* half_norms = queue.lines + (self.points.n_lines - 2) * QUEUE_STRIDE
+        cdef const float* errors = <const float*>half_norms + QUEUE_STRIDE
+        cdef int32_t centre
+        cdef int32_t reach[BATCH]
+        cdef int32_t best[BATCH]
+        cdef double least[BATCH]
+        cdef double second[BATCH]
+        cdef Py_ssize_t lane, count = count_bits(present)
+        cdef double distance, scale = self.points.scale
+        cdef uint64_t bits
+        memset(reach, 0, sizeof(reach))
+        for lane in range(count):
+            distance = <double>queue.upper[lane] + errors[lane] + self.centres.panel.error
+            reach[lane] = reach_of(distance, half_norms[lane])
+            least[lane], second[lane], best[lane] = INFINITY, INFINITY, 0
+        within_reach(queue.lines, QUEUE_STRIDE, self.centres.panel, reach, hits)
+        for centre in range(self.centres.count):
+            bits = hits[centre] & present
+            while bits:
+                lane, bits = lowest_bit(bits), bits & (bits - 1)
+                distance = squared_distance(
+                    self.points.table, queue.rows[lane], &self.centres.exact[centre, 0]
+                )
+                second[lane] = min(second[lane], max(least[lane], distance))
+                best[lane] = centre if distance < least[lane] else best[lane]
+                least[lane] = min(least[lane], distance)
+        for lane in range(count):
+            # The centres that were passed over are beyond the upper bound.
+            distance = min(sqrt(second[lane]) * scale, queue.upper[lane], 1e30)
+            distance = distance * (1 - 1e-12) - min(sqrt(least[lane]) * scale, 1e30)
+            self.margins[queue.rows[lane]] = distance
+            self._relabel(queue.rows[lane], best[lane])

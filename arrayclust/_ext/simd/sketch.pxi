@@ -1,0 +1,185 @@
+# Rows and centres on a 16-bit grid, as a filter for exact distances.
+#
+# Distances between grid points are exact integers, so by the triangle inequality a true distance
+# differs from its sketch by at most the two rounding errors, which are known. A centre beyond the
+# grid's ball is projected onto it, which can only shorten its distances to the rows inside. A row
+# beyond it has an infinite error, so that it is compared in float64 with every centre.
+
+cimport cython
+from libc.math cimport INFINITY, rint, sqrt
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t)
+    int count_bits "__builtin_popcountll"(uint64_t)
+
+cdef extern from "sketch.hpp" namespace "sketch" nogil:
+    enum:
+        LANES
+        BATCH
+        GROUP
+
+    cdef cppclass Table:
+        const void* values
+        const double* factors
+        Py_ssize_t n_rows, n_columns
+        bint single
+        void prefetch(Py_ssize_t)
+
+    cdef cppclass Panel:
+        const int32_t* words
+        Py_ssize_t n_centres, pairs
+        float error
+
+    double squared_distance(const Table&, Py_ssize_t, const double*)
+    double add_deviation(const Table&, Py_ssize_t, const double*, double, double*)
+    void round_batch(const Table&, Py_ssize_t, const double*, double, double, int32_t*)
+    void nearest_two(const int32_t*, Py_ssize_t, const Panel&, int32_t*, float*, float*)
+    void within_reach(const int32_t*, Py_ssize_t, const Panel&, const int32_t*, uint64_t*)
+    uint64_t not_positive(const float*)
+    uint64_t unequal(const int32_t*, const int32_t*)
+    void pack_lanes(const int32_t*, Py_ssize_t, unsigned, Py_ssize_t, int32_t*, Py_ssize_t)
+
+BATCH_ROWS = BATCH
+# The largest radius at which half a squared diameter fits in 31 bits.
+cdef double RADIUS = 32700
+# Covers the float32 arithmetic on bounds, which are below 2 * RADIUS.
+cdef double FLOAT_SLACK = 0.05
+
+
+cdef int32_t[::1] aligned_words(Py_ssize_t count):
+    """Zeroed words that start on a cache line."""
+    cdef int32_t[::1] words = np.zeros(count + 16, np.int32)
+    return words[(64 - <size_t>&words[0] % 64) % 64 // 4:]
+
+
+cdef inline int32_t reach_of(double distance, int32_t half_norm) noexcept nogil:
+    """The highest score of a centre that is within `distance` of a row, on the grid."""
+    cdef double score = 0.5 * distance * distance + 1 - half_norm
+    return <int32_t>score if score < INT32_MAX else INT32_MAX
+
+
+@cython.final
+cdef class Points:
+    """Weighted rows, each times its factor, and their sketch once `lay_grid` was called."""
+
+    cdef Table table
+    cdef const double* weights
+    cdef object owners
+    cdef readonly Py_ssize_t n_rows, n_columns, n_batches, n_lines
+    cdef readonly bint sketched
+    cdef const double[::1] origin
+    cdef double scale, radius
+    cdef int32_t[::1] stored
+    cdef bint is_stored
+
+    def __init__(self, X, const double[::1] weights, const double[::1] factors):
+        cdef const float[:, ::1] singles
+        cdef const double[:, ::1] doubles
+        self.table.single = X.itemsize == 4
+        if self.table.single:
+            singles = X
+            self.table.values = &singles[0, 0]
+        else:
+            doubles = X
+            self.table.values = &doubles[0, 0]
+        self.table.factors = <const double*>NULL if factors is None else &factors[0]
+        self.weights = <const double*>NULL if weights is None else &weights[0]
+        self.owners = X, weights, factors
+        self.n_rows, self.n_columns = X.shape
+        self.table.n_rows, self.table.n_columns = X.shape
+        self.n_batches = (self.n_rows + BATCH - 1) // BATCH
+        self.n_lines = (self.n_columns + 1) // 2 + 2
+
+    def lay_grid(self, const double[::1] origin, double extent):
+        """Sketch the rows within `extent` of `origin`."""
+        self.origin = origin
+        # The rest is for rounding errors, so that a row kept by round_batch is truly inside.
+        self.radius = RADIUS - sqrt(self.n_columns)
+        self.scale = self.radius / extent
+        self.sketched = True
+
+    def store(self, run_in_parallel):
+        """Keep the sketch, which each pass would otherwise make anew."""
+        self.stored = aligned_words(self.n_batches * self.n_lines * BATCH)
+        run_in_parallel(self._store_batches)
+        self.is_stored = True
+
+    def _store_batches(self, span):
+        cdef Py_ssize_t index, start = span.start, stop = span.stop
+        with nogil:
+            for index in range(start, stop):
+                self.batch(index, &self.stored[index * self.n_lines * BATCH])
+
+    cdef inline const int32_t* batch(self, Py_ssize_t index, int32_t* scratch) noexcept nogil:
+        if self.is_stored:
+            return &self.stored[index * self.n_lines * BATCH]
+        round_batch(self.table, index * BATCH, &self.origin[0], self.scale, self.radius, scratch)
+        return scratch
+
+    cdef inline uint64_t rows_of(self, Py_ssize_t index) noexcept nogil:
+        """A bit for each row of a batch; the last batch may be short."""
+        return ~(<uint64_t>0) >> max(0, (index + 1) * BATCH - self.n_rows)
+
+    cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
+        return self.weights[row] if self.weights else 1
+
+
+@cython.final
+cdef class Centres:
+    """Centres in float64 and, if the points have one, on their grid."""
+
+    cdef const double[:, ::1] exact
+    cdef Py_ssize_t count, padded
+    cdef Panel panel
+    cdef int32_t[::1] words
+    cdef uint8_t[::1] projected
+    cdef bint any_projected
+
+    def __init__(self, Points points, const double[:, ::1] exact):
+        cdef Py_ssize_t centre, pairs = points.n_lines - 2
+        cdef double error = 0
+        if exact.shape[1] != points.n_columns:
+            raise ValueError("The centres and the rows differ in their number of columns.")
+        self.exact, self.count = exact, exact.shape[0]
+        self.padded = (self.count + GROUP - 1) // GROUP * GROUP
+        if not points.sketched:
+            return
+        self.words = np.zeros(self.padded * (pairs + 1), np.int32)
+        self.projected = np.zeros(self.padded, np.uint8)
+        with nogil:
+            for centre in range(self.count):
+                error = max(error, self._round(points, centre))
+            for centre in range(self.count, self.padded):
+                self._column(centre, pairs)[0] = <int32_t>(1.5 * RADIUS * RADIUS) + 1
+        self.panel.words, self.panel.pairs = &self.words[0], pairs
+        self.panel.n_centres, self.panel.error = self.count, error + FLOAT_SLACK
+
+    cdef inline int32_t* _column(self, Py_ssize_t centre, Py_ssize_t pairs) noexcept nogil:
+        return &self.words[centre // GROUP * GROUP * (pairs + 1) + centre % GROUP]
+
+    cdef double _round(self, Points points, Py_ssize_t centre) noexcept nogil:
+        """Put one centre on the grid, and return its rounding error."""
+        cdef const double* exact = &self.exact[centre, 0]
+        cdef const double* origin = &points.origin[0]
+        cdef uint32_t* column = <uint32_t*>self._column(centre, points.n_lines - 2)
+        cdef double ball = RADIUS - 0.5 * sqrt(points.n_columns)
+        cdef double value, rounded, scale = points.scale, length = 0, norm = 0, error = 0
+        cdef Py_ssize_t j
+        for j in range(points.n_columns):
+            length += (exact[j] - origin[j]) * (exact[j] - origin[j])
+        if sqrt(length) * scale > ball:
+            scale = ball / sqrt(length)
+            self.projected[centre] = self.any_projected = True
+        for j in range(points.n_columns):
+            value = (exact[j] - origin[j]) * scale
+            rounded = rint(value)
+            norm += rounded * rounded
+            error += (value - rounded) * (value - rounded)
+            column[(j // 2 + 1) * GROUP] |= (<uint32_t><int32_t>-rounded & 0xffffU) << 16 * (j % 2)
+        column[0] = <uint32_t>(norm / 2)
+        return sqrt(error)

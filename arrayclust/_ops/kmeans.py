@@ -1,0 +1,83 @@
+"""The passes of k-means.
+
+`centres` are float64 and live beside the block. With `spherical`, each row counts as scaled to
+length one. A row belongs to the centre at the least float64 distance, the lowest on a tie.
+"""
+
+from typing import NamedTuple, Self
+
+import array_api_extra as xpx
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.memory import require_memory
+from arrayclust._core.rows import Block
+from arrayclust._ops.cpu import kmeans as cpu
+from arrayclust._ops.distances import distance_matrix
+from arrayclust._ops.forms import choose
+from arrayclust._ops.metric import EUCLIDEAN, Metric
+from arrayclust._ops.portable import kmeans as portable
+from arrayclust._ops.portable.kmeans import ClusterSums
+
+_COSINE = Metric("cosine", 2.0)
+
+
+def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool = True) -> ClusterSums:
+    """The moments of each centre's rows. `reused` says that more passes will follow."""
+    step = choose(block.X, portable=portable.lloyd_step, cpu=cpu.lloyd_step)
+    return step(block, centres, spherical, reused)
+
+
+def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
+    """The int32 label of each row."""
+    nearest = choose(block.X, portable=portable.nearest_centres, cpu=cpu.nearest_centres)
+    return nearest(block, centres, spherical)
+
+
+def centre_distances(block: Block, centres: Array, spherical: bool) -> Array:
+    """The Euclidean or cosine distance from each row to each centre, in the block's dtype."""
+    backend = backend_of(centres)
+    xp, dtype = backend.xp, block.X.dtype
+    need = block.X.shape[0] * centres.shape[0] * xp.finfo(dtype).bits / 8
+    require_memory(
+        need, "A distance per row and centre", "Transform fewer rows at a time.", backend
+    )
+    if not spherical:
+        return distance_matrix(block.X, centres, EUCLIDEAN, dtype)
+    pieces = portable.tiles(block, True, centres.shape[1])
+    return xp.concat([distance_matrix(tile, centres, _COSINE, dtype) for _, tile in pieces])
+
+
+class FarRows(NamedTuple):
+    """Up to `limit` rows, on the host, by falling squared distance from their centre."""
+
+    limit: int
+    rows: np.ndarray
+    squared_distances: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def merge(self, later: Self) -> Self:
+        joined = map(np.concatenate, zip(self[1:], later[1:], strict=True))
+        return type(self)(self.limit, *joined).ordered()
+
+    def ordered(self) -> Self:
+        order = np.argsort(-self.squared_distances, kind="stable")[: self.limit]
+        return type(self)(self.limit, *(column[order] for column in self[1:]))
+
+
+def farthest_rows(
+    block: Block, centres: Array, spherical: bool, limit: int, floor: float
+) -> FarRows:
+    """The rows of positive weight that are farthest from their centres, and beyond `floor`."""
+    xp = backend_of(centres).xp
+    labels = nearest_centres(block, centres, spherical)
+    distances = portable.own_squared_distances(block, centres, labels, spherical)
+    if block.weights is not None:
+        distances = xp.where(block.weights > 0, distances, 0.0)
+    rank = max(0, distances.shape[0] - limit)
+    (rows,) = xp.nonzero((distances >= xpx.partition(distances, rank)[rank]) & (distances > floor))
+    distances, labels = xp.take(distances, rows), xp.take(labels, rows)
+    weights = xp.ones_like(distances) if block.weights is None else xp.take(block.weights, rows)
+    columns = rows + block.start, distances, labels, weights
+    return FarRows(limit, *map(to_host, columns)).ordered()

@@ -1,0 +1,120 @@
+"""Lloyd's step in the array API."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from arrayclust._core.backend import HOST, Array, backend_of, to_host
+from arrayclust._core.rows import Block
+from arrayclust._core.threads import spans
+
+# Up to this width direct differences cost little more than a product, and need no recheck.
+_NARROW = 16
+
+
+class ClusterSums(NamedTuple):
+    """Float64 moments of each cluster about its centre: sums of w, w (x - c) and w |x - c|^2."""
+
+    weight: Array
+    offset: Array
+    scatter: Array
+
+    def merge(self, later: Self) -> Self:
+        return type(self)(*(ours + theirs for ours, theirs in zip(self, later, strict=True)))
+
+
+def _row_spans(X: Array, cells_per_row: int) -> list[slice]:
+    return spans(X.shape[0], (2**19 if backend_of(X) is HOST else 2**24) // cells_per_row)
+
+
+def unit_factors(block: Block) -> Array:
+    """What brings each row to length one."""
+    if "unit_factors" not in block.cache:
+        X, xp = block.X, backend_of(block.X).xp
+        pieces = (xp.astype(X[span, :], xp.float64) for span in _row_spans(X, X.shape[1]))
+        lengths = xp.concat([xp.sqrt(xp.vecdot(piece, piece)) for piece in pieces])
+        if not xp.all(lengths > 0):
+            row = block.start + int(np.argmin(to_host(lengths)))
+            raise ValueError(
+                f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop it."
+            )
+        block.cache["unit_factors"] = 1 / lengths
+    return block.cache["unit_factors"]
+
+
+def tiles(block: Block, spherical: bool, cells_per_row: int) -> Iterator[tuple[slice, Array]]:
+    """The rows in float64, at length one if `spherical`, few enough for the given temporaries."""
+    xp = backend_of(block.X).xp
+    for span in _row_spans(block.X, cells_per_row):
+        tile = xp.astype(block.X[span, :], xp.float64, copy=False)
+        yield span, tile * unit_factors(block)[span, None] if spherical else tile
+
+
+def squared_distances(rows: Array, centres: Array) -> Array:
+    """By direct differences, through a temporary of rows x centres x columns."""
+    gaps = rows[:, None, :] - centres[None, :, :]
+    return backend_of(rows).xp.sum(gaps * gaps, axis=2)
+
+
+def _nearest(rows: Array, centres: Array) -> Array:
+    xp, device = backend_of(rows)
+    n_centres, n_columns = centres.shape
+    if n_columns <= _NARROW:
+        return xp.argmin(squared_distances(rows, centres), axis=1)
+    origin = xp.mean(centres, axis=0)
+    x, c = rows - origin, centres - origin
+    norms = xp.sum(c * c, axis=1)
+    scores = norms - 2 * (x @ c.T)
+    error = (n_columns + 4) * 2**-50 * (xp.sum(x * x, axis=1) + xp.max(norms))
+    close = scores <= (xp.min(scores, axis=1) + error)[:, None]
+    doubtful = xp.count_nonzero(close, axis=1) != 1
+    labels, unsure = xp.argmin(scores, axis=1), rows[doubtful]
+    if unsure.shape[0] == 0:
+        return labels
+    pieces = _row_spans(unsure, n_centres * n_columns)
+    settled = [xp.argmin(squared_distances(unsure[span, :], centres), axis=1) for span in pieces]
+    places = xp.cumulative_sum(xp.astype(doubtful, xp.int64))
+    padded = xp.concat([xp.zeros(1, dtype=labels.dtype, device=device), *settled])
+    return xp.where(doubtful, xp.take(padded, places), labels)
+
+
+def _labelled_tiles(
+    block: Block, centres: Array, spherical: bool
+) -> Iterator[tuple[slice, Array, Array]]:
+    n_centres, n_columns = centres.shape
+    cells = n_centres * n_columns if n_columns <= _NARROW else n_centres + n_columns
+    for span, tile in tiles(block, spherical, cells):
+        yield span, tile, _nearest(tile, centres)
+
+
+def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
+    xp = backend_of(centres).xp
+    labels = [labels for _, _, labels in _labelled_tiles(block, centres, spherical)]
+    return xp.astype(xp.concat(labels), xp.int32)
+
+
+def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool) -> ClusterSums:
+    xp, device = backend_of(centres)
+    clusters = xp.arange(centres.shape[0], device=device)
+    total = None
+    for span, tile, labels in _labelled_tiles(block, centres, spherical):
+        members = xp.astype(clusters[:, None] == labels, xp.float64)
+        if block.weights is not None:
+            members = members * block.weights[span]
+        gaps = tile - xp.take(centres, labels, axis=0)
+        sums = ClusterSums(
+            xp.sum(members, axis=1), members @ gaps, members @ xp.sum(gaps * gaps, axis=1)
+        )
+        total = sums if total is None else total.merge(sums)
+    assert total is not None
+    return total
+
+
+def own_squared_distances(block: Block, centres: Array, labels: Array, spherical: bool) -> Array:
+    xp = backend_of(centres).xp
+    gaps = (
+        tile - xp.take(centres, labels[span], axis=0)
+        for span, tile in tiles(block, spherical, 4 * centres.shape[1])
+    )
+    return xp.concat([xp.vecdot(gap, gap) for gap in gaps])

@@ -1,0 +1,48 @@
+"""The state of k-means++ in the array API."""
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.rows import Block
+from arrayclust._ops.portable.kmeans import squared_distances, tiles
+
+
+class Coverage:
+    def __init__(self, block: Block, spherical: bool, n_seeds: int) -> None:
+        self._spherical = spherical
+        self._closest: Array | None = None
+
+    def gains(self, block: Block, candidates: Array) -> np.ndarray:
+        assert self._closest is not None
+        xp = backend_of(candidates).xp
+        total = xp.zeros_like(candidates[:, 0])
+        for span, tile in tiles(block, self._spherical, candidates.shape[0] * candidates.shape[1]):
+            saved = self._closest[span, None] - squared_distances(tile, candidates)
+            if block.weights is not None:
+                saved = saved * block.weights[span, None]
+            total = total + xp.sum(xp.maximum(saved, 0.0), axis=0)
+        return to_host(total)
+
+    def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
+        xp = backend_of(seed).xp
+        pieces = tiles(block, self._spherical, seed.shape[1])
+        distances = xp.concat([squared_distances(tile, seed)[:, 0] for _, tile in pieces])
+        self._closest = distances if self._closest is None else xp.minimum(self._closest, distances)
+
+    def _masses(self, block: Block) -> Array:
+        xp, masses = backend_of(block.X).xp, self._closest
+        if masses is None:
+            masses = xp.ones_like(block.X[:, 0], dtype=xp.float64)
+        return masses if block.weights is None else masses * block.weights
+
+    def mass(self, block: Block) -> float:
+        return float(backend_of(block.X).xp.sum(self._masses(block)))
+
+    def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        backend = backend_of(block.X)
+        xp = backend.xp
+        running = xp.cumulative_sum(self._masses(block))
+        # If rounding carries a target past the end, it lands on the last row with any mass.
+        last = xp.searchsorted(running, running[-1:], side="left")
+        found = xp.searchsorted(running, backend.put(targets), side="right")
+        return to_host(xp.minimum(found, last))

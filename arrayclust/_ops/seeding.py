@@ -1,0 +1,89 @@
+"""The passes of k-means++.
+
+A row's mass is its weight times its squared distance to the nearest seed; before the first seed,
+it is its weight.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from arrayclust._core.backend import Array
+from arrayclust._core.rows import Block
+from arrayclust._ops.cpu import seeding as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.portable import seeding as portable
+
+
+class Seed(NamedTuple):
+    """A float64 point of shape (1, d), and its place among the candidates of its round."""
+
+    point: Array
+    tried_as: int | None
+
+
+class Seeding(NamedTuple):
+    """A run in progress. `token` tells runs apart; `seeds` only ever grows, up to `n_seeds`."""
+
+    token: int
+    spherical: bool
+    n_seeds: int
+    seeds: list[Seed]
+
+
+class Coverage(Protocol):
+    """Each form's record of how far the rows of one block are from the seeds."""
+
+    def __init__(self, block: Block, spherical: bool, n_seeds: int) -> None: ...
+
+    def gains(self, block: Block, candidates: Array) -> np.ndarray:
+        """By how much each candidate would lower the mass."""
+
+    def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
+        """Add a seed. `tried_as` is its place in the last call of `gains`, if it was in it."""
+
+    def mass(self, block: Block) -> float: ...
+
+    def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
+        """For each target, the first row of the block at which the running mass exceeds it."""
+
+
+class _Progress:
+    def __init__(self, block: Block, run: Seeding) -> None:
+        form: type[Coverage] = choose(block.X, portable=portable.Coverage, cpu=cpu.Coverage)
+        self.coverage = form(block, run.spherical, run.n_seeds)
+        self.token, self.n_added, self.has_tried = run.token, 0, False
+
+
+def _caught_up(block: Block, run: Seeding) -> _Progress:
+    progress = block.cache.get("seeding")
+    if progress is None or progress.token != run.token or progress.n_added > len(run.seeds):
+        progress = block.cache["seeding"] = _Progress(block, run)
+    for seed in run.seeds[progress.n_added :]:
+        progress.coverage.add(block, seed.point, seed.tried_as if progress.has_tried else None)
+        progress.n_added, progress.has_tried = progress.n_added + 1, False
+    return progress
+
+
+def block_mass(block: Block, run: Seeding) -> tuple[int, float]:
+    """The block's first row, which names it, and its mass."""
+    return block.start, _caught_up(block, run).coverage.mass(block)
+
+
+def draw_rows(block: Block, run: Seeding, targets: Mapping[int, np.ndarray]) -> np.ndarray:
+    """The rows at which the running mass passes the `targets` listed for this block."""
+    if block.start not in targets:
+        return np.empty(0, np.intp)
+    return _caught_up(block, run).coverage.draw(block, targets[block.start]) + block.start
+
+
+def candidate_gains(block: Block, run: Seeding, candidates: Array) -> np.ndarray:
+    """By how much each candidate would lower the block's mass, on the host."""
+    progress = _caught_up(block, run)
+    progress.has_tried = True
+    return progress.coverage.gains(block, candidates)
+
+
+def end_seeding(block: Block) -> None:
+    block.cache.pop("seeding", None)

@@ -1,0 +1,133 @@
+"""What the k-means estimators share: their starts, and all that follows from the centres."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from arrayclust._core.backend import HOST, Array, backend_of
+from arrayclust._core.estimator import Estimator, needs_fit
+from arrayclust._core.inputs import check_matrix
+from arrayclust._core.memory import require_memory
+from arrayclust._core.params import ParameterError, check_choice, check_int
+from arrayclust._core.rows import Rows
+from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres
+from arrayclust.partition.seeding import kmeans_plusplus, random_rows, unit_length
+
+_SEEDINGS = {"k-means++": kmeans_plusplus, "random": random_rows}
+
+
+class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """A model that is its ``cluster_centers_``."""
+
+    _random_restarts: ClassVar[int]
+
+    n_clusters: int
+    init: str | Array | Callable[..., Array]
+    n_init: int | str
+    metric: str
+    cluster_centers_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.cluster_centers_.shape[0]
+
+    @property
+    def _spherical(self) -> bool:
+        if not isinstance(self.metric, str) or self.metric not in ("euclidean", "l2", "cosine"):
+            expected = "'euclidean' or 'cosine', the metrics that means suit (KMedoids takes any)"
+            raise ParameterError("metric", expected, self.metric)
+        return self.metric == "cosine"
+
+    @property
+    def _inertia_factor(self) -> float:
+        """The cosine distance is half the squared distance between unit vectors."""
+        return 0.5 if self._spherical else 1.0
+
+    def _count_starts(self, rows: Rows) -> int:
+        """Check ``n_clusters``, ``init`` and ``n_init``, and return the number of starts."""
+        n_clusters = check_int("n_clusters", self.n_clusters, 1)
+        if rows.n_weighted < n_clusters:
+            note = " Rows of weight zero do not count." * (rows.n_weighted < rows.n_rows)
+            raise ValueError(
+                f"n_samples={rows.n_weighted} should be >= n_clusters={n_clusters}.{note}"
+            )
+        need = 8 * 8 * n_clusters * rows.n_columns
+        require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
+        is_named = isinstance(self.init, str)
+        if is_named:
+            check_choice("init", self.init, _SEEDINGS)
+        elif not (callable(self.init) or np.iterable(self.init) or hasattr(self.init, "shape")):
+            raise ParameterError("init", "'k-means++', 'random', an array or a callable", self.init)
+        is_fixed = not (is_named or callable(self.init))
+        if isinstance(self.n_init, str):
+            check_choice("n_init", self.n_init, ["auto"])
+            return 1 if is_fixed or self.init == "k-means++" else self._random_restarts
+        n_init = check_int("n_init", self.n_init, 1)
+        if is_fixed and n_init > 1:
+            warnings.warn(
+                f"Explicit initial center position passed: performing only one init in "
+                f"{type(self).__name__} instead of n_init={n_init}.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+            return 1
+        return n_init
+
+    def _start(self, rows: Rows, rng: np.random.RandomState) -> Array:
+        """Float64 starting centres on the rows' backend."""
+        if isinstance(self.init, str):
+            return _SEEDINGS[self.init](rows, self.n_clusters, rng, self._spherical)[0]
+        given = self.init
+        if callable(given):
+            given = given(rows.home.put(rows.whole().X), self.n_clusters, random_state=rng)
+        centres = check_matrix(given, "init")
+        sizes = zip(centres.shape, (self.n_clusters, rows.n_columns), strict=True)
+        for (found, expected), what in zip(
+            sizes, ("clusters", "features of the data"), strict=True
+        ):
+            if found != expected:
+                raise ValueError(
+                    f"The shape of the initial centers {tuple(centres.shape)} does not match the "
+                    f"number of {what} {expected}."
+                )
+        centres = rows.backend.put(centres, rows.backend.xp.float64)
+        return unit_length(centres) if self._spherical else centres
+
+    def _keep_centres(self, rows: Rows, centres: Array) -> None:
+        xp = backend_of(centres).xp
+        if 0 < float(xp.max(xp.abs(centres))) < 1e-140:
+            raise ValueError("The squared distances in X underflow float64. Rescale its columns.")
+        self.cluster_centers_ = rows.home.put(xp.astype(centres, rows.dtype))
+
+    def _centres_for(self, rows: Rows) -> Array:
+        centres = self.cluster_centers_
+        if backend_of(centres) is HOST:  # users may assign centres in any layout
+            centres = np.ascontiguousarray(centres)
+        return rows.backend.put(centres, rows.backend.xp.float64)
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """The number of the nearest centre for each row of `X`; the lowest, on a tie."""
+        rows = self._rows(X, fit=False)
+        return rows.map(nearest_centres, self._centres_for(rows), self._spherical)
+
+    @needs_fit
+    def transform(self, X: Any) -> Array:
+        """The distance, by ``metric``, from each row of `X` to each centre."""
+        rows = self._rows(X, fit=False)
+        return rows.map(centre_distances, self._centres_for(rows), self._spherical)
+
+    @needs_fit
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of `X` about the centres."""
+        rows = self._rows(X, sample_weight, fit=False)
+        sums = rows.reduce(lloyd_step, self._centres_for(rows), self._spherical, False)
+        return -self._inertia_factor * float(rows.backend.xp.sum(sums.scatter))

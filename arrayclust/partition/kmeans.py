@@ -1,0 +1,160 @@
+"""The KMeans estimator."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from arrayclust._core.backend import Array, XpLike
+from arrayclust._core.estimator import fitting, public
+from arrayclust._core.params import (
+    Seed,
+    check_choice,
+    check_flag,
+    check_int,
+    check_real,
+    check_seed,
+)
+from arrayclust._ops.kmeans import nearest_centres
+from arrayclust.partition.centre_model import CentreModel
+from arrayclust.partition.lloyd import lloyd
+
+
+@public
+class KMeans(CentreModel):
+    """K-means clustering by Lloyd's algorithm.
+
+    Labels are those of a float64 search over all centres, wherever the origin lies and whatever
+    the units are.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of centres.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, \
+default="k-means++"
+        The start: greedy k-means++, rows drawn by weight, the given centres, or the result of
+        ``init(X, n_clusters, random_state=...)``.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the lowest inertia is kept. "auto" is 10 for "random" or a
+        callable, and otherwise 1.
+    max_iter : int, default=300
+        The most iterations from one start.
+    tol : float, default=1e-4
+        Stop when the centres' squared moves add up to at most this times the mean weighted
+        variance of the columns.
+    verbose : bool, default=False
+        Show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts. A seed draws the same rows on every backend.
+    copy_x : bool, default=True
+        Ignored, since X is never modified.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Ignored: both give the same result, and distance bounds are always used.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: only the direction of a row counts, and the centres have
+        length one.
+    xp : module, str or None, default=None
+        Where to compute: ``numpy``, ``cupy``, their names, "auto" (a GPU if one is usable) or None
+        (where X is).
+    n_jobs : int or None, default=None
+        The number of CPU threads; None is every usable CPU. It does not affect the result.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        In float32 if X is, and otherwise in float64.
+    labels_ : int32 array of shape (n_samples,)
+        The nearest of ``cluster_centers_`` to each row.
+    inertia_ : float
+        The weighted sum of squared distances, or of cosine distances, to the nearest centre.
+    inertia_history_ : ndarray of shape (n_iter_ + 1,)
+        The inertia of the start, then after each iteration.
+    n_iter_ : int
+        The number of iterations from the start that was kept.
+    converged_ : bool
+        Whether those iterations met ``tol``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X has column names that are all strings.
+
+    References
+    ----------
+    Lloyd (1982), "Least squares quantization in PCM". Arthur and Vassilvitskii (2007),
+    "k-means++: the advantages of careful seeding". Hamerly (2010), "Making k-means even faster".
+
+    Examples
+    --------
+    >>> from arrayclust import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[1, 1], [1, 3], [9, 1], [9, 3]])
+    >>> model.cluster_centers_
+    array([[9., 2.],
+           [1., 2.]])
+    >>> model.predict([[0, 0], [8, 8]])
+    array([1, 0], dtype=int32)
+    """
+
+    _random_restarts = 10
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | Array | Callable[..., Array] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        random_state: Seed = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.xp = xp
+        self.n_jobs = n_jobs
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres of `X`. A row of weight w counts as w copies of it."""
+        max_iter, tol = check_int("max_iter", self.max_iter, 1), check_real("tol", self.tol, 0)
+        check_flag("copy_x", self.copy_x)
+        check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
+        rng, spherical = check_seed(self.random_state), self._spherical
+        rows = self._rows(X, sample_weight, fit=True)
+
+        best = None
+        for _ in range(self._count_starts(rows)):
+            start = self._start(rows, rng)
+            run = lloyd(rows, start, max_iter=max_iter, tol=tol, spherical=spherical)
+            # The same clusters in another order differ by rounding alone; the first is kept.
+            if best is None or run.inertia < best.inertia * (1 - 1e-10):
+                best = run
+        assert best is not None
+
+        self._keep_centres(rows, best.centres)
+        self.labels_ = rows.map(nearest_centres, best.centres, spherical)
+        self.inertia_ = best.inertia * self._inertia_factor
+        self.inertia_history_ = np.array(best.history) * self._inertia_factor
+        self.n_iter_, self.converged_ = best.n_iter, best.converged
+        if (n_found := int(rows.backend.xp.count_nonzero(best.sums.weight))) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+                f"({self.n_clusters}). Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self

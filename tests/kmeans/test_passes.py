@@ -1,0 +1,109 @@
+"""Every form of the k-means ops against brute force, on data that strains the filters."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from arrayclust._core.backend import to_host
+from arrayclust._core.rows import Block, as_rows
+from arrayclust._ops.kmeans import lloyd_step, nearest_centres
+from arrayclust.partition.seeding import kmeans_plusplus
+from tests.kmeans.reference import assert_nearest, blobs, cluster_sums, squared_distances, unit
+
+
+def with_outliers(X, rng):
+    X[rng.choice(len(X), 5)] *= 1e12
+    return X
+
+
+def far_apart(X, rng):
+    return X * 1e-4 + 1e4 * rng.integers(3, size=(len(X), 1))
+
+
+STRAINS = {
+    "plain": lambda X, rng: X,
+    "timestamps": lambda X, rng: X * 100 + 1.7e9,
+    "float32-utm": lambda X, rng: (X * 3 + 5e6).astype(np.float32),
+    "float32-tiny": lambda X, rng: (X * 1e-30).astype(np.float32),
+    "float32-huge": lambda X, rng: (X * 1e30).astype(np.float32),
+    "outliers": with_outliers,
+    "heavy-tails": lambda X, rng: np.exp(1.5 * X),
+    "tight-groups-far-apart": far_apart,
+    "uneven-columns": lambda X, rng: X * 10.0 ** rng.integers(-6, 6, X.shape[1]),
+}
+
+
+@pytest.mark.parametrize("strain", STRAINS)
+@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (37, 19)])
+def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
+    rng = np.random.default_rng(n_columns)
+    X = STRAINS[strain](blobs(1003, n_columns), rng)
+    weights = rng.integers(0, 4, len(X)) * 0.7
+    block = Block(backend.put(X), backend.put(weights))
+    centres = X[:n_centres].astype(np.float64)
+    for _ in range(5):
+        sums = [to_host(part) for part in lloyd_step(block, backend.put(centres), False)]
+        labels = to_host(nearest_centres(block, backend.put(centres), False))
+        assert_nearest(X, centres, labels)
+        weight, offset, scatter = cluster_sums(X, weights, centres, labels)
+        assert_allclose(sums[0], weight, rtol=1e-10)
+        assert np.all(abs(sums[1] - offset) <= 1e-10 * np.sqrt(weight * scatter)[:, None])
+        assert_allclose(sums[2], scatter, rtol=1e-9)
+        centres = centres + offset / np.where(weight > 0, weight, 1)[:, None]
+
+
+@pytest.mark.parametrize("n_columns", [2, 20])
+def test_ties_go_to_the_lowest_centre(backend, n_columns):
+    X = np.random.default_rng(0).integers(0, 4, (1500, n_columns)).astype(np.float32)
+    centres = np.vstack([X[:12], X[:12]]).astype(np.float64)
+    labels = nearest_centres(Block(backend.put(X)), backend.put(centres), False)
+    assert_array_equal(to_host(labels), squared_distances(X, centres).argmin(axis=1))
+
+
+def test_centres_may_jump_anywhere_between_steps(backend):
+    X, rng = blobs(2000, 5), np.random.default_rng(0)
+    block = Block(backend.put(X))
+    for spread in (3, 1e9, 1e-9, 40, 3, 3):
+        centres = rng.standard_normal((17, 5)) * spread
+        sums = lloyd_step(block, backend.put(centres), False)
+        assert_nearest(X, centres, nearest_centres(block, backend.put(centres), False))
+        inertia = squared_distances(X, centres).min(axis=1).sum()
+        assert to_host(sums.scatter).sum() == pytest.approx(inertia, rel=1e-10)
+
+
+def test_a_heavy_row_leaves_no_trace_in_the_cluster_that_it_left(backend):
+    X, weights = blobs(3000, 2), np.ones(3000)
+    X[0], weights[0] = 50, 1e17
+    block = Block(backend.put(X), backend.put(weights))
+    centres = np.vstack([X[1:8], [[900, 900]]])
+    lloyd_step(block, backend.put(centres), False)
+    centres[-1] = 50
+    sums = lloyd_step(block, backend.put(centres), False)
+    expected = cluster_sums(X, weights, centres, squared_distances(X, centres).argmin(axis=1))
+    for found, wanted in zip(sums, expected, strict=True):
+        assert_allclose(to_host(found), wanted, rtol=1e-10)
+
+
+def plain_plusplus(X, weights, n_clusters, rng):
+    def draw(masses, count):
+        return np.searchsorted(np.cumsum(masses), rng.random_sample(count) * masses.sum(), "right")
+
+    chosen = [draw(weights, 1)[0]]
+    while len(chosen) < n_clusters:
+        closest = squared_distances(X, X[chosen]).min(axis=1)
+        drawn = draw(closest * weights, 2 + int(np.log(n_clusters)))
+        gains = weights @ np.maximum(closest[:, None] - squared_distances(X, X[drawn]), 0)
+        chosen.append(drawn[np.argmax(gains >= gains.max() * (1 - 1e-11))])
+    return chosen
+
+
+@pytest.mark.parametrize("strain", ["plain", "float32-utm", "outliers", "tight-groups-far-apart"])
+@pytest.mark.parametrize("spherical", [False, True])
+def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, spherical):
+    rng = np.random.default_rng(1)
+    X = STRAINS["outliers" if spherical and strain != "plain" else strain](blobs(1100, 5), rng)
+    weights = rng.integers(0, 3, len(X)).astype(np.float64)
+    rows = as_rows(backend.put(X), weights, backend)
+    _, found = kmeans_plusplus(rows, 12, np.random.RandomState(3), spherical)
+    points = unit(X) if spherical else X
+    assert_array_equal(found, plain_plusplus(points, weights, 12, np.random.RandomState(3)))
