@@ -1,0 +1,101 @@
+"""Puts edges in order, and numbers the clusters that they merge."""
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp.algorithm cimport sort
+from libcpp.vector cimport vector
+
+import numpy as np
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* place)
+
+cdef enum:
+    LOOKAHEAD = 16
+
+
+# Sets are joined by size, and what a merge needs lies in one cache line: the ends of successive
+# edges are scattered, so the cost is in the memory accesses.
+cdef struct Member:
+    int32_t parent
+    int32_t cluster
+    int32_t size
+
+
+cdef inline Member* root_of(Member* members, int32_t row) noexcept nogil:
+    while members[row].parent != row:
+        members[row].parent = members[members[row].parent].parent
+        row = members[row].parent
+    return members + row
+
+
+def linkage_matrix(const int64_t[::1] low, const int64_t[::1] high, const double[::1] weight):
+    cdef Py_ssize_t i, n = low.shape[0] + 1
+    cdef int32_t[:, ::1] storage = np.empty((n, 3), np.int32)
+    cdef Member* members = <Member*>&storage[0, 0]
+    cdef Member* a
+    cdef Member* b
+    cdef double[:, ::1] merges = np.empty((n - 1, 4))
+    with nogil:
+        for i in range(n):
+            members[i] = Member(i, i, 1)
+        for i in range(n - 1):
+            if i + LOOKAHEAD < n - 1:
+                prefetch(members + low[i + LOOKAHEAD])
+                prefetch(members + high[i + LOOKAHEAD])
+                prefetch(members + members[low[i + LOOKAHEAD // 2]].parent)
+                prefetch(members + members[high[i + LOOKAHEAD // 2]].parent)
+            a, b = root_of(members, low[i]), root_of(members, high[i])
+            if a.size < b.size:
+                a, b = b, a
+            merges[i, 0] = min(a.cluster, b.cluster)
+            merges[i, 1] = max(a.cluster, b.cluster)
+            merges[i, 2] = weight[i]
+            merges[i, 3] = a.size + b.size
+            b.parent = a.parent
+            a.cluster = n + i
+            a.size += b.size
+    return merges.base
+
+
+cdef struct Edge:
+    double weight
+    int64_t ends
+
+
+cdef inline bint precedes(const Edge& a, const Edge& b) noexcept nogil:
+    return a.weight < b.weight or (a.weight == b.weight and a.ends < b.ends)
+
+
+def sort_edges(const int32_t[:, ::1] ends, const double[::1] weights):
+    """The low ends, high ends and weights of the edges, ordered by (weight, low, high)."""
+    cdef Py_ssize_t i, edge, start = 0, n = weights.shape[0]
+    # NumPy sorts values many times faster than it argsorts, so an edge's number rides in the low
+    # bits of its weight. Runs that agree in the other bits are put right afterwards.
+    cdef uint64_t number = (<uint64_t>1 << (<object>n).bit_length()) - 1
+    cdef uint64_t leading = ~number << 1 >> 1  # without the sign, which -0.0 has
+    cdef uint64_t[::1] keys = np.empty(n, np.uint64)
+    for i in range(n):
+        keys[i] = (<const uint64_t*>&weights[i])[0] & leading | i
+    keys.base.sort()
+    cdef int64_t[::1] low = np.empty(n, np.int64), high = np.empty(n, np.int64)
+    cdef double[::1] ordered = np.empty(n)
+    cdef vector[Edge] run
+    with nogil:
+        for i in range(n):
+            edge = keys[i] & number
+            low[i], high[i], ordered[i] = ends[edge, 0], ends[edge, 1], weights[edge]
+        for i in range(1, n + 1):
+            if i < n and keys[i] ^ keys[start] <= number:
+                continue
+            if i - start > 1:
+                run.resize(i - start)
+                for edge in range(start, i):
+                    run[edge - start] = Edge(ordered[edge], low[edge] << 32 | high[edge])
+                sort(run.begin(), run.end(), precedes)
+                for edge in range(start, i):
+                    ordered[edge] = run[edge - start].weight
+                    low[edge] = run[edge - start].ends >> 32
+                    high[edge] = <int32_t>run[edge - start].ends
+            start = i
+    return low.base, high.base, ordered.base
