@@ -35,7 +35,7 @@ HOST = Backend(np, "cpu")
 
 def backend_of(data: object) -> Backend:
     """Where `data` lives. Lists and data frames count as NumPy."""
-    if isinstance(data, np.ndarray | np.generic) or not compat.is_array_api_obj(data):
+    if isinstance(data, (np.ndarray, np.generic)) or not compat.is_array_api_obj(data):
         return HOST
     return Backend(compat.array_namespace(data), compat.device(data))
 

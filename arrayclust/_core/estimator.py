@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
@@ -99,6 +100,12 @@ class Estimator(BaseEstimator):
 
     def _check_columns(self, X: object, *, fit: bool) -> None:
         """Record the number and names of the columns, or compare them with the record."""
+        # scikit-learn's search for column names takes as long as a small fit.
+        if type(X) is np.ndarray and X.ndim == 2 and not hasattr(self, "feature_names_in_"):
+            if fit:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == getattr(self, "n_features_in_", None):
+                return
         validate_data(self, X, reset=fit, skip_check_array=True)
 
     def _rows(

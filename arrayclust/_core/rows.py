@@ -138,7 +138,11 @@ class ArrayRows(Rows):
         return (self._load(span, cache) for span, cache in self._streamed)
 
     def each(self, op: Callable[..., Result], *args: Any) -> Iterator[Result]:
-        return (op(block, *args) for block in self._blocks())
+        for block in self._blocks():
+            yield op(block, *args)
+
+    def reduce(self, op: Callable[..., Statistics], *args: Any) -> Statistics:
+        return super().reduce(op, *args) if self._resident is None else op(self._resident, *args)
 
     def map(self, op: Callable[..., Array], *args: Any) -> Array:
         parts = [self.home.put(part) for part in self.each(op, *args)]

@@ -71,7 +71,9 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     The calling thread takes items too, so one item runs inline, and Ctrl-C is answered as soon as
     the items in hand are done. Calls made from inside a task run on that task's thread.
     """
-    if len(items) < 2 or (n_threads := min(len(items), thread_count())) == 1:
+    if len(items) == 1:
+        return [task(items[0])]
+    if (n_threads := min(len(items), thread_count())) <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = list(reversed(range(len(items))))

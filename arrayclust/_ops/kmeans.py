@@ -17,7 +17,9 @@ from arrayclust._ops.distances import distance_matrix
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import EUCLIDEAN, Metric
 from arrayclust._ops.portable import kmeans as portable
-from arrayclust._ops.portable.kmeans import ClusterSums
+from arrayclust._ops.portable.kmeans import SAME_DIRECTION, ClusterSums, Move, unit_length
+
+__all__ = ["ClusterSums", "unit_length"]
 
 _COSINE = Metric("cosine", 2.0)
 
@@ -32,6 +34,12 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
     """The int32 label of each row."""
     nearest = choose(block.X, portable=portable.nearest_centres, cpu=cpu.nearest_centres)
     return nearest(block, centres, spherical)
+
+
+def move_centres(centres: Array, sums: ClusterSums, spherical: bool) -> Move:
+    """Each centre at the mean of its rows, or where it is if it has none. This syncs once."""
+    move = choose(centres, portable=portable.move_centres, cpu=cpu.move_centres)
+    return move(centres, sums, spherical)
 
 
 def centre_distances(block: Block, centres: Array, spherical: bool) -> Array:
@@ -66,15 +74,14 @@ class FarRows(NamedTuple):
         return type(self)(self.limit, *(column[order] for column in self[1:]))
 
 
-def farthest_rows(
-    block: Block, centres: Array, spherical: bool, limit: int, floor: float
-) -> FarRows:
-    """The rows of positive weight that are farthest from their centres, and beyond `floor`."""
+def farthest_rows(block: Block, centres: Array, spherical: bool, limit: int) -> FarRows:
+    """The rows of positive weight that are farthest from their centres, and not on them."""
     xp = backend_of(centres).xp
     labels = nearest_centres(block, centres, spherical)
     distances = portable.own_squared_distances(block, centres, labels, spherical)
     if block.weights is not None:
         distances = xp.where(block.weights > 0, distances, 0.0)
+    floor = SAME_DIRECTION if spherical else 0.0
     rank = max(0, distances.shape[0] - limit)
     (rows,) = xp.nonzero((distances >= xpx.partition(distances, rank)[rank]) & (distances > floor))
     distances, labels = xp.take(distances, rows), xp.take(labels, rows)

@@ -13,8 +13,8 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_choice, check_int
 from arrayclust._core.rows import Rows
-from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres
-from arrayclust.partition.seeding import kmeans_plusplus, random_rows, unit_length
+from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres, unit_length
+from arrayclust.partition.seeding import kmeans_plusplus, random_rows
 
 _SEEDINGS = {"k-means++": kmeans_plusplus, "random": random_rows}
 
@@ -103,7 +103,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _keep_centres(self, rows: Rows, centres: Array) -> None:
         xp = backend_of(centres).xp
-        if 0 < float(xp.max(xp.abs(centres))) < 1e-140:
+        if 0 < float(xp.max(abs(centres))) < 1e-140:
             raise ValueError("The squared distances in X underflow float64. Rescale its columns.")
         self.cluster_centers_ = rows.home.put(xp.astype(centres, rows.dtype))
 

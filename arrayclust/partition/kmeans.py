@@ -15,7 +15,7 @@ from arrayclust._core.params import (
     check_flag,
     check_int,
     check_real,
-    check_seed,
+    seeded,
 )
 from arrayclust._ops.kmeans import nearest_centres
 from arrayclust.partition.centre_model import CentreModel
@@ -133,16 +133,16 @@ default="k-means++"
         max_iter, tol = check_int("max_iter", self.max_iter, 1), check_real("tol", self.tol, 0)
         check_flag("copy_x", self.copy_x)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
-        rng, spherical = check_seed(self.random_state), self._spherical
-        rows = self._rows(X, sample_weight, fit=True)
+        spherical, rows = self._spherical, self._rows(X, sample_weight, fit=True)
 
         best = None
-        for _ in range(self._count_starts(rows)):
-            start = self._start(rows, rng)
-            run = lloyd(rows, start, max_iter=max_iter, tol=tol, spherical=spherical)
-            # The same clusters in another order differ by rounding alone; the first is kept.
-            if best is None or run.inertia < best.inertia * (1 - 1e-10):
-                best = run
+        with seeded(self.random_state) as rng:
+            for _ in range(self._count_starts(rows)):
+                start = self._start(rows, rng)
+                run = lloyd(rows, start, max_iter=max_iter, tol=tol, spherical=spherical)
+                # The same clusters in another order differ by rounding alone; the first is kept.
+                if best is None or run.inertia < best.inertia * (1 - 1e-10):
+                    best = run
         assert best is not None
 
         self._keep_centres(rows, best.centres)

@@ -1,12 +1,15 @@
 """Starting centres for k-means."""
 
+from functools import reduce
+from operator import add
 from os import urandom
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import Array
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
+from arrayclust._ops.kmeans import unit_length
 from arrayclust._ops.seeding import (
     Seed,
     Seeding,
@@ -17,16 +20,11 @@ from arrayclust._ops.seeding import (
 )
 
 
-def unit_length(points: Array) -> Array:
-    """Each row scaled to length one; rows of zeros stay."""
-    xp = backend_of(points).xp
-    lengths = xp.sqrt(xp.sum(points * points, axis=1, keepdims=True))
-    return points / xp.where(lengths > 0, lengths, 1.0)
-
-
 def rows_as_centres(rows: Rows, indices: np.ndarray, spherical: bool) -> Array:
     xp = rows.backend.xp
-    points = xp.astype(rows.take(indices), xp.float64, copy=False)
+    points = rows.take(indices)
+    if points.dtype != xp.float64:
+        points = xp.astype(points, xp.float64)
     return unit_length(points) if spherical else points
 
 
@@ -56,7 +54,7 @@ def kmeans_plusplus(
                 drawn = indices[:1]
             candidates, best = rows_as_centres(rows, drawn, spherical), 0
             if at:
-                gains = sum(rows.each(candidate_gains, run, candidates), np.zeros(1)).tolist()
+                gains = reduce(add, rows.each(candidate_gains, run, candidates)).tolist()
                 # Equal gains differ by rounding, and would differ between backends.
                 enough = max(gains) * (1 - 1e-11)
                 best = next((i for i, gain in enumerate(gains) if gain >= enough), 0)
@@ -70,11 +68,11 @@ def kmeans_plusplus(
 def draw_by_mass(rows: Rows, run: Seeding, shares: np.ndarray) -> np.ndarray | None:
     """The rows at these shares of the running mass; None if there is no mass."""
     masses = {start: mass for start, mass in rows.each(block_mass, run) if mass != 0}
-    if len(masses) < 2:
-        if not masses:
-            return None
+    if not masses:
+        return None
+    if len(masses) == 1:
         targets = {start: shares * mass for start, mass in masses.items()}
-        return np.concatenate(list(rows.each(draw_rows, run, targets)))
+        return max(rows.each(draw_rows, run, targets), key=len)
     starts, edges = list(masses), np.cumsum([0, *masses.values()])
     points = shares * edges[-1]
     owners = np.searchsorted(edges[1:-1], points, side="right")

@@ -34,10 +34,10 @@ STRAINS = {
 
 
 @pytest.mark.parametrize("strain", STRAINS)
-@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (37, 19)])
+@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (4, 2), (6, 50), (37, 19)])
 def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
     rng = np.random.default_rng(n_columns)
-    X = STRAINS[strain](blobs(1003, n_columns), rng)
+    X = STRAINS[strain](blobs(5003 if n_columns < 5 else 1003, n_columns), rng)
     weights = rng.integers(0, 4, len(X)) * 0.7
     block = Block(backend.put(X), backend.put(weights))
     centres = X[:n_centres].astype(np.float64)
@@ -54,17 +54,20 @@ def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
 
 @pytest.mark.parametrize("n_columns", [2, 20])
 def test_ties_go_to_the_lowest_centre(backend, n_columns):
-    X = np.random.default_rng(0).integers(0, 4, (1500, n_columns)).astype(np.float32)
+    X = np.random.default_rng(0).integers(0, 4, (2500, n_columns)).astype(np.float32)
     centres = np.vstack([X[:12], X[:12]]).astype(np.float64)
-    labels = nearest_centres(Block(backend.put(X)), backend.put(centres), False)
-    assert_array_equal(to_host(labels), squared_distances(X, centres).argmin(axis=1))
+    block, expected = Block(backend.put(X)), squared_distances(X, centres).argmin(axis=1)
+    assert_array_equal(to_host(nearest_centres(block, backend.put(centres), False)), expected)
+    lloyd_step(block, backend.put(centres), False)
+    assert_array_equal(to_host(nearest_centres(block, backend.put(centres), False)), expected)
 
 
-def test_centres_may_jump_anywhere_between_steps(backend):
-    X, rng = blobs(2000, 5), np.random.default_rng(0)
+@pytest.mark.parametrize("n_columns", [2, 5])
+def test_centres_may_jump_anywhere_between_steps(backend, n_columns):
+    X, rng = blobs(2100, n_columns), np.random.default_rng(0)
     block = Block(backend.put(X))
     for spread in (3, 1e9, 1e-9, 40, 3, 3):
-        centres = rng.standard_normal((17, 5)) * spread
+        centres = rng.standard_normal((17, n_columns)) * spread
         sums = lloyd_step(block, backend.put(centres), False)
         assert_nearest(X, centres, nearest_centres(block, backend.put(centres), False))
         inertia = squared_distances(X, centres).min(axis=1).sum()
@@ -72,10 +75,10 @@ def test_centres_may_jump_anywhere_between_steps(backend):
 
 
 def test_a_heavy_row_leaves_no_trace_in_the_cluster_that_it_left(backend):
-    X, weights = blobs(3000, 2), np.ones(3000)
+    X, weights = blobs(3000, 5), np.ones(3000)
     X[0], weights[0] = 50, 1e17
     block = Block(backend.put(X), backend.put(weights))
-    centres = np.vstack([X[1:8], [[900, 900]]])
+    centres = np.vstack([X[1:8], [[900] * 5]])
     lloyd_step(block, backend.put(centres), False)
     centres[-1] = 50
     sums = lloyd_step(block, backend.put(centres), False)
@@ -98,10 +101,12 @@ def plain_plusplus(X, weights, n_clusters, rng):
 
 
 @pytest.mark.parametrize("strain", ["plain", "float32-utm", "outliers", "tight-groups-far-apart"])
-@pytest.mark.parametrize("spherical", [False, True])
-def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, spherical):
+@pytest.mark.parametrize(("n_columns", "spherical"), [(2, False), (5, False), (5, True)])
+def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, n_columns, spherical):
     rng = np.random.default_rng(1)
-    X = STRAINS["outliers" if spherical and strain != "plain" else strain](blobs(1100, 5), rng)
+    X = STRAINS["outliers" if spherical and strain != "plain" else strain](
+        blobs(4200, n_columns), rng
+    )
     weights = rng.integers(0, 3, len(X)).astype(np.float64)
     rows = as_rows(backend.put(X), weights, backend)
     _, found = kmeans_plusplus(rows, 12, np.random.RandomState(3), spherical)

@@ -31,6 +31,7 @@ cdef struct Workspace:
     Queue expired
     Queue doubtful
     int32_t* scratch
+    const int32_t* ahead
     uint64_t* hits
 
 
@@ -48,9 +49,9 @@ cdef class Assignment:
 
     def __init__(self, Points points):
         self.points = points
-        self.labels = np.zeros(points.n_batches * BATCH, np.int32)
-        self.previous = np.empty(points.n_batches * BATCH, np.int32)
-        self.margins = np.zeros(points.n_batches * BATCH, np.float32)
+        self.labels = aligned_words(points.n_batches * BATCH)
+        self.previous = aligned_words(points.n_batches * BATCH)
+        self.margins = np.asarray(aligned_words(points.n_batches * BATCH)).view(np.float32)
         self.changed = np.zeros(points.n_batches, np.uint64)
 
     def current_labels(self):
@@ -62,7 +63,7 @@ cdef class Assignment:
             self._measure_losses(self.centres.exact, centres)
         self.centres = Centres(self.points, centres)
         # Packing a row costs about as much as scoring it against this many more centres.
-        cdef double overhead = 6 + 128.0 / (self.points.n_lines + 1)
+        cdef double overhead = 10 + 128.0 / (self.points.n_lines + 1)
         self.packing_limit = <int>(BATCH * centres.shape[0] / (centres.shape[0] + overhead))
 
     cdef _measure_losses(self, const double[:, ::1] old, const double[:, ::1] new):
@@ -114,8 +115,8 @@ cdef class Assignment:
         cdef double distance, least = INFINITY
         for centre in range(self.centres.count):
             distance = squared_distance(self.points.table, row, &self.centres.exact[centre, 0])
-            if distance < least:
-                least, best = distance, centre
+            best = centre if distance < least else best
+            least = min(least, distance)
         self._relabel(row, best)
 
     cdef void _filter(self, Py_ssize_t start, Py_ssize_t stop, Workspace* work) noexcept nogil:
@@ -138,7 +139,7 @@ cdef class Assignment:
                 due &= not_positive(margins)
                 if not due:
                     continue
-            batch = self.points.batch(index, work.scratch)
+            batch, work.ahead = self.points.batch(index, work.scratch), self.points.after(index)
             if count_bits(due) > self.packing_limit:
                 self._score(batch, BATCH, index * BATCH, NULL, self.points.rows_of(index), work)
             else:
@@ -192,7 +193,7 @@ cdef class Assignment:
         cdef Py_ssize_t lane
         cdef uint64_t doubtful, bits
         cdef int32_t labels[BATCH]
-        nearest_two(batch, stride, self.centres.panel, nearest, upper, margins)
+        nearest_two(batch, stride, self.centres.panel, work.ahead, nearest, upper, margins)
         if self.centres.any_projected:
             for lane in range(BATCH):
                 if self.centres.projected[nearest[lane]]:
@@ -228,7 +229,7 @@ cdef class Assignment:
             distance = <double>queue.upper[lane] + errors[lane] + self.centres.panel.error
             reach[lane] = reach_of(distance, half_norms[lane])
             least[lane], second[lane], best[lane] = INFINITY, INFINITY, 0
-        within_reach(queue.lines, QUEUE_STRIDE, self.centres.panel, reach, hits)
+        within_reach(queue.lines, QUEUE_STRIDE, self.centres.panel, queue.lines, reach, hits)
         for centre in range(self.centres.count):
             bits = hits[centre] & present
             while bits:

@@ -3,4 +3,6 @@
 include "sketch.pxi"
 include "assignment.pxi"
 include "moments.pxi"
+include "lloyd.pxi"
+include "boxes.pxi"
 include "seeds.pxi"

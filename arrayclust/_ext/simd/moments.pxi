@@ -24,16 +24,19 @@ cdef struct Entry:
 cdef class Moments:
     cdef Points points
     cdef Assignment assignment
-    cdef double[:, ::1] pivots, sums, totals
+    cdef double[:, ::1] pivots, sums
     cdef uint8_t[::1] stale
 
     def __init__(self, Assignment assignment):
         cdef Py_ssize_t count = assignment.centres.count
         self.assignment, self.points = assignment, assignment.points
-        self.pivots, self.sums = np.empty((2, count, self.points.n_columns))
-        # A cache line each, so that threads do not share one.
-        self.totals = np.empty((count, 8))
+        self.pivots = np.empty((count, self.points.n_columns))
+        # A cluster's totals follow its sums, then a gap, so that threads share no cache line.
+        self.sums = np.empty((count, (self.points.n_columns + 7) // 8 * 8 + 24))
         self.stale = np.empty(count, np.uint8)
+
+    cdef inline Totals* _totals(self, Py_ssize_t cluster) noexcept nogil:
+        return <Totals*>&self.sums[cluster, self.points.n_columns]
 
     def discard(self):
         """Make every cluster stale."""
@@ -45,7 +48,7 @@ cdef class Moments:
         cdef size_t size = 8 * self.points.n_columns
         memcpy(&self.pivots[cluster, 0], &self.assignment.centres.exact[cluster, 0], size)
         memset(&self.sums[cluster, 0], 0, size)
-        memset(&self.totals[cluster, 0], 0, sizeof(Totals))
+        memset(self._totals(cluster), 0, sizeof(Totals))
         self.stale[cluster] = True
 
     def recount(self, batches, clusters):
@@ -100,7 +103,7 @@ cdef class Moments:
                 table, ledger[at].row, &self.pivots[cluster, 0], weight * ledger[at].sign,
                 &self.sums[cluster, 0],
             )
-            totals = <Totals*>&self.totals[cluster, 0]
+            totals = self._totals(cluster)
             totals.weight += weight * ledger[at].sign
             totals.squares += squares * ledger[at].sign
             totals.passed_weight += weight
@@ -115,7 +118,7 @@ cdef class Moments:
         cdef bint any_stale = False
         cdef Totals* totals
         for cluster in range(centres.shape[0]):
-            totals = <Totals*>&self.totals[cluster, 0]
+            totals = self._totals(cluster)
             scatter = totals.squares
             for j in range(centres.shape[1]):
                 gap = centres[cluster, j] - self.pivots[cluster, j]

@@ -1,67 +1,78 @@
 # Each row's float64 squared distance to its nearest seed, for k-means++.
 #
-# The sketch only rules out the rows that a candidate cannot bring closer, so the draws are those
-# of the plain algorithm.
+# The sketch or the boxes only rule out rows that a candidate cannot bring closer, so the draws are
+# those of the plain algorithm. Per round: `propose` candidates, `try_out` every span for their
+# gains, `accept` one on every span, and `reweigh` every span.
 
 
-@cython.final
 cdef class Seeds:
-    """Per round: `propose` candidates, `try_out` all spans, then `accept` one on all spans."""
-
     cdef Points points
-    cdef Centres candidates
-    cdef double[::1] closest, masses
-    cdef int32_t[::1] reach
-    cdef uint64_t[:, ::1] improved
+    cdef double* closest
+    cdef int32_t[::1] closest_words
+    cdef double[::1] masses
+    cdef uint8_t[::1] touched
     cdef bint is_empty
 
     def __init__(self, Points points):
         cdef Py_ssize_t index
         self.points, self.is_empty = points, True
-        # With no seed yet, rows are drawn by weight alone.
-        self.closest = np.ones(points.n_rows)
+        self.closest_words = aligned_words(2 * points.n_rows)
+        self.closest = <double*>&self.closest_words[0]
         self.masses = np.empty(points.n_batches)
-        if points.sketched:
-            self.reach = np.zeros(points.n_batches * BATCH, np.int32)
-        for index in range(points.n_batches):
-            self._weigh(index)
+        self.touched = np.zeros(points.n_batches, np.uint8)
+        with nogil:
+            for index in range(points.n_batches):
+                self.masses[index] = count_bits(points.rows_of(index))
+                if points.weights:
+                    self.masses[index] = self._weigh(index, points.weights, NULL)
 
+    @cython.final
     cdef inline double _mass(self, Py_ssize_t row) noexcept nogil:
-        return self.closest[row] * self.points.weight(row)
+        """With no seed yet, rows are drawn by weight alone."""
+        return (1 if self.is_empty else self.closest[row]) * self.points.weight(row)
 
-    cdef void _weigh(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t row
-        cdef double parts[4]
-        parts[:] = [0, 0, 0, 0]
-        for row in range(index * BATCH, min((index + 1) * BATCH, self.points.n_rows)):
-            parts[row & 3] += self._mass(row)
-        self.masses[index] = (parts[0] + parts[1]) + (parts[2] + parts[3])
+    @cython.final
+    cdef inline double _weigh(
+        self, Py_ssize_t index, const double* values, const double* weights
+    ) noexcept nogil:
+        return weighted_sum(
+            values, weights, index * BATCH, min((index + 1) * BATCH, self.points.n_rows)
+        )
+
+    def reweigh(self, span):
+        cdef Py_ssize_t index, start = span.start, stop = span.stop
+        with nogil:
+            for index in range(start, stop):
+                if self.touched[index]:
+                    self.masses[index] = self._weigh(index, self.closest, self.points.weights)
+                    self.touched[index] = False
+        self.is_empty = False
 
     def mass(self):
-        cdef Py_ssize_t index
-        cdef double total = 0
-        for index in range(self.points.n_batches):
-            total += self.masses[index]
-        return total
+        return weighted_sum(&self.masses[0], NULL, 0, self.points.n_batches)
 
     def draw(self, const double[::1] targets):
         """For each target, the first row at which the running mass exceeds it."""
-        found = np.empty(targets.shape[0], np.intp)
+        found = np.zeros(targets.shape[0], np.intp)
         cdef Py_ssize_t[::1] rows = found
-        cdef Py_ssize_t at, index, row, batch = 0
-        cdef double left
+        cdef Py_ssize_t at, index, row, batch, n_batches = self.points.n_batches
+        cdef double left, stretch
         for at in range(targets.shape[0]):
-            # If rounding carries a target past the end, it lands on the last row with any mass.
-            left = targets[at]
-            for index in range(self.points.n_batches):
-                if self.masses[index] > 0:
-                    batch = index
-                    if left < self.masses[index]:
-                        break
-                    left -= self.masses[index]
+            left, batch = targets[at], 0
+            for index in range(0, n_batches, 64):
+                stretch = weighted_sum(&self.masses[0], NULL, index, min(index + 64, n_batches))
+                if left < stretch or index + 64 >= n_batches:
+                    break
+                left -= stretch
+            for batch in range(index, n_batches):
+                if left < self.masses[batch]:
+                    break
+                left -= self.masses[batch]
             else:
+                # Rounding carried the target past the end: it lands on the last row with any mass.
                 left = INFINITY
-            rows[at] = 0
+                while batch and not self.masses[batch] > 0:
+                    batch -= 1
             for row in range(batch * BATCH, min((batch + 1) * BATCH, self.points.n_rows)):
                 if self._mass(row) > 0:
                     rows[at] = row
@@ -70,47 +81,64 @@ cdef class Seeds:
                         break
         return found
 
-    def propose(self, const double[:, ::1] candidates, bint is_first):
-        self.candidates, self.is_empty = Centres(self.points, candidates), is_first
-        self.improved = np.empty((self.points.n_batches, self.candidates.padded), np.uint64)
 
-    def try_out(self, span):
-        """By how much each candidate would lower the mass of these batches."""
-        cdef Py_ssize_t index, candidate, row, start = span.start, stop = span.stop
-        cdef Table table = self.points.table
-        cdef bint filtered = self.points.sketched
-        cdef int32_t[::1] scratch = self._scratch()
-        cdef const double* exact
-        cdef uint64_t* hits
-        cdef uint64_t bits
-        cdef double gain, saved
-        result = np.zeros(self.candidates.count)
-        cdef double[::1] gains = result
-        with nogil:
-            for index in range(start, stop):
-                if filtered:
-                    self._find_hits(index, &scratch[0])
-                else:
-                    memset(&self.improved[index, 0], 0xff, 8 * self.candidates.padded)
-                hits = &self.improved[index, 0]
-                for candidate in range(self.candidates.count):
-                    bits = hits[candidate] & self.points.rows_of(index)
-                    exact, gain = &self.candidates.exact[candidate, 0], 0
-                    while bits:
-                        row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
-                        saved = self.closest[row] - squared_distance(table, row, exact)
-                        gain += max(saved, 0) * self.points.weight(row)
-                    gains[candidate] += gain
-        return result
+@cython.final
+cdef class SketchSeeds(Seeds):
+    cdef Centres candidates
+    cdef int32_t[::1] reach
+    cdef uint64_t[:, ::1] hits
 
-    cdef inline void _find_hits(self, Py_ssize_t index, int32_t* scratch) noexcept nogil:
-        within_reach(
-            self.points.batch(index, scratch), BATCH, self.candidates.panel,
-            &self.reach[index * BATCH], &self.improved[index, 0],
-        )
+    def __init__(self, Points points):
+        Seeds.__init__(self, points)
+        if points.sketched:
+            self.reach = aligned_words(points.n_batches * BATCH)
+
+    def propose(self, const double[:, ::1] candidates):
+        self.candidates = Centres(self.points, candidates)
+        if self.hits is None or self.hits.shape[1] < self.candidates.padded:
+            self.hits = np.full((self.points.n_batches, self.candidates.padded), ~np.uint64(0))
 
     cdef int32_t[::1] _scratch(self):
         return aligned_words(self.points.n_lines * BATCH) if self.points.sketched else None
+
+    def try_out(self, span):
+        cdef Py_ssize_t index, candidate, row, start = span.start, stop = span.stop
+        cdef Table table = self.points.table
+        cdef int32_t[::1] scratch = self._scratch()
+        cdef uint64_t bits
+        cdef double gain, distance
+        result = np.zeros(self.candidates.count)
+        cdef double[::1] gains = result
+        with nogil:
+            # The filter runs a batch ahead, so that the rows which it lets through can be fetched.
+            self._filter(start, scratch)
+            for index in range(start, stop):
+                if index + 1 < stop:
+                    self._filter(index + 1, scratch)
+                for candidate in range(self.candidates.count):
+                    bits, gain = self.hits[index, candidate] & self.points.rows_of(index), 0
+                    while bits:
+                        row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
+                        distance = squared_distance(table, row, &self.candidates.exact[candidate, 0])
+                        gain += max(self.closest[row] - distance, 0) * self.points.weight(row)
+                    gains[candidate] += gain
+        return result
+
+    cdef inline void _filter(self, Py_ssize_t index, int32_t[::1] scratch) noexcept nogil:
+        cdef Py_ssize_t candidate, row
+        cdef uint64_t bits = 0
+        if not self.points.sketched:
+            return
+        within_reach(
+            self.points.batch(index, &scratch[0]), BATCH, self.candidates.panel,
+            self.points.after(index), &self.reach[index * BATCH], &self.hits[index, 0],
+        )
+        for candidate in range(self.candidates.count):
+            bits |= self.hits[index, candidate] & self.points.rows_of(index)
+        while bits:
+            row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
+            self.points.table.prefetch(row)
+            prefetch(&self.closest[row])
 
     def accept(self, Py_ssize_t candidate, span):
         """Make a seed of a candidate that was tried out, or of the very first one."""
@@ -124,11 +152,10 @@ cdef class Seeds:
         cdef uint64_t bits
         with nogil:
             for index in range(start, stop):
-                bits = self.points.rows_of(index)
-                if not self.is_empty:
-                    bits &= self.improved[index, candidate]
+                bits = self.hits[index, candidate] & self.points.rows_of(index)
                 if not bits:
                     continue
+                self.touched[index] = True
                 if self.points.sketched:
                     half_norms = self.points.batch(index, &scratch[0])
                     half_norms += (self.points.n_lines - 2) * BATCH
@@ -143,4 +170,80 @@ cdef class Seeds:
                         distance = sqrt(distance) * self.points.scale + error
                         distance += (<const float*>half_norms)[BATCH + lane]
                         self.reach[row] = reach_of(distance, half_norms[lane])
-                self._weigh(index)
+
+
+@cython.final
+cdef class BoxSeeds(Seeds):
+    cdef Boxes boxes
+    cdef const double[:, ::1] candidates
+    cdef double[::1] reach  # the largest of each batch's squared distances
+
+    def __init__(self, Boxes boxes):
+        Seeds.__init__(self, boxes.points)
+        self.boxes = boxes
+        self.reach = np.full(self.points.n_batches, INFINITY)
+
+    def propose(self, const double[:, ::1] candidates):
+        self.candidates = candidates
+
+    cdef inline bint _is_near(self, const Box* box, Py_ssize_t candidate, double reach) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double gap, total = 0
+        for j in range(self.points.n_columns):
+            gap = fabs(self.candidates[candidate, j] - box.middle[j]) * (1 - 1e-15) - box.half[j]
+            gap += fabs(gap)
+            total += gap * gap
+        return 0.2499999 * total <= reach
+
+    cdef inline void _gather(self, Py_ssize_t index, double* closest) noexcept nogil:
+        cdef Py_ssize_t lane
+        cdef const int32_t* rows = &self.boxes.order[index * BATCH]
+        for lane in range(BATCH):
+            closest[lane] = INFINITY if self.is_empty else self.closest[rows[lane]]
+
+    def try_out(self, span):
+        cdef Py_ssize_t group, index, candidate, end, start = span.start, stop = span.stop
+        cdef double[BATCH] room, distances
+        cdef double closest[1 << FAN_BITS][BATCH]
+        cdef double reach
+        cdef unsigned gathered, place
+        result = np.zeros(self.candidates.shape[0])
+        cdef double[::1] gains = result
+        with nogil:
+            for group in range(start >> FAN_BITS, ((stop - 1) >> FAN_BITS) + 1):
+                end, reach, gathered = min((group + 1) << FAN_BITS, stop), 0, 0
+                for index in range(group << FAN_BITS, end):
+                    reach = max(reach, self.reach[index])
+                for candidate in range(self.candidates.shape[0]):
+                    if not self._is_near(&self.boxes.boxes[1][group], candidate, reach):
+                        continue
+                    for index in range(group << FAN_BITS, end):
+                        if not self._is_near(&self.boxes.boxes[0][index], candidate, self.reach[index]):
+                            continue
+                        place = index - (group << FAN_BITS)
+                        if not gathered >> place & 1:
+                            self._gather(index, closest[place])
+                            gathered |= 1 << place
+                        gains[candidate] += shortfall(
+                            self.boxes.batch(index), &self.candidates[candidate, 0], closest[place],
+                            self.boxes.weights(index, room), distances,
+                        )
+        return result
+
+    def accept(self, Py_ssize_t candidate, span):
+        cdef Py_ssize_t index, lane, row, start = span.start, stop = span.stop
+        cdef double[BATCH] closest, distances
+        cdef const double* point = &self.candidates[candidate, 0]
+        cdef double least
+        with nogil:
+            for index in range(start, stop):
+                if not self._is_near(&self.boxes.boxes[0][index], candidate, self.reach[index]):
+                    continue
+                self._gather(index, closest)
+                if not shortfall(self.boxes.batch(index), point, closest, ONES, distances):
+                    continue
+                for lane in range(BATCH):
+                    row = self.boxes.order[index * BATCH + lane]
+                    self.closest[row] = closest[lane] = min(closest[lane], distances[lane])
+                    self.touched[row // BATCH] = True
+                extremes(&closest[0], &least, &self.reach[index])

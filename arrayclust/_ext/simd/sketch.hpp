@@ -70,6 +70,16 @@ SIMD_INLINE double add_deviation(const Table& table, ptrdiff_t i, const double* 
     return deviate<true>(table, i, point, weight, sums);
 }
 
+// The sum of values[start:stop], times the weights if there are any.
+SIMD_INLINE double weighted_sum(const double* values, const double* weights, ptrdiff_t start, ptrdiff_t stop) {
+    Doubles parts{};
+    for (; start + lanes<double> <= stop; start += lanes<double>)
+        parts += weights ? load(values + start) * load(weights + start) : load(values + start);
+    double total = sum(parts);
+    for (; start < stop; ++start) total += weights ? values[start] * weights[start] : values[start];
+    return total;
+}
+
 // Sketches the rows from `first` on. One that lands beyond `radius` gets an infinite error.
 static void round_batch(const Table& table, ptrdiff_t first, const double* origin, double scale,
                         double radius, int32_t* batch) {
@@ -139,11 +149,16 @@ struct Panel {
     float error;
 };
 
-// Calls visit(centre, tile, |c|^2 / 2 - x.c) for TILES vectors of rows and every centre.
+// Calls visit(centre, tile, |c|^2 / 2 - x.c) for TILES vectors of rows from `lane` on and every
+// centre. Meanwhile it fetches those lanes' share of the batch `ahead`.
 template <class Visit>
-SIMD_INLINE void score(const int32_t* rows, ptrdiff_t stride, const Panel& panel, Visit visit) {
-    const int32_t* word = panel.words;
+SIMD_INLINE void score(const int32_t* batch, int lane, ptrdiff_t stride, const Panel& panel,
+                       const int32_t* ahead, Visit visit) {
+    const int32_t *word = panel.words, *rows = batch + lane;
     const ptrdiff_t pairs = panel.pairs, n_centres = panel.n_centres;
+    const ptrdiff_t fetches = 2 * pairs * ((n_centres + GROUP - 1) / GROUP);
+    const ptrdiff_t step = uint32_t(4 * TILES * LANES * (pairs + 2)) / uint32_t(fetches);
+    const char* wanted = (const char*)(ahead + lane * (pairs + 2));
     for (ptrdiff_t centre = 0; centre < n_centres; centre += GROUP) {
         Ints sums[GROUP][TILES];
 #pragma GCC unroll 16
@@ -151,6 +166,9 @@ SIMD_INLINE void score(const int32_t* rows, ptrdiff_t stride, const Panel& panel
         word += GROUP;
         ptrdiff_t p = 0;
         do {
+            __builtin_prefetch(wanted, 0, 2);
+            __builtin_prefetch(wanted + step, 0, 2);
+            wanted += 2 * step;
 #pragma GCC unroll 16
             for (int s = 0; s < GROUP * TILES; ++s) {
                 Ints& total = sums[s / TILES][s % TILES];
@@ -168,11 +186,11 @@ SIMD_INLINE void score(const int32_t* rows, ptrdiff_t stride, const Panel& panel
 // For each row: the nearest centre in the sketch, an upper bound on the true distance to it, and a
 // lower bound on how much farther every other centre is.
 static void nearest_two(const int32_t* batch, ptrdiff_t stride, const Panel& panel,
-                        int32_t* nearest, float* upper, float* margin) {
+                        const int32_t* ahead, int32_t* nearest, float* upper, float* margin) {
     for (int lane = 0; lane < BATCH; lane += TILES * LANES) {
         Ints best[TILES] = {}, first[TILES], second[TILES];
         for (int t = 0; t < TILES; ++t) first[t] = second[t] = splat(INT32_MAX);
-        score(batch + lane, stride, panel, [&](int32_t centre, int t, Ints s) __attribute__((always_inline)) {
+        score(batch, lane, stride, panel, ahead, [&](int32_t centre, int t, Ints s) __attribute__((always_inline)) {
             const Ints least = min(first[t], s);
             second[t] = min(second[t], max(first[t], s));
             best[t] = least != first[t] ? splat(centre) : best[t];
@@ -206,10 +224,10 @@ SIMD_INLINE uint64_t ints_at_most(Ints a, Ints b) {
 
 // For each centre, the rows whose score is at most their `reach`. `hits` is padded like the panel.
 static void within_reach(const int32_t* batch, ptrdiff_t stride, const Panel& panel,
-                         const int32_t* reach, uint64_t* hits) {
+                         const int32_t* ahead, const int32_t* reach, uint64_t* hits) {
     for (int lane = 0; lane < BATCH; lane += TILES * LANES) {
         uint64_t bits = 0;
-        score(batch + lane, stride, panel, [&](ptrdiff_t centre, int t, Ints s) __attribute__((always_inline)) {
+        score(batch, lane, stride, panel, ahead, [&](ptrdiff_t centre, int t, Ints s) __attribute__((always_inline)) {
             if (t == 0) bits = lane ? hits[centre] : 0;
             bits |= ints_at_most(s, load(reach + lane + t * LANES)) << (lane + t * LANES);
             if (t == TILES - 1) hits[centre] = bits;
@@ -237,6 +255,7 @@ SIMD_INLINE void pack_lanes(const int32_t* from, ptrdiff_t from_stride, unsigned
     for (int count = 0; bits; bits &= bits - 1) order[count++] = __builtin_ctz(bits);
 #endif
     for (ptrdiff_t line = 0; line < n_lines; ++line, from += from_stride, to += to_stride) {
+        __builtin_prefetch(from + n_lines * from_stride, 0, 2);  // the next batch
 #if defined(__AVX512F__)
         store(to, (Ints)_mm512_maskz_compress_epi32(bits, (__m512i)load(from)));
 #elif defined(__AVX2__)

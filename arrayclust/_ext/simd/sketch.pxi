@@ -6,7 +6,7 @@
 # beyond it has an infinite error, so that it is compared in float64 with every centre.
 
 cimport cython
-from libc.math cimport INFINITY, rint, sqrt
+from libc.math cimport INFINITY, fabs, rint, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -16,6 +16,7 @@ import numpy as np
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll"(uint64_t)
     int count_bits "__builtin_popcountll"(uint64_t)
+    void prefetch "__builtin_prefetch"(const void*)
 
 cdef extern from "sketch.hpp" namespace "sketch" nogil:
     enum:
@@ -38,8 +39,13 @@ cdef extern from "sketch.hpp" namespace "sketch" nogil:
     double squared_distance(const Table&, Py_ssize_t, const double*)
     double add_deviation(const Table&, Py_ssize_t, const double*, double, double*)
     void round_batch(const Table&, Py_ssize_t, const double*, double, double, int32_t*)
-    void nearest_two(const int32_t*, Py_ssize_t, const Panel&, int32_t*, float*, float*)
-    void within_reach(const int32_t*, Py_ssize_t, const Panel&, const int32_t*, uint64_t*)
+    double weighted_sum(const double*, const double*, Py_ssize_t, Py_ssize_t)
+    void nearest_two(
+        const int32_t*, Py_ssize_t, const Panel&, const int32_t*, int32_t*, float*, float*
+    )
+    void within_reach(
+        const int32_t*, Py_ssize_t, const Panel&, const int32_t*, const int32_t*, uint64_t*
+    )
     uint64_t not_positive(const float*)
     uint64_t unequal(const int32_t*, const int32_t*)
     void pack_lanes(const int32_t*, Py_ssize_t, unsigned, Py_ssize_t, int32_t*, Py_ssize_t)
@@ -52,9 +58,16 @@ cdef double FLOAT_SLACK = 0.05
 
 
 cdef int32_t[::1] aligned_words(Py_ssize_t count):
-    """Zeroed words that start on a cache line."""
-    cdef int32_t[::1] words = np.zeros(count + 16, np.int32)
-    return words[(64 - <size_t>&words[0] % 64) % 64 // 4:]
+    """Zeroed words that start on a cache line or, if they are many, fill huge pages."""
+    # NumPy asks for huge pages from 4 MiB on. Faulting small ones in costs as much as ten passes.
+    cdef size_t boundary = 1 << 21 if count >= 1 << 17 else 64
+    cdef int32_t[::1] words = np.zeros(count + boundary // 2, np.int32)
+    cdef Py_ssize_t start = (boundary - <size_t>&words[0] % boundary) % boundary // 4
+    return words[start:start + count]
+
+
+def new_labels(Py_ssize_t count):
+    return np.asarray(aligned_words(count))
 
 
 cdef inline int32_t reach_of(double distance, int32_t half_norm) noexcept nogil:
@@ -120,6 +133,14 @@ cdef class Points:
             return &self.stored[index * self.n_lines * BATCH]
         round_batch(self.table, index * BATCH, &self.origin[0], self.scale, self.radius, scratch)
         return scratch
+
+    cdef inline const int32_t* after(self, Py_ssize_t index) noexcept nogil:
+        """What is worth fetching while a batch is scored."""
+        index = min(index + 1, self.n_batches - 1)
+        if self.is_stored:
+            return &self.stored[index * self.n_lines * BATCH]
+        index *= BATCH * self.n_columns * (1 if self.table.single else 2)
+        return <const int32_t*>self.table.values + index
 
     cdef inline uint64_t rows_of(self, Py_ssize_t index) noexcept nogil:
         """A bit for each row of a batch; the last batch may be short."""

@@ -1,33 +1,37 @@
 """The state of k-means++ on the CPU."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
 from arrayclust._core.rows import Block
-from arrayclust._core.threads import parallel_map
+from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
-from arrayclust._ops.cpu.sketch import batch_spans, points_of
+from arrayclust._ops.cpu.kmeans_layouts import batch_spans, box_spans, boxes_of, points_of
 
 
 class Coverage:
     def __init__(self, block: Block, spherical: bool, n_seeds: int) -> None:
-        points = points_of(block, spherical, n_seeds, reused=True)
-        self._seeds = simd("kmeans").Seeds(points)
-        self._spans = batch_spans(points, 16)
+        if (boxes := boxes_of(block, spherical, n_seeds, reused=True)) is not None:
+            self._seeds, self._spans = simd("kmeans").BoxSeeds(boxes), box_spans(boxes)
+        else:
+            points = points_of(block, spherical, n_seeds, reused=True)
+            self._seeds, self._spans = simd("kmeans").SketchSeeds(points), batch_spans(points, 16)
+        self._long_spans = spans(self._spans[-1].stop, 2**13)
         self._is_empty = True
 
     def gains(self, block: Block, candidates: np.ndarray) -> np.ndarray:
-        self._seeds.propose(candidates, False)
-        first, *rest = parallel_map(self._seeds.try_out, self._spans)
-        return sum(rest, first)
+        self._seeds.propose(candidates)
+        return reduce(add, parallel_map(self._seeds.try_out, self._spans))
 
     def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
         if self._is_empty:
-            self._seeds.propose(seed, True)
+            self._seeds.propose(seed)
         elif tried_as is None:
             self.gains(block, seed)
         parallel_map(partial(self._seeds.accept, tried_as or 0), self._spans)
+        parallel_map(self._seeds.reweigh, self._long_spans)
         self._is_empty = False
 
     def mass(self, block: Block) -> float:

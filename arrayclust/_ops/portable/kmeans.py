@@ -11,6 +11,10 @@ from arrayclust._core.threads import spans
 
 # Up to this width direct differences cost little more than a product, and need no recheck.
 _NARROW = 16
+# A squared move below this share of a cluster's mean squared radius is rounding in its sums.
+ROUNDING = 1e-24
+# Unit vectors with the same direction differ by less than this, squared.
+SAME_DIRECTION = 1e-28
 
 
 class ClusterSums(NamedTuple):
@@ -22,6 +26,40 @@ class ClusterSums(NamedTuple):
 
     def merge(self, later: Self) -> Self:
         return type(self)(*(ours + theirs for ours, theirs in zip(self, later, strict=True)))
+
+
+class Move(NamedTuple):
+    """New centres, the inertia of the old ones, and the sum of the squared moves."""
+
+    centres: Array
+    inertia: float
+    shift: float
+    any_empty: bool
+
+
+def unit_length(points: Array) -> Array:
+    """Each row scaled to length one; rows of zeros stay."""
+    xp = backend_of(points).xp
+    lengths = xp.sqrt(xp.vecdot(points, points))
+    return points / xp.where(lengths > 0, lengths, 1.0)[:, None]
+
+
+def move_centres(centres: Array, sums: ClusterSums, spherical: bool) -> Move:
+    xp = backend_of(centres).xp
+    weight = xp.where(sums.weight > 0, sums.weight, xp.inf)
+    means = centres + sums.offset / weight[:, None]
+    noise = sums.scatter / weight * ROUNDING
+    if spherical:
+        # Rows that cancel out have no mean direction.
+        has_direction = xp.any(means != 0, axis=1, keepdims=True)
+        means = xp.where(has_direction, unit_length(means), centres)
+        noise = noise + SAME_DIRECTION
+    steps = means - centres
+    moves = xp.vecdot(steps, steps)
+    scatter, moves, weight = to_host(
+        xp.stack([sums.scatter, xp.where(moves > noise, moves, 0.0), sums.weight])
+    )
+    return Move(means, float(scatter.sum()), float(moves.sum()), not weight.all())
 
 
 def _row_spans(X: Array, cells_per_row: int) -> list[slice]:

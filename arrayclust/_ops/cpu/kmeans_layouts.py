@@ -1,4 +1,4 @@
-"""Prepares a block for the k-means kernels, which filter distances on a 16-bit copy."""
+"""Lays a block out for the k-means kernels: in boxes if it has few columns, else as a sketch."""
 
 from functools import partial
 from typing import Any
@@ -17,19 +17,47 @@ LEAST_WORK_TO_SKETCH = 2**17
 _GRID_SAMPLE = 512
 
 
+def _points(block: Block, factors: np.ndarray | None) -> Any:
+    weights = None if block.weights is None else np.ascontiguousarray(block.weights)
+    return simd("kmeans").Points(block.X, weights, factors)
+
+
+def boxes_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) -> Any:
+    """The block as the kernels' ``Boxes``, or None where sorting it does not pay."""
+    if spherical:
+        return None
+    if "boxes" in block.cache or not reused:
+        return block.cache.get("boxes")
+    kernels, (n_rows, n_columns), boxes = simd("kmeans"), block.X.shape, None
+    suits = n_columns <= kernels.BOXED_COLUMNS and max(2048, 32 * n_centres) <= n_rows < 2**31 - 64
+    if suits and fits_in_memory(4 * block.X.nbytes):
+        boxes = kernels.Boxes(_points(block, None))
+        # Spans are sorted apart, each long enough for every cluster to fill several batches.
+        size = min(max(2**18, 1024 * n_centres), kernels.MOST_SORTED_ROWS) // BATCH_ROWS
+        parallel_map(partial(boxes.arrange, *_grid(block.X, None)), box_spans(boxes, size))
+    block.cache["boxes"] = boxes
+    return boxes
+
+
+def box_spans(boxes: Any, size: int | None = None) -> list[slice]:
+    """Spans of at most about `size` batches, of whole boxes and of even length."""
+    n_batches, unit = boxes.points.n_batches, simd("kmeans").BOXED_BATCHES
+    n_spans = -(-n_batches // (size or min(max(n_batches // 32, 1024), 2**14)))
+    return spans(n_batches, -(-n_batches // (n_spans * unit)) * unit)
+
+
 def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) -> Any:
     """The block as the kernels' ``Points``. Its sketch is stored if it will be `reused`."""
     points = block.cache.get(key := f"points/{spherical}")
     if points is not None:
         return points
     factors = unit_factors(block) if spherical else None
-    weights = None if block.weights is None else np.ascontiguousarray(block.weights)
-    points = block.cache[key] = simd("kmeans").Points(block.X, weights, factors)
-    n_rows, n_columns = block.X.shape
+    points, (n_rows, n_columns) = _points(block, factors), block.X.shape
     if n_rows >= 16 and n_rows * n_centres * (n_columns + 8) >= LEAST_WORK_TO_SKETCH:
         points.lay_grid(*_grid(block.X, factors))
         if reused and fits_in_memory(4 * n_rows * points.n_lines * 4):
             points.store(partial(parallel_map, items=batch_spans(points, 64)))
+    block.cache[key] = points
     return points
 
 

@@ -1,0 +1,74 @@
+# One step of Lloyd's algorithm on a sketch, and the move of the centres that follows any step.
+
+from functools import partial
+
+from arrayclust._core.threads import parallel_map, spans, thread_count
+
+
+@cython.final
+cdef class Lloyd:
+    """Labels, margins and moments, which carry over from one set of centres to the next."""
+
+    cdef readonly Points points
+    cdef readonly Assignment assignment
+    cdef readonly Moments moments
+    cdef readonly Py_ssize_t n_centres
+    cdef list batches
+
+    def __init__(self, Points points, Py_ssize_t n_centres, list batches):
+        self.points, self.n_centres, self.batches = points, n_centres, batches
+        self.assignment = Assignment(points)
+
+    cpdef Py_ssize_t assign(self, centres) except -1:
+        self.assignment.aim(centres.copy())
+        if len(self.batches) == 1:
+            return self.assignment.update(self.batches[0])
+        return sum(parallel_map(self.assignment.update, self.batches))
+
+    def step(self, centres):
+        """Each cluster's weight, offset and scatter."""
+        cdef Py_ssize_t n_changed = self.assign(centres), n_rows = self.points.n_rows
+        if self.moments is None:
+            self.moments, n_changed = Moments(self.assignment), n_rows
+        if 2 * n_changed > n_rows:
+            self.moments.discard()
+            self._book(self.moments.recount, n_rows)
+        elif n_changed:
+            self._book(self.moments.follow, 4 * n_changed)
+        sums = np.empty(self.n_centres), np.empty(centres.shape), np.empty(self.n_centres)
+        while self.moments.about_centres(*sums):
+            self._book(self.moments.recount, n_rows)
+        return sums
+
+    cdef _book(self, kernel, Py_ssize_t n_entries):
+        cdef Py_ssize_t row_cost = self.points.n_columns + 16
+        cdef Py_ssize_t n_parts = 1 + n_entries * row_cost // (1 << 19)
+        if n_parts == 1:
+            return kernel(slice(0, self.points.n_batches), slice(0, self.n_centres))
+        n_parts = min(n_parts, thread_count())
+        clusters = spans(self.n_centres, (self.n_centres + n_parts - 1) // n_parts)
+        # In pieces, so that Ctrl-C is heard.
+        for batches in spans(self.points.n_batches, (1 << 27) // BATCH // row_cost):
+            parallel_map(partial(kernel, batches), clusters)
+
+
+def move_centres(
+    const double[:, ::1] centres, const double[:] weights, const double[:, :] offsets,
+    const double[:] scatters, double rounding,
+):
+    """The means, the inertia, the squared moves beyond `rounding`, and whether a cluster is empty."""
+    result = np.empty((centres.shape[0], centres.shape[1]))
+    cdef double[:, ::1] means = result
+    cdef double share, move, inertia = 0, shift = 0
+    cdef bint any_empty = False
+    cdef Py_ssize_t cluster, j
+    for cluster in range(centres.shape[0]):
+        any_empty |= not weights[cluster] > 0
+        share, move = weights[cluster] if weights[cluster] > 0 else INFINITY, 0
+        for j in range(centres.shape[1]):
+            means[cluster, j] = centres[cluster, j] + offsets[cluster, j] / share
+            move += (means[cluster, j] - centres[cluster, j]) ** 2
+        inertia += scatters[cluster]
+        if move > scatters[cluster] / share * rounding:
+            shift += move
+    return result, inertia, shift, any_empty
