@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--smoke", action="store_true", help="small cases, to check the answers")
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--peers", nargs="*", help="run only these peers, and store nothing")
+    parser.add_argument("--builds", nargs="*", default=[], help="time these SIMD builds too: avx2")
     parser.add_argument("--check", action="store_true", help="fail if a stored ratio has fallen")
     parser.add_argument("--out", type=Path, default=RESULTS, help="folder for the JSON results")
     return parser.parse_args()
@@ -46,32 +47,51 @@ def selected(names: list[str], smoke: bool) -> list[tuple[str, Case]]:
     return chosen
 
 
-def run_case(suite: str, case: Case, xp: str, only: list[str] | None) -> dict[str, Any]:
+def run_contender(arguments: list[Any], **variables: str) -> dict[str, Any]:
+    """The outcome of ``benchmarks.contender``, whose last argument is the file that it writes."""
     # These variables pin OpenBLAS to an older kernel, which would slow the peers.
     pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     environment = {key: value for key, value in os.environ.items() if key not in pinned}
-    outcomes: dict[str, dict[str, Any]] = {}
+    command = [sys.executable, "-m", "benchmarks.contender", *arguments]
+    done = subprocess.run(command, env=environment | variables, check=OURS in arguments)
+    if done.returncode:
+        return {"absent": f"failed with status {done.returncode}"}
+    return pickle.loads(arguments[-1].read_bytes())
+
+
+def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
         data, result = Path(folder, "data"), Path(folder, "result")
         try:
             data.write_bytes(pickle.dumps(case.data()))
         except (ImportError, FileNotFoundError) as error:
             return {"absent": str(error)}
-        for name in [OURS, *(peer for peer in case.peers_on(xp) if only is None or peer in only)]:
-            command = [sys.executable, "-m", "benchmarks.contender", suite, case.name, name, xp]
-            done = subprocess.run([*command, data, result], env=environment, check=name == OURS)
-            failure = {"absent": f"failed with status {done.returncode}"}
-            outcomes[name] = failure if done.returncode else pickle.loads(result.read_bytes())
-    ours = outcomes.pop(OURS)
+
+        def run(name: str, **variables: str) -> dict[str, Any]:
+            return run_contender([suite, case.name, name, options.xp, data, result], **variables)
+
+        ours = run(OURS)
+        builds = {build: run(OURS, ARRAYCLUST_ISA=build) for build in options.builds}
+        names = case.peers_on(options.xp)
+        peers = {
+            name: run(name) for name in names if options.peers is None or name in options.peers
+        }
     our_answer = ours.pop("answer")
-    ran = [peer for peer in outcomes.values() if "seconds" in peer]
+    ran = [peer for peer in peers.values() if "seconds" in peer]
     for peer in ran:
-        agreement = case.agree(our_answer, peer.pop("answer"))
-        peer.update(agrees=bool(agreement.ok), agreement=agreement.detail)
+        answer = peer.pop("answer")
+        agreement = case.agree(our_answer, answer)
+        builds_agree = all(case.agree(build["answer"], answer).ok for build in builds.values())
+        peer.update(agrees=bool(agreement.ok and builds_agree), agreement=agreement.detail)
         peer["ratio"] = peer["seconds"] / ours["seconds"]
-    ratio = min((peer["ratio"] for peer in ran), default=None)
-    machine = f"{platform.machine()}, {thread_count()} threads"
-    return {**ours, "ratio": ratio, "target": case.target, "machine": machine, "peers": outcomes}
+    return {
+        **ours,
+        "ratio": min((peer["ratio"] for peer in ran), default=None),
+        "target": case.target,
+        "machine": f"{platform.machine()}, {thread_count()} threads",
+        "builds": {name: build["seconds"] for name, build in builds.items()},
+        "peers": peers,
+    }
 
 
 def report(title: str, record: dict[str, Any]) -> None:
@@ -89,6 +109,8 @@ def report(title: str, record: dict[str, Any]) -> None:
             verdict = "agrees" if row["agrees"] else "DIFFERS"
             line += f" {row['ratio']:7.1f}x  {verdict}: {row['agreement']}"
         print(line, flush=True)
+    for build, seconds in record["builds"].items():
+        print(f"  {OURS + ', ' + build:24}{seconds:10.5f} s")
 
 
 def problems_of(record: dict[str, Any], stored: dict[str, Any], check: bool) -> list[str]:
@@ -118,7 +140,7 @@ def main() -> None:
         if arguments.list:
             print(title)
             continue
-        record = run_case(suite, case, arguments.xp, arguments.peers)
+        record = run_case(suite, case, arguments)
         report(title, record)
         file = Path(build, f"{suite}.json")
         found = problems_of(record, load(RESULTS / file).get(case.name, {}), arguments.check)
