@@ -3,7 +3,12 @@
 Any number of threads may read one object at a time.
 """
 
+from cython cimport floating
+
 import numpy as np
+
+cdef enum:
+    SIDE = 64
 
 
 cdef class Tiles:
@@ -31,15 +36,56 @@ cdef class Tiles:
             self.fill(i0, i0 + out.shape[0], j0, j0 + out.shape[1], &out[0, 0], stride)
 
 
+def write_rows(Tiles tiles, floating[:, ::1] matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
+    """Write rows `i0` to `i1` of the full matrix.
+
+    If `mirrored`, only their part below the diagonal is computed, and it is copied above it too.
+    """
+    cdef double tile[SIDE * SIDE]
+    cdef Py_ssize_t i, j, j0, j1, stop
+    with nogil:
+        while i0 < i1:
+            stop, j0 = min(i0 + SIDE, i1), 0
+            while j0 < (stop if mirrored else tiles.n_targets):
+                j1 = min(j0 + SIDE, stop if mirrored else tiles.n_targets)
+                tiles.fill(i0, stop, j0, j1, tile, SIDE)
+                for i in range(i0, stop):
+                    for j in range(j0, min(j1, i) if mirrored else j1):
+                        matrix[i, j] = <floating>tile[(i - i0) * SIDE + j - j0]
+                if mirrored:
+                    for j in range(j0, j1):
+                        for i in range(max(i0, j + 1), stop):
+                            matrix[j, i] = <floating>tile[(i - i0) * SIDE + j - j0]
+                        if j >= i0:
+                            matrix[j, j] = 0
+                j0 = j1
+            i0 = stop
+
+
+cdef void look_up(
+    const floating* matrix, Py_ssize_t width, const Py_ssize_t* rows, Py_ssize_t n_rows,
+    const Py_ssize_t* columns, Py_ssize_t n_columns, double* out, Py_ssize_t down, Py_ssize_t across
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const floating* row
+    for i in range(n_rows):
+        row = matrix + rows[i] * width
+        for j in range(n_columns):
+            out[i * down + j * across] = row[columns[j]]
+
+
 cdef class StoredTiles(Tiles):
     """Chosen rows and columns of a C-ordered float32 or float64 matrix."""
 
     cdef const float[:, ::1] singles
     cdef const double[:, ::1] doubles
-    cdef bint is_single
+    cdef bint is_single, by_target
+    cdef Py_ssize_t width
     cdef Py_ssize_t[::1] rows, columns
 
-    def __init__(self, matrix, rows, columns):
+    def __init__(self, matrix, rows, columns, bint symmetric):
+        # A few scattered columns would cost a cache line per entry; as rows, they are contiguous.
+        self.by_target, self.width = symmetric and len(columns) < len(rows), matrix.shape[1]
         self.is_single = matrix.dtype == np.float32
         if self.is_single:
             self.singles = matrix
@@ -52,20 +98,15 @@ cdef class StoredTiles(Tiles):
         self, Py_ssize_t i0, Py_ssize_t i1, Py_ssize_t j0, Py_ssize_t j1,
         double* out, Py_ssize_t stride,
     ) except -1 nogil:
-        cdef Py_ssize_t i, j
+        cdef const Py_ssize_t* rows = &self.rows[0] + i0
         cdef const Py_ssize_t* columns = &self.columns[0] + j0
-        cdef const float* singles
-        cdef const double* doubles
-        for i in range(i0, i1):
-            if self.is_single:
-                singles = &self.singles[self.rows[i], 0]
-                for j in range(j1 - j0):
-                    out[j] = singles[columns[j]]
-            else:
-                doubles = &self.doubles[self.rows[i], 0]
-                for j in range(j1 - j0):
-                    out[j] = doubles[columns[j]]
-            out += stride
+        cdef Py_ssize_t m = i1 - i0, n = j1 - j0, across = 1
+        if self.by_target:
+            rows, columns, m, n, stride, across = columns, rows, n, m, across, stride
+        if self.is_single:
+            look_up(&self.singles[0, 0], self.width, rows, m, columns, n, out, stride, across)
+        else:
+            look_up(&self.doubles[0, 0], self.width, rows, m, columns, n, out, stride, across)
         return 0
 
     cdef void move_target(self, Py_ssize_t to, Py_ssize_t origin) noexcept nogil:

@@ -18,10 +18,15 @@ def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
     return form(sources, targets, metric)
 
 
-def distance_matrix(sources: Array, targets: Array | None, metric: Metric, dtype: Any) -> Array:
-    """All distances, in `dtype` and with small temporaries; without `targets`, among `sources`."""
+def distance_matrix(
+    sources: Array, targets: Array | None, metric: Metric, dtype: Any, *, exact: bool = True
+) -> Array:
+    """All distances, in `dtype` and with small temporaries; without `targets`, among `sources`.
+
+    Unless `exact`, they may be off by about 1e-12, relatively, where that is quicker.
+    """
     form = choose(sources, portable=portable.distance_matrix, cpu=cpu.distance_matrix)
-    return form(sources, targets, metric, dtype)
+    return form(sources, targets, metric, dtype, exact)
 
 
 def host_tiles(sources: Array, targets: Array, metric: Metric) -> Any:

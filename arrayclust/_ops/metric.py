@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._ext.dispatch import simd
+from arrayclust._ops.forms import choose
 
 EARTH_RADIUS_KM = 6371.0088
 SPHERE_RADII = {"haversine": 1.0, "geo_km": EARTH_RADIUS_KM}
@@ -52,16 +54,20 @@ class Metric:
         """Whether the distance grows with the Euclidean distance between the points."""
         return self.p == 2
 
+    def pair_cost(self, n_columns: int) -> int:
+        """Roughly what one distance costs, in columns of a Euclidean one. It sizes the tasks."""
+        if self.function is not None:
+            return 2**17
+        return (n_columns + 12) * {"minkowski": 30, "gower": 4}.get(self.name, 1)
+
     def from_squared(self, squared: Array) -> Array:
         """The distances for an array of squared Euclidean distances. Infinity stays infinite."""
-        xp = backend_of(squared).xp
         if self.name in SQUARE_FACTORS:
             return squared * SQUARE_FACTORS[self.name]
-        length = xp.sqrt(squared)
-        if self.name not in SPHERE_RADII:
-            return length
-        arc = xp.asin(xp.where(length > 2, 1.0, length / 2)) * (2 * SPHERE_RADII[self.name])
-        return xp.where(xp.isinf(length), length, arc)
+        if self.name in SPHERE_RADII:
+            form = choose(squared, portable=_arcs, cpu=_arcs_as_in_tiles)
+            return form(squared, 2 * SPHERE_RADII[self.name])
+        return backend_of(squared).xp.sqrt(squared)
 
     def squared_radius(self, distance: float) -> float:
         """The largest squared Euclidean distance at which points are within `distance`."""
@@ -72,6 +78,18 @@ class Metric:
             inside = np.count_nonzero(self.from_squared(bits.view(np.float64)) <= distance)
             low, high = int(bits[inside - 1]), int(bits[inside]) if inside < len(bits) else high
         return float(np.int64(low).view(np.float64))
+
+
+def _arcs(squared: Array, diameter: float) -> Array:
+    xp = backend_of(squared).xp
+    chord = xp.sqrt(squared)
+    return xp.where(xp.isinf(chord), chord, xp.asin(xp.where(chord > 2, 1.0, chord / 2)) * diameter)
+
+
+def _arcs_as_in_tiles(squared: np.ndarray, diameter: float) -> np.ndarray:
+    kernels = simd("distances")
+    arcs = kernels.from_squared(squared.ravel(), kernels.Formula.ARC, diameter)
+    return arcs.reshape(squared.shape)
 
 
 EUCLIDEAN = Metric("euclidean", 2.0)

@@ -1,8 +1,10 @@
 """Metrics by name, mixed-type tables and distance matrices."""
 
 from arrayclust._ops.metric import Metric, Points
+from arrayclust.distances.encoder import TableEncoder
 from arrayclust.distances.estimator import MetricEstimator
 from arrayclust.distances.names import MetricLike
+from arrayclust.distances.pairwise import pairwise_distances
 from arrayclust.distances.points import Prepared, learn_points, more_points
 
 __all__ = [
@@ -11,6 +13,8 @@ __all__ = [
     "MetricLike",
     "Points",
     "Prepared",
+    "TableEncoder",
     "learn_points",
     "more_points",
+    "pairwise_distances",
 ]

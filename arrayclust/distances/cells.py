@@ -1,7 +1,7 @@
 """Reads the columns of a frame, array or list of rows, whatever they hold."""
 
 from collections.abc import Hashable, Iterable
-from datetime import UTC, date
+from datetime import UTC, date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -59,6 +59,23 @@ def read_cells(X: Any, name: str = "X") -> list[Cells]:
     return [_from_array(position, column) for position, column in enumerate(X.T)]
 
 
+def take_cells(X: Any, indices: np.ndarray) -> np.ndarray:
+    """These rows of a table, as an array of plain objects with None in the gaps."""
+    frame = as_frame(X := as_table(X))
+    rows = X[indices].tolist() if frame is None else frame[indices.tolist()].rows()
+    return np.array([[_storable(value) for value in row] for row in rows], dtype=object)
+
+
+def _storable(value: Any) -> Any:
+    if _is_gap(value):
+        return None
+    if isinstance(value, date | np.datetime64):
+        return _instant(value)
+    if isinstance(value, timedelta | np.timedelta64):
+        return np.timedelta64(value)
+    return float(value) if isinstance(value, Decimal) else plain(value)
+
+
 def holds_numbers(X: Any) -> bool:
     """Whether the types of `X` promise that it has only numbers and flags."""
     if (frame := as_frame(X)) is not None:
@@ -78,6 +95,11 @@ def plain(value: Any) -> Any:
     return value if type(value) in (str, bytes, bool, int, float) else str(value)
 
 
+def level_order(level: Any) -> tuple[str, Any]:
+    """A key that sorts plain levels of mixed types: numbers first."""
+    return type(level).__name__ if isinstance(level, str | bytes) else "", level
+
+
 def _from_series(series: nw.Series[Any]) -> Cells:
     name, dtype = plain(series.name), series.dtype
     if dtype in (nw.Date, nw.Datetime, nw.Duration):
@@ -95,7 +117,7 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         ordered = nw.is_ordered_categorical(series)
         order = series.cat.get_categories().to_list() if ordered else []
         return Cells(
-            name, "ordered" if ordered else "nominal", *_code(name, series.to_list(), order)
+            name, "ordered" if ordered else "nominal", *code_objects(name, series.to_list(), order)
         )
     return _from_objects(name, series.to_list())
 
@@ -114,15 +136,22 @@ def _from_array(name: str | int, values: np.ndarray) -> Cells:
 
 
 def _from_objects(name: str | int, values: list[Any]) -> Cells:
-    codes, levels = _code(name, values, [])
+    codes, levels = code_objects(name, values)
     present = [value for value in dict.fromkeys(values) if not _is_gap(value)]
-    if all(isinstance(value, Real | Decimal | np.bool_) for value in present):
+    if all(_is_number(value) for value in present):
         flags = present and all(isinstance(value, bool | np.bool_) for value in present)
         return Cells(name, "boolean" if flags else "numeric", look_up(codes, map(float, present)))
     if all(isinstance(value, date | np.datetime64) for value in present):
         seconds = _from_array(name, np.array([*map(_instant, present)])).values
         return Cells(name, "numeric", look_up(codes, seconds))
+    if all(isinstance(value, timedelta | np.timedelta64) for value in present):
+        seconds = _from_array(name, np.array([*map(np.timedelta64, present)])).values
+        return Cells(name, "numeric", look_up(codes, seconds))
     return Cells(name, "nominal", codes, levels)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
 def _instant(value: Any) -> np.datetime64:
@@ -131,7 +160,10 @@ def _instant(value: Any) -> np.datetime64:
     return np.datetime64(value, "us")
 
 
-def _code(name: str | int, values: list[Any], order: list[Any]) -> tuple[np.ndarray, list[Any]]:
+def code_objects(
+    name: str | int, values: list[Any], order: Iterable[Any] = ()
+) -> tuple[np.ndarray, list[Any]]:
+    """Each value's position among the distinct ones, which begin with `order`; NaN for a gap."""
     try:
         codes: dict[Hashable, float] = dict.fromkeys([*order, *values], np.nan)
     except TypeError as error:

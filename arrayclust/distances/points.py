@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Backend, backend_of, to_host
-from arrayclust._core.inputs import check_weights
+from arrayclust._core.backend import Array, Backend, backend_of, to_host
+from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
-from arrayclust._core.rows import Rows, as_rows
+from arrayclust._core.rows import Block, Rows, as_rows
 from arrayclust._ops.metric import SPHERE_RADII, Metric, Points
 from arrayclust.distances import embedding
-from arrayclust.distances.cells import Cells, holds_numbers, read_cells
+from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_cells
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
 from arrayclust.distances.names import MetricLike, parse_metric
 from arrayclust.distances.precomputed import check_distances
 from arrayclust.distances.table import encode_table, learn_table
+
+_SQUARABLE = 1e150
 
 
 class Prepared(NamedTuple):
@@ -58,7 +60,7 @@ def learn_points(
         state |= {"function": metric, "params": params}
     elif params.get("w") is not None:
         state["factors"] = _stretch_factors(params["w"], order)
-    return _embedded(X, sample_weight, backend, state)
+    return _embedded(X, sample_weight, backend, state, fit=True)
 
 
 def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any]) -> Prepared:
@@ -68,7 +70,20 @@ def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, A
     if "columns" in state:
         codes = encode_table(read_cells(X), state["columns"])
         return _coded(codes, sample_weight, backend, backend_of(X), state)
-    return _embedded(X, sample_weight, backend, state)
+    return _embedded(X, sample_weight, backend, state, fit=False)
+
+
+def original_rows(X: Any, prepared: Prepared, indices: np.ndarray) -> Array | None:
+    """These rows as the user gave them, at home; None if `X` holds distances."""
+    home = prepared.rows.home
+    if prepared.metric.name == "precomputed":
+        return None
+    if "columns" in prepared.state and not holds_numbers(X):
+        return take_cells(X, indices)
+    rows = prepared.rows
+    if _is_embedded(prepared.state) or "columns" in prepared.state:
+        rows = as_rows(X, None, home, finite=False)
+    return home.put(rows.take(indices))
 
 
 def learn_table_points(
@@ -111,12 +126,27 @@ def _numbered(
     return Prepared(as_rows(numbers, sample_weight, backend, finite=False), metric, state)
 
 
-def _embedded(X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any]) -> Prepared:
+def _is_embedded(state: dict[str, Any]) -> bool:
+    return (
+        state["name"] in ("cosine", "correlation", "jaccard", *SPHERE_RADII) or "factors" in state
+    )
+
+
+def _embedded(
+    X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any], *, fit: bool
+) -> Prepared:
     name = state["name"]
     function = partial(state["function"], **state["params"]) if name == "callable" else None
     metric = Metric(name, state["p"], function=function)
-    if name not in ("cosine", "correlation", "jaccard", *SPHERE_RADII) and "factors" not in state:
-        return Prepared(as_rows(X, sample_weight, backend), metric, state)
+    if not _is_embedded(state):
+        rows = as_rows(X, sample_weight, backend, finite=False)
+        largest = max(rows.each(_largest_magnitude))
+        if metric.is_euclidean and (largest > _SQUARABLE or (fit and 0 < largest < 1 / _SQUARABLE)):
+            raise ValueError(
+                f"The largest magnitude in X is {largest:.3g}, whose square does not fit in "
+                "float64. Rescale X."
+            )
+        return Prepared(rows, metric, state)
     given = as_rows(X, None, backend_of(X))
     if name in SPHERE_RADII:
         if given.n_columns != 2:
@@ -137,8 +167,17 @@ def _embedded(X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any
     return Prepared(as_rows(points, sample_weight, backend, finite=False), metric, state)
 
 
+def _largest_magnitude(block: Block) -> float:
+    xp = backend_of(block.X).xp
+    largest = max(float(xp.max(block.X)), -float(xp.min(block.X)))
+    if not np.isfinite(largest):
+        refuse_non_finite(block.X, first_row=block.start)
+    return largest
+
+
 def _stretch_factors(w: Any, order: Any) -> np.ndarray:
     weights = to_host(w)
-    if weights.ndim != 1 or weights.dtype.kind not in "biuf" or not np.all(weights >= 0):
-        raise ParameterError("w", "one weight per column, none of them negative", w)
+    numbers = weights.ndim == 1 and weights.dtype.kind in "biuf"
+    if not (numbers and np.all(np.isfinite(weights) & (weights >= 0))):
+        raise ParameterError("w", "one finite weight per column, none of them negative", w)
     return np.where(weights > 0, weights.astype(np.float64) ** (1 / order), 0)

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from arrayclust._core.params import ParameterError, check_choice
-from arrayclust.distances.cells import Cells, look_up, plain
+from arrayclust.distances.cells import Cells, level_order, look_up, plain
 
 KINDS = ("numeric", "ordered", "nominal", "boolean", "asymmetric")
 UNSEEN = -1.0
@@ -93,6 +93,8 @@ def _learn(cells: Cells, kind: Any) -> Column:
     if isinstance(kind, list | tuple | np.ndarray):
         kind, levels = "ordered", list(dict.fromkeys(map(plain, kind)))
     else:
+        if kind is None and cells.kind == "nominal":
+            _refuse_stray_text(cells)
         kind = cells.kind if kind is None else check_choice(f"kinds[{cells.name!r}]", kind, KINDS)
         if kind == "ordered" and cells.kind == "nominal":
             raise ValueError(
@@ -102,14 +104,19 @@ def _learn(cells: Cells, kind: Any) -> Column:
         if kind in ("ordered", "nominal"):
             levels = cells.as_codes()[1]
         if kind == "nominal":
-            levels = sorted(
-                levels, key=lambda level: (type(level).__name__ * _is_text(level), level)
-            )
+            levels = sorted(levels, key=level_order)
     return Column(name=cells.name, kind=kind, levels=levels, low=0.0, high=0.0)
 
 
-def _is_text(level: Any) -> bool:
-    return isinstance(level, str | bytes)
+def _refuse_stray_text(cells: Cells) -> None:
+    """Measurements with a word for the gaps would otherwise become categories."""
+    levels = cells.levels or []
+    if float in (types := set(map(type, levels))) and str in types:
+        word = next(level for level in levels if isinstance(level, str))
+        raise ValueError(
+            f"Column {cells.name!r} holds both numbers and text ({word!r}). Replace the text with "
+            f"NaN, or pass kinds={{{cells.name!r}: 'nominal'}}."
+        )
 
 
 def _positions(cells: Cells, levels: list[Any]) -> np.ndarray:
@@ -142,7 +149,7 @@ def _encode(cells: Cells, column: Column) -> np.ndarray:
 
 
 def _ascend(levels: list[Any]) -> bool:
-    return not any(map(_is_text, levels)) and levels == sorted(levels)
+    return not any(isinstance(level, str | bytes) for level in levels) and levels == sorted(levels)
 
 
 def _number(level: Any) -> float:

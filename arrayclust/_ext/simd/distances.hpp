@@ -3,7 +3,7 @@
 #pragma once
 #include <cmath>
 
-#include "simd.hpp"
+#include "elementary.hpp"
 
 namespace distances {
 
@@ -22,84 +22,111 @@ struct Recipe {
     const double *slope, *cap, *weight, *zeros_weight;
 };
 
+// `n_rows` sources, the first `n_targets` targets of a panel, and where their distances go.
+// Each row of `out` has room for WIDTH of them.
+struct Patch {
+    const void *rows, *panel;
+    ptrdiff_t n_rows, n_targets;
+    double* out;
+    ptrdiff_t stride;
+};
+
 struct Sums { V total{}, weight{}; };
 
 // add(sums, source value, target values, column) for every column, then finish(sums).
-template <int ROWS, class Add, class Finish>
+template <int ROWS, int COUNT, class Add, class Finish>
 SIMD_INLINE void accumulate(ptrdiff_t d, const double* rows, const double* panel, double* out,
                             ptrdiff_t stride, Add add, Finish finish) {
-    Sums sums[ROWS][VECTORS];
+    Sums sums[ROWS][COUNT];
     for (ptrdiff_t c = 0; c < d; ++c, panel += WIDTH) {
 #pragma GCC unroll 4
         for (int r = 0; r < ROWS; ++r) {
             V x = simd::splat(rows[r * d + c]);
 #pragma GCC unroll 4
-            for (int v = 0; v < VECTORS; ++v) add(sums[r][v], x, simd::load(panel + v * LANES), c);
+            for (int v = 0; v < COUNT; ++v) add(sums[r][v], x, simd::load(panel + v * LANES), c);
         }
     }
 #pragma GCC unroll 4
     for (int r = 0; r < ROWS; ++r)
 #pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; ++v)
+        for (int v = 0; v < COUNT; ++v)
             simd::store(out + r * stride + v * LANES, finish(sums[r][v]));
 }
 
 // SUMS is how many of the two sums `add` uses, which decides how many rows fit the registers.
 template <int SUMS, class Add, class Finish>
-static void sweep(ptrdiff_t d, const double* rows, ptrdiff_t n_rows, const double* panel,
-                  double* out, ptrdiff_t stride, Add add, Finish finish) {
+static void sweep(ptrdiff_t d, const Patch& patch, Add add, Finish finish) {
     constexpr int ROWS = REGISTERS / 2 / VECTORS / SUMS;
-    ptrdiff_t i = 0;
-    for (; i + ROWS <= n_rows; i += ROWS)
-        accumulate<ROWS>(d, rows + i * d, panel, out + i * stride, stride, add, finish);
+    const auto *rows = (const double*)patch.rows, *panel = (const double*)patch.panel;
+    const ptrdiff_t stride = patch.stride, n_targets = patch.n_targets;
+    double* out = patch.out;
+    ptrdiff_t left = patch.n_rows;
+    if (n_targets <= WIDTH - LANES)
+        for (; left >= 4; left -= 4, rows += 4 * d, out += 4 * stride)
+            for (ptrdiff_t j = 0; j < n_targets; j += LANES)
+                accumulate<4, 1>(d, rows, panel + j, out + j, stride, add, finish);
+    for (; left >= ROWS; left -= ROWS, rows += ROWS * d, out += ROWS * stride)
+        accumulate<ROWS, VECTORS>(d, rows, panel, out, stride, add, finish);
     if constexpr (ROWS > 1)
-        for (; i < n_rows; ++i)
-            accumulate<1>(d, rows + i * d, panel, out + i * stride, stride, add, finish);
+        for (; left; --left, rows += d, out += stride)
+            accumulate<1, VECTORS>(d, rows, panel, out, stride, add, finish);
 }
 
-static V arc(V squared) {
-    V half_chord = simd::min(simd::sqrt(squared) * 0.5, simd::splat(1.0));
-    for (int i = 0; i < LANES; ++i) half_chord[i] = std::asin(half_chord[i]);
-    return half_chord;
+template <class Map> SIMD_INLINE void transform(const Patch patch, Map map) {
+    for (ptrdiff_t i = 0; i < patch.n_rows; ++i)
+        for (ptrdiff_t j = 0; j < patch.n_targets; j += LANES) {
+            double* values = patch.out + i * patch.stride + j;
+            simd::store(values, map(simd::load(values)));
+        }
 }
 
-static V power(V base, double exponent) {
-    for (int i = 0; i < LANES; ++i) base[i] = std::pow(base[i], exponent);
-    return base;
+// Turns the squared Euclidean distances in `patch.out` into the recipe's.
+static void convert_squares(const Recipe& recipe, const Patch& patch) {
+    const double constant = recipe.constant;
+    if (recipe.formula == LENGTH) transform(patch, [](V s) { return simd::sqrt(s); });
+    else if (recipe.formula == SQUARE) transform(patch, [=](V s) { return s * constant; });
+    else transform(patch, [=](V s) {
+        V arc = elementary::asin(simd::min(simd::sqrt(s) * 0.5, simd::splat(1.0))) * constant;
+        return s < HUGE_VAL ? arc : s;
+    });
+}
+
+static void sum_squares(ptrdiff_t d, const Patch& patch) {
+    sweep<1>(d, patch, [](Sums& s, V x, V y, ptrdiff_t) { s.total += (x - y) * (x - y); },
+             [](Sums s) { return s.total; });
 }
 
 // Differences are divided by the largest one, so that no power overflows or vanishes.
-static void minkowski(ptrdiff_t d, double p, const double* row, const double* panel, double* out) {
-    for (int v = 0; v < WIDTH; v += LANES) {
-        auto gap = [&](ptrdiff_t c) { return simd::abs(row[c] - simd::load(panel + c * WIDTH + v)); };
-        V largest{}, total{};
-        for (ptrdiff_t c = 0; c < d; ++c) largest = simd::max(largest, gap(c));
-        V unit = largest > 0 ? largest : 1.0;
-        for (ptrdiff_t c = 0; c < d; ++c) total += power(gap(c) / unit, p);
-        simd::store(out + v, largest * power(total, 1 / p));
-    }
+static void minkowski(ptrdiff_t d, double p, const Patch patch) {
+    const unsigned whole = p < 1024 && p == unsigned(p) ? p : 0;
+    for (ptrdiff_t i = 0; i < patch.n_rows; ++i)
+        for (ptrdiff_t j = 0; j < patch.n_targets; j += LANES) {
+            const double *x = (const double*)patch.rows + i * d, *y = (const double*)patch.panel + j;
+            auto gap = [&](ptrdiff_t c) { return simd::abs(x[c] - simd::load(y + c * WIDTH)); };
+            V largest{}, total{};
+            for (ptrdiff_t c = 0; c < d; ++c) largest = simd::max(largest, gap(c));
+            V unit = largest > 0 ? largest : 1.0;
+            for (ptrdiff_t c = 0; c < d; ++c)
+                total += whole ? elementary::whole_pow(gap(c) / unit, whole)
+                               : elementary::pow(gap(c) / unit, p);
+            simd::store(patch.out + i * patch.stride + j, largest * elementary::pow(total, 1 / p));
+        }
 }
 
-// Writes WIDTH distances for each of `n_rows` sources.
-static void measure(const Recipe& recipe, const double* rows, ptrdiff_t n_rows,
-                    const double* panel, double* out, ptrdiff_t stride) {
+static void by_differences(const Recipe& recipe, const Patch& patch) {
     const ptrdiff_t d = recipe.n_columns;
-    const double constant = recipe.constant;
-    auto one_sum = [&](auto add, auto finish) {
-        sweep<1>(d, rows, n_rows, panel, out, stride, add, finish);
-    };
-    auto two_sums = [&](auto add, auto finish) {
-        sweep<2>(d, rows, n_rows, panel, out, stride, add, finish);
-    };
-    auto squares = [](Sums& s, V x, V y, ptrdiff_t) { s.total += (x - y) * (x - y); };
+    auto one_sum = [&](auto add, auto finish) { sweep<1>(d, patch, add, finish); };
+    auto two_sums = [&](auto add, auto finish) { sweep<2>(d, patch, add, finish); };
     auto total = [](Sums s) { return s.total; };
     switch (recipe.formula) {
-    case LENGTH:
-        return one_sum(squares, [](Sums s) { return simd::sqrt(s.total); });
+    case LENGTH:  // fused, so that the roots overlap with the sums of the next rows
+        return one_sum([](Sums& s, V x, V y, ptrdiff_t) { s.total += (x - y) * (x - y); },
+                       [](Sums s) { return simd::sqrt(s.total); });
     case SQUARE:
-        return one_sum(squares, [=](Sums s) { return s.total * constant; });
     case ARC:
-        return one_sum(squares, [=](Sums s) { return arc(s.total) * constant; });
+        sum_squares(d, patch);
+        if (recipe.constant != 1) convert_squares(recipe, patch);
+        return;
     case MANHATTAN:
         return one_sum([](Sums& s, V x, V y, ptrdiff_t) { s.total += simd::abs(x - y); }, total);
     case CHEBYSHEV:
@@ -107,9 +134,7 @@ static void measure(const Recipe& recipe, const double* rows, ptrdiff_t n_rows,
             [](Sums& s, V x, V y, ptrdiff_t) { s.total = simd::max(s.total, simd::abs(x - y)); },
             total);
     case MINKOWSKI:
-        for (ptrdiff_t i = 0; i < n_rows; ++i)
-            minkowski(d, constant, rows + i * d, panel, out + i * stride);
-        return;
+        return minkowski(d, recipe.constant, patch);
     case HAMMING:
         return one_sum(
             [](Sums& s, V x, V y, ptrdiff_t) { s.total = x != y ? s.total + 1 : s.total; },

@@ -1,6 +1,6 @@
 """Tiles of distances that are computed from coordinates."""
 
-from cython cimport floating
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
@@ -9,13 +9,13 @@ from arrayclust._ext.tiles cimport Tiles
 import numpy as np
 
 
-cdef extern from "distances.hpp" namespace "distances" nogil:
+cdef extern from "products.hpp" namespace "distances" nogil:
     enum: WIDTH
 
     cpdef enum Formula:
         LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, JACCARD, GOWER
 
-    cdef cppclass Recipe:
+    cdef struct Recipe:
         Formula formula
         Py_ssize_t n_columns
         double constant
@@ -24,97 +24,178 @@ cdef extern from "distances.hpp" namespace "distances" nogil:
         const double* weight
         const double* zeros_weight
 
-    void measure(
-        const Recipe&, const double* rows, Py_ssize_t n_rows, const double* panel,
-        double* out, Py_ssize_t stride,
-    )
+    cdef struct Patch:
+        const void* rows
+        const void* panel
+        Py_ssize_t n_rows
+        Py_ssize_t n_targets
+        double* out
+        Py_ssize_t stride
+
+    void by_differences(const Recipe&, const Patch&)
+    void by_products(const Recipe&, const Patch&, const double*, const double*)
+    void by_integer_products(const Recipe&, const Patch&, const double*, const double*)
+    void convert_squares(const Recipe&, const Patch&)
 
 cdef enum:
-    SOURCES_PER_PASS = 32
+    SOURCES_PER_PASS = 64
+
+ctypedef fused Given:
+    float
+    double
+    int32_t
 
 
-cdef void pack(const floating[:, ::1] points, double* panels) noexcept nogil:
-    cdef Py_ssize_t j, c, d = points.shape[1]
-    cdef double* first
-    for j in range(points.shape[0]):
-        first = panels + j // WIDTH * WIDTH * d + j % WIDTH
-        for c in range(d):
-            first[c * WIDTH] = points[j, c]
+def from_squared(squared, int formula, double constant):
+    """The distances that tiles give for a vector of squared Euclidean distances."""
+    cdef Recipe recipe
+    cdef Py_ssize_t count = len(squared)
+    recipe.formula, recipe.constant = <Formula>formula, constant
+    padded = np.concatenate([squared, np.zeros(WIDTH)])
+    cdef double[::1] values = padded
+    convert_squares(recipe, Patch(NULL, NULL, 1, count, &values[0], 0))
+    return padded[:count]
+
+
+cdef void pack(const Given[:, ::1] points, char* panels) noexcept:
+    cdef Py_ssize_t j, c, first, d = points.shape[1]
+    with nogil:
+        for j in range(points.shape[0]):
+            first = j // WIDTH * WIDTH * d + j % WIDTH
+            for c in range(d):
+                if Given is int32_t:
+                    (<int32_t*>panels)[first + c * WIDTH] = points[j, c]
+                else:
+                    (<double*>panels)[first + c * WIDTH] = points[j, c]
 
 
 cdef class ComputedTiles(Tiles):
-    cdef Recipe recipe
-    cdef const double[:, ::1] sources, terms
-    cdef double[::1] storage
-    cdef double* panels
+    """Between C-ordered float matrices, or between int32 ones that each hold two int16 columns.
 
-    def __init__(self, sources, targets, int formula, double constant, terms):
-        cdef Py_ssize_t d = sources.shape[1]
+    Given the squared lengths of both, as integers must be, it works by dot products.
+    """
+
+    cdef Recipe recipe
+    cdef const unsigned char[:, ::1] sources
+    cdef const double[:, ::1] terms
+    cdef const double[::1] source_squares
+    cdef double[::1] target_squares
+    cdef unsigned char[::1] storage
+    cdef char* panels
+    cdef Py_ssize_t word
+    cdef bint singles, products
+
+    def __init__(self, sources, targets, int formula, double constant, terms=None, squares=None):
+        cdef Py_ssize_t d = sources.shape[1], padded = (len(targets) + WIDTH - 1) // WIDTH * WIDTH
         self.n_sources, self.n_targets = len(sources), len(targets)
-        self.sources = np.ascontiguousarray(sources, np.float64)
-        self.storage = np.zeros((self.n_targets + WIDTH - 1) // WIDTH * WIDTH * d + 8)
+        self.sources, self.singles = sources.view(np.uint8), sources.dtype == np.float32
+        self.word = 4 if targets.dtype == np.int32 else 8
+        self.storage = np.zeros(padded * d * self.word + 64, np.uint8)
         # Loads that straddle cache lines take twice as long.
-        self.panels = <double*>((<size_t>&self.storage[0] + 63) // 64 * 64)
-        if targets.dtype == np.float32:
-            pack[float](np.ascontiguousarray(targets), self.panels)
+        self.panels = <char*>((<size_t>&self.storage[0] + 63) // 64 * 64)
+        if self.word == 4:
+            pack[int32_t](targets, self.panels)
+        elif targets.dtype == np.float32:
+            pack[float](targets, self.panels)
         else:
-            pack[double](np.ascontiguousarray(targets, np.float64), self.panels)
+            pack[double](targets, self.panels)
         self.recipe.formula, self.recipe.constant = <Formula>formula, constant
         self.recipe.n_columns = d
         if terms is not None:
             self.terms = np.array(terms)
             self.recipe.slope, self.recipe.cap = &self.terms[0, 0], &self.terms[1, 0]
             self.recipe.weight, self.recipe.zeros_weight = &self.terms[2, 0], &self.terms[3, 0]
+        self.products = squares is not None
+        if self.products:
+            self.source_squares = squares[0]
+            self.target_squares = np.concatenate([squares[1], np.zeros(WIDTH)])
 
-    cdef inline double* target(self, Py_ssize_t j) noexcept nogil:
-        return self.panels + j // WIDTH * WIDTH * self.recipe.n_columns + j % WIDTH
+    cdef inline char* target(self, Py_ssize_t j) noexcept nogil:
+        return self.panels + (j // WIDTH * WIDTH * self.recipe.n_columns + j % WIDTH) * self.word
+
+    cdef inline void copy_target(self, char* to, const char* origin) noexcept nogil:
+        cdef Py_ssize_t c
+        if self.word == 4:
+            for c in range(self.recipe.n_columns):
+                (<int32_t*>to)[c * WIDTH] = (<const int32_t*>origin)[c * WIDTH]
+        else:
+            for c in range(self.recipe.n_columns):
+                (<double*>to)[c * WIDTH] = (<const double*>origin)[c * WIDTH]
+
+    cdef inline const void* rows(
+        self, Py_ssize_t i, Py_ssize_t count, vector[double]& widened
+    ) noexcept nogil:
+        cdef const float* singles = <const float*>&self.sources[i, 0]
+        if not self.singles:
+            return singles
+        widened.assign(singles, singles + count * self.recipe.n_columns)
+        return widened.data()
+
+    cdef inline void measure(
+        self, const Patch& patch, Py_ssize_t i, const double* squares
+    ) noexcept nogil:
+        if not self.products:
+            by_differences(self.recipe, patch)
+        elif self.word == 4:
+            by_integer_products(self.recipe, patch, &self.source_squares[i], squares)
+        else:
+            by_products(self.recipe, patch, &self.source_squares[i], squares)
 
     cdef int fill(
         self, Py_ssize_t i0, Py_ssize_t i1, Py_ssize_t j0, Py_ssize_t j1,
         double* out, Py_ssize_t stride,
     ) except -1 nogil:
         cdef double edge[SOURCES_PER_PASS * WIDTH]
-        cdef Py_ssize_t i = i0, j, r, count, low, high
-        cdef const double* rows
+        cdef vector[double] widened
+        cdef Py_ssize_t i = i0, j, r, low, high
+        cdef Patch patch
         while i < i1:
-            count = min(SOURCES_PER_PASS, i1 - i)
-            rows = &self.sources[i, 0]
+            patch.n_rows = min(SOURCES_PER_PASS, i1 - i)
+            patch.rows = self.rows(i, patch.n_rows, widened)
             j = j0 // WIDTH * WIDTH
             while j < j1:
                 low, high = max(j, j0), min(j + WIDTH, j1)
+                patch.panel, patch.n_targets = self.target(j), high - j
                 if high - low == WIDTH:
-                    measure(self.recipe, rows, count, self.target(j), out + j - j0, stride)
+                    patch.out, patch.stride = out + j - j0, stride
                 else:
-                    measure(self.recipe, rows, count, self.target(j), edge, WIDTH)
-                    for r in range(count):
+                    patch.out, patch.stride = edge, WIDTH
+                self.measure(patch, i, &self.target_squares[j] if self.products else NULL)
+                if high - low < WIDTH:
+                    for r in range(patch.n_rows):
                         memcpy(
                             out + r * stride + low - j0, &edge[r * WIDTH + low - j],
                             (high - low) * sizeof(double),
                         )
                 j += WIDTH
-            i += count
-            out += count * stride
+            i += patch.n_rows
+            out += patch.n_rows * stride
         return 0
 
     cdef int gather(
         self, Py_ssize_t i, const Py_ssize_t* targets, Py_ssize_t count, double* out
     ) except -1 nogil:
-        cdef Py_ssize_t start = 0, t, c, size, d = self.recipe.n_columns
-        cdef vector[double] panel = vector[double](WIDTH * d)
+        cdef Py_ssize_t start = 0, t
+        cdef vector[double] widened, panel = vector[double](WIDTH * self.recipe.n_columns)
         cdef double found[WIDTH]
-        cdef const double* target
+        cdef double squares[WIDTH]
+        cdef Patch patch = Patch(self.rows(i, 1, widened), panel.data(), 1, 0, found, WIDTH)
+        for t in range(WIDTH):
+            squares[t] = 0
         while start < count:
-            size = min(WIDTH, count - start)
-            for t in range(size):
-                target = self.target(targets[start + t])
-                for c in range(d):
-                    panel[c * WIDTH + t] = target[c * WIDTH]
-            measure(self.recipe, &self.sources[i, 0], 1, panel.data(), found, WIDTH)
-            memcpy(out + start, found, size * sizeof(double))
-            start += size
+            patch.n_targets = min(WIDTH, count - start)
+            for t in range(patch.n_targets):
+                self.copy_target(
+                    <char*>panel.data() + t * self.word, self.target(targets[start + t])
+                )
+                if self.products:
+                    squares[t] = self.target_squares[targets[start + t]]
+            self.measure(patch, i, squares)
+            memcpy(out + start, found, patch.n_targets * sizeof(double))
+            start += WIDTH
         return 0
 
     cdef void move_target(self, Py_ssize_t to, Py_ssize_t origin) noexcept nogil:
-        cdef Py_ssize_t c
-        for c in range(self.recipe.n_columns):
-            self.target(to)[c * WIDTH] = self.target(origin)[c * WIDTH]
+        self.copy_target(self.target(to), self.target(origin))
+        if self.products:
+            self.target_squares[to] = self.target_squares[origin]

@@ -1,25 +1,69 @@
 """Distances from the SIMD kernels."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
-from arrayclust._ext.tiles import PythonTiles, StoredTiles
+from arrayclust._ext.tiles import PythonTiles, StoredTiles, write_rows
 from arrayclust._ops.metric import SPHERE_RADII, SQUARE_FACTORS, Metric
 from arrayclust._ops.portable import distances as portable
 
-_TASK_TERMS = 2**22
+# In the units of `Metric.pair_cost`: a task worth handing to a thread, and one that delays Ctrl-C.
+SHORT_TASK = 2**23
+LONG_TASK = 2**33
+# Dot products repay their preparation from this many columns, and this many rows on each side.
+_PRODUCT_COLUMNS = 16
+_PRODUCT_ROWS = 32
+_MIRRORED_COST = 40
 
 
-def make_tiles(sources: np.ndarray, targets: np.ndarray, metric: Metric) -> Any:
-    """An ``_ext.tiles.Tiles`` between host points, for any metric."""
+class Operand:
+    """Host points, and what dot products need of them. Keep one to measure from it repeatedly."""
+
+    def __init__(self, X: np.ndarray) -> None:
+        self.X = np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64)
+        self._pieces = spans(len(X), 2**17 // X.shape[1])
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        def measure(span: slice) -> np.ndarray:
+            rows = self.X[span].astype(np.float64, copy=False)
+            return np.einsum("ij,ij->i", rows, rows)
+
+        return np.concat(parallel_map(measure, self._pieces))
+
+    @cached_property
+    def words(self) -> np.ndarray | None:
+        """The columns as pairs of int16, if that is exact and no dot product can overflow."""
+        X, d = self.X, self.X.shape[1]
+        if np.any(X[:4] % 1) or self.squares.max() >= 2**31:
+            return None
+        halves = np.zeros((len(X), d + d % 2), np.int16)
+
+        def convert(span: slice) -> bool:
+            halves[span, :d] = X[span]
+            return np.array_equal(halves[span, :d], X[span])
+
+        return halves.view(np.int32) if all(parallel_map(convert, self._pieces)) else None
+
+
+def make_tiles(
+    sources: np.ndarray | Operand, targets: np.ndarray, metric: Metric, *, exact: bool = True
+) -> Any:
+    """An ``_ext.tiles.Tiles`` between host points, for any metric.
+
+    `exact` tiles have the bits of a plain loop over the columns. The others may be quicker, and
+    are within about 1e-12 of that, relatively.
+    """
+    first = sources if isinstance(sources, Operand) else Operand(sources)
+    second = first if targets is sources else Operand(targets)
     if isinstance(metric.matrix, np.ndarray):
-        return StoredTiles(metric.matrix, sources[:, 0], targets[:, 0])
+        return StoredTiles(metric.matrix, first.X[:, 0], second.X[:, 0], metric.square)
     if metric.name in ("precomputed", "callable"):
-        return PythonTiles(partial(portable.distance_tile, metric=metric), sources, targets)
+        return PythonTiles(partial(portable.distance_tile, metric=metric), first.X, second.X)
     kernels = simd("distances")
     formula, constant = metric.name.upper(), metric.p or 0.0
     if metric.name in SQUARE_FACTORS:
@@ -28,20 +72,46 @@ def make_tiles(sources: np.ndarray, targets: np.ndarray, metric: Metric) -> Any:
         formula, constant = "ARC", 2 * SPHERE_RADII[metric.name]
     elif metric.is_euclidean:
         formula = "LENGTH"
-    return kernels.ComputedTiles(sources, targets, kernels.Formula[formula], constant, metric.terms)
+    recipe = kernels.Formula[formula], constant, metric.terms
+    # The caller reuses an operand, so its preparation is repaid even by a few targets.
+    few = min(len(first.X), len(targets)) < _PRODUCT_ROWS and first is not sources
+    if metric.is_euclidean and targets.shape[1] >= _PRODUCT_COLUMNS and not few:
+        if first.words is not None and second.words is not None:
+            squares = first.squares, second.squares
+            return kernels.ComputedTiles(first.words, second.words, *recipe, squares)
+        if not exact:
+            squares = first.squares, second.squares
+            return kernels.ComputedTiles(first.X, second.X, *recipe, squares)
+    return kernels.ComputedTiles(first.X, second.X, *recipe)
+
+
+def rows_per_task(row_cost: int, wanted: int = 64) -> int:
+    """How many rows of this cost a thread takes at a time: `wanted`, or a multiple of it."""
+    most = max(1, LONG_TASK // max(1, row_cost))
+    return min(most, max(1, SHORT_TASK // max(1, row_cost) // wanted) * wanted)
 
 
 def distance_tile(sources: np.ndarray, targets: np.ndarray, metric: Metric) -> np.ndarray:
-    return distance_matrix(sources, targets, metric, np.float64)
+    return distance_matrix(sources, targets, metric, np.float64, True)
 
 
 def distance_matrix(
-    sources: np.ndarray, targets: np.ndarray | None, metric: Metric, dtype: Any
+    sources: np.ndarray, targets: np.ndarray | None, metric: Metric, dtype: Any, exact: bool
 ) -> np.ndarray:
+    cost = metric.pair_cost(sources.shape[1])
+    # A cheap distance is computed twice sooner than it is copied across the diagonal.
+    mirrored = targets is None and cost > _MIRRORED_COST
     targets = sources if targets is None else targets
-    matrix = np.empty((len(sources), len(targets)))
-    if matrix.size:
-        tiles = make_tiles(sources, targets, metric)
-        pieces = spans(len(sources), max(4, _TASK_TERMS // targets.size))
-        parallel_map(lambda span: tiles.write(matrix[span], span.start), pieces)
-    return matrix.astype(dtype, copy=False)
+    matrix = np.empty((len(sources), len(targets)), dtype)
+    if not matrix.size:
+        return matrix
+    tiles = make_tiles(sources, targets, metric, exact=exact)
+
+    def write(span: slice) -> None:
+        if mirrored or matrix.dtype != np.float64:
+            write_rows(tiles, matrix, span.start, span.stop, mirrored)
+        else:
+            tiles.write(matrix[span], span.start)
+
+    parallel_map(write, spans(len(sources), rows_per_task(cost * len(targets))))
+    return matrix

@@ -1,6 +1,7 @@
 """Distances in the array API, a column at a time so that no temporary outgrows the tile."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,8 +13,13 @@ from arrayclust._ops.metric import GowerTerms, Metric
 TILE_CELLS = 2**22
 
 
-def distance_matrix(sources: Array, targets: Array | None, metric: Metric, dtype: Array) -> Array:
+def distance_matrix(
+    sources: Array, targets: Array | None, metric: Metric, dtype: Any, exact: bool
+) -> Array:
     xp, device = backend_of(sources)
+    if targets is None and metric.function is not None:
+        below = xp.tril(distance_matrix(sources, sources, metric, dtype, exact), k=-1)
+        return below + below.T
     targets = sources if targets is None else targets
     n_sources, n_targets = sources.shape[0], targets.shape[0]
     matrix = xp.empty((n_sources, n_targets), dtype=dtype, device=device)

@@ -1,0 +1,77 @@
+"""The passes behind the internal validity indices, fused with the distance kernels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans, thread_count
+from arrayclust._ext.deviations import add_up
+from arrayclust._ext.dispatch import simd
+from arrayclust._ops.cpu.distances import make_tiles, rows_per_task
+from arrayclust._ops.metric import Metric, Points
+
+_WAVE_BYTES = 2**25
+_CACHED_CELLS = 2**16
+
+
+def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n, ends = len(points), np.cumsum(sizes)
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    tiles = make_tiles(points.X, points.X, points.metric, exact=False)
+    kernel = simd("validity").silhouette_strip
+    strips = list(_strips(labels, ends, _strip_rows(points)))
+
+    def measure(strip: slice) -> tuple[np.ndarray, ...]:
+        return kernel(tiles, labels, ends, sizes, strip.start, strip.stop)
+
+    own, other = np.zeros(n), np.full(n, np.inf)
+    # Each row's sum of distances to the cluster that the strips are passing through.
+    passing = np.zeros(n)
+    for wave in spans(len(strips), max(2 * thread_count(), _WAVE_BYTES // (16 * n))):
+        for strip, found in zip(strips[wave], parallel_map(measure, strips[wave]), strict=True):
+            own[strip] = found[0] + passing[strip]
+            np.minimum(other[strip], found[1], out=other[strip])
+            later, cluster, means = slice(strip.stop, n), labels[strip.start], found[3]
+            if strip.stop <= ends[cluster]:
+                passing[later] += found[2]
+                if strip.stop < ends[cluster]:
+                    continue
+                means, passing[later] = passing[later] / sizes[cluster], 0
+            np.minimum(other[later], means, out=other[later])
+    return own, other
+
+
+def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
+    labels, ends = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes)
+    metric = Metric("sqeuclidean", 2.0) if points.metric.is_euclidean else points.metric
+    tiles = make_tiles(points.X, points.X, metric, exact=False)
+    kernel = simd("validity").extremes_strip
+    strips = spans(len(points), _strip_rows(points))
+    found = np.array(parallel_map(lambda s: kernel(tiles, labels, ends, s.start, s.stop), strips))
+    extremes = np.array([found[:, 0].min(), found[:, 1].max()])
+    if points.metric.is_euclidean:
+        extremes = points.metric.from_squared(extremes)
+    return float(extremes[0]), float(extremes[1])
+
+
+def deviations(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    pieces = spans(len(X), max(2**19 // X.shape[1], 16 * len(centres)))
+    return np.sum(parallel_map(lambda span: add_up(X[span], labels[span], centres), pieces), axis=0)
+
+
+def _strip_rows(points: Points) -> int:
+    n, d = points.X.shape
+    wanted = min(256, max(64, _CACHED_CELLS // d // 32 * 32))
+    return rows_per_task(points.metric.pair_cost(d) * n, wanted)
+
+
+def _strips(labels: np.ndarray, ends: np.ndarray, most: int) -> Iterator[slice]:
+    """Runs of at most `most` rows, each a part of one cluster or a group of whole ones."""
+    start = 0
+    while start < len(labels):
+        cluster, stop = labels[start], min(start + most, len(labels))
+        if start and labels[start - 1] == cluster:
+            stop = min(stop, ends[cluster])
+        elif ends[cluster] < stop < ends[last := labels[stop - 1]]:
+            stop = ends[last - 1]
+        yield slice(start, start := int(stop))

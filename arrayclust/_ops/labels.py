@@ -1,0 +1,20 @@
+"""Numbering and counting labels."""
+
+import numpy as np
+
+from arrayclust._core.backend import Array
+from arrayclust._ops.cpu import labels as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.portable import labels as portable
+
+
+def number_labels(labels: Array) -> tuple[Array, np.ndarray]:
+    """An int64 code per label, and on the host the distinct labels by code, in no set order."""
+    return choose(labels, portable=portable.number_labels, cpu=cpu.number_labels)(labels)
+
+
+def count_pairs(first: Array, second: Array, shape: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """The row, column and count of each non-empty cell in the table of two codings, on the host."""
+    form = choose(first, portable=portable.count_pairs, cpu=cpu.count_pairs)
+    cells, counts = form(first, second, shape)
+    return *np.divmod(cells, shape[1]), counts

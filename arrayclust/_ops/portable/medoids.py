@@ -1,0 +1,39 @@
+"""The passes of k-medoids in the array API."""
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.rows import Block
+from arrayclust._core.threads import spans
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.metric import Metric
+from arrayclust._ops.portable.distances import TILE_CELLS
+
+
+def two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Array, Array]:
+    xp, device = backend_of(block.X)
+    slots = xp.arange(medoids.shape[0], device=device)
+    parts = []
+    for span in spans(block.X.shape[0], TILE_CELLS // medoids.shape[0]):
+        tile = distance_tile(block.X[span, :], medoids, metric)
+        slot = xp.argmin(tile, axis=1)
+        others = xp.where(slot[:, None] == slots, xp.inf, tile)
+        parts.append((slot, xp.min(tile, axis=1), xp.min(others, axis=1)))
+    slot, first, second = map(xp.concat, zip(*parts, strict=True))
+    return slot, first, second
+
+
+def swap_scores(
+    block: Block, nearest: tuple[Array, Array, Array], k: int, candidates: Array, metric: Metric
+) -> Array:
+    xp, device = backend_of(block.X)
+    slots = xp.arange(k, device=device)
+    totals = xp.zeros((candidates.shape[0], k + 1), dtype=xp.float64, device=device)
+    for span in spans(block.X.shape[0], TILE_CELLS // max(k, candidates.shape[0])):
+        slot, first, second = (values[span][:, None] for values in nearest)
+        change = distance_tile(block.X[span, :], candidates, metric) - first
+        gain = xp.where(change < 0, change, 0.0)
+        members = xp.astype(slot == slots, xp.float64)
+        if block.weights is not None:
+            members = members * block.weights[span][:, None]
+        totals[:, :k] += (xp.minimum(change, second - first) - gain).T @ members
+        totals[:, k] += xp.sum(members, axis=1) @ gain
+    return totals

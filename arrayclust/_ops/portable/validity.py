@@ -1,0 +1,65 @@
+"""The passes behind the internal validity indices, in the array API."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from arrayclust._core.backend import Array, Backend, backend_of, to_host
+from arrayclust._core.threads import spans
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.metric import Points
+from arrayclust._ops.portable.distances import TILE_CELLS
+
+_RUN = 2048
+
+
+def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
+    X, backend = points.X, backend_of(points.X)
+    xp, k = backend.xp, len(sizes)
+    labels = np.repeat(np.arange(k), sizes)
+    counts, clusters = backend.put(sizes, xp.float64), backend.put(np.arange(k))
+    own, other = [], []
+    for span in spans(len(labels), TILE_CELLS // max(k, _RUN)):
+        sums = xp.zeros((span.stop - span.start, k), dtype=xp.float64, device=backend.device)
+        for run, present, members in _runs(labels, backend):
+            sums[:, present] += distance_tile(X[span, :], X[run, :], points.metric) @ members
+        is_own = backend.put(labels[span, None]) == clusters
+        own.append(xp.sum(xp.where(is_own, sums, 0.0), axis=1))
+        other.append(xp.min(xp.where(is_own, xp.inf, sums / counts), axis=1))
+    return xp.concat(own), xp.concat(other)
+
+
+def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
+    X, backend = points.X, backend_of(points.X)
+    xp = backend.xp
+    labels = backend.put(np.repeat(np.arange(len(sizes)), sizes))
+    separations, diameters = [], []
+    for span in spans(len(points), TILE_CELLS // len(points)):
+        tile = distance_tile(X[span, :], X[span.start :, :], points.metric)
+        together = labels[span][:, None] == labels[span.start :]
+        separations.append(xp.min(xp.where(together, xp.inf, tile)))
+        diameters.append(xp.max(xp.where(together, tile, 0.0)))
+    return float(xp.min(xp.stack(separations))), float(xp.max(xp.stack(diameters)))
+
+
+def deviations(X: Array, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    backend = backend_of(X)
+    xp = backend.xp
+    order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
+    placed = backend.put(centres)
+    totals = xp.zeros((len(centres), X.shape[1] + 2), dtype=xp.float64, device=backend.device)
+    for run, present, members in _runs(labels[order], backend):
+        rows = xp.astype(xp.take(X, backend.put(order[run]), axis=0), xp.float64)
+        offsets = rows - xp.take(placed, backend.put(labels[order[run]]), axis=0)
+        squares = xp.sum(offsets * offsets, axis=1, keepdims=True)
+        totals[present, :] += members.T @ xp.concat([offsets, xp.sqrt(squares), squares], axis=1)
+    return to_host(totals)
+
+
+def _runs(labels: np.ndarray, backend: Backend) -> Iterator[tuple[slice, slice, Array]]:
+    """Runs of sorted labels, the clusters present in each, and the run's one-hot matrix."""
+    xp, device = backend
+    for run in spans(len(labels), _RUN):
+        first, last = int(labels[run.start]), int(labels[run.stop - 1])
+        members = backend.put(labels[run, None]) == xp.arange(first, last + 1, device=device)
+        yield run, slice(first, last + 1), xp.astype(members, xp.float64)

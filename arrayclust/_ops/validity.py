@@ -1,0 +1,44 @@
+"""The passes behind the internal validity indices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array
+from arrayclust._ops.cpu import validity as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.metric import Points
+from arrayclust._ops.portable import validity as portable
+
+
+class Deviations(NamedTuple):
+    """Per cluster and on the host, sums over its rows of ``x - centre``, of that vector's length,
+    and of the length's square.
+    """
+
+    vectors: np.ndarray
+    lengths: np.ndarray
+    squares: np.ndarray
+
+
+def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
+    """Each row's sum of distances within its cluster, and its least mean distance to another.
+
+    The points are sorted by cluster, and `sizes` has no zero.
+    """
+    form = choose(points.X, portable=portable.silhouette_terms, cpu=cpu.silhouette_terms)
+    return form(points, sizes)
+
+
+def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
+    """The least distance between clusters and the greatest within one, for sorted points."""
+    form = choose(
+        points.X, portable=portable.separation_and_diameter, cpu=cpu.separation_and_diameter
+    )
+    return form(points, sizes)
+
+
+def deviations(X: Array, labels: np.ndarray, centres: np.ndarray) -> Deviations:
+    """How the rows lie around the float64 `centres` of their clusters; label -1 is left out."""
+    totals = choose(X, portable=portable.deviations, cpu=cpu.deviations)(X, labels, centres)
+    return Deviations(totals[:, :-2], totals[:, -2], totals[:, -1])

@@ -1,0 +1,131 @@
+"""The public distance matrix."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from arrayclust._core.backend import Array, Backend, XpLike, backend_of, resolve_backend
+from arrayclust._core.inputs import as_frame, float_dtype
+from arrayclust._core.memory import require_memory
+from arrayclust._core.threads import thread_limit
+from arrayclust._ops.distances import distance_matrix
+from arrayclust._ops.metric import Metric
+from arrayclust.distances.cells import as_table, holds_numbers, read_cells
+from arrayclust.distances.names import MetricLike, parse_metric
+from arrayclust.distances.points import learn_points, learn_table_points, more_points
+from arrayclust.distances.precomputed import check_distances
+from arrayclust.distances.table import stack_tables
+
+
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    metric: MetricLike = "euclidean",
+    *,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> Array:
+    """The distance from each row of `X` to each row of `Y`.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n, n_features)
+        With ``"gower"`` and ``"hamming"``, columns may hold text and categories.
+    Y : array-like or data frame of shape (m, n_features), optional
+        By default `X`; the result is then exactly symmetric, with zeros on the diagonal.
+    metric : str or callable, default="euclidean"
+        ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"``,
+        ``"cosine"``, ``"correlation"``, ``"hamming"``, ``"jaccard"``, ``"haversine"`` (radians),
+        ``"geo_km"`` (degrees in, kilometres out), ``"gower"``, ``"precomputed"``, or a symmetric
+        function of two rows.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where `X` is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        ``p`` and the column weights ``w`` for Minkowski's family; ``kinds`` and ``weights`` for
+        ``"gower"``, which takes its ranges from `X` and `Y` together; anything for a function.
+
+    Returns
+    -------
+    array of shape (n, m)
+        float32 if the input is, otherwise float64.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from arrayclust import pairwise_distances
+    >>> pairwise_distances([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    >>> people = pd.DataFrame({"age": [20, 30, 60], "town": ["Oslo", "Rome", None]})
+    >>> pairwise_distances(people, metric="gower")[0]
+    array([0.   , 0.625, 1.   ])
+    """
+    home = backend_of(X)
+    backend = resolve_backend(xp, home)
+    Y = None if Y is X else Y
+    name, _, params = parse_metric(metric, metric_params, None)
+    with thread_limit(n_jobs):
+        if name == "precomputed":
+            return check_distances(X, square=Y is None, incomplete=False)
+        if Y is not None:
+            _check_same_columns(X, Y)
+        mixed = name == "hamming" and Y is not None and not (holds_numbers(X) and holds_numbers(Y))
+        if mixed or (name == "gower" and Y is not None):
+            sources, targets, measure = _stacked(X, Y, backend, name, params)
+        else:
+            prepared = learn_points(X, None, backend, metric, metric_params)
+            sources, targets, measure = prepared.whole().X, None, prepared.metric
+            if Y is not None:
+                targets = _prepare_second(Y, backend, prepared.state)
+        narrow = _is_narrow(X) and (Y is None or _is_narrow(Y))
+        n, m = sources.shape[0], (sources if targets is None else targets).shape[0]
+        for place in (backend, home):
+            require_memory(
+                n * m * (4 if narrow else 8),
+                f"A {n:,} x {m:,} distance matrix",
+                "Pass metric= to the estimator or index instead: they need no matrix.",
+                place,
+            )
+        dtype = backend.xp.float32 if narrow else backend.xp.float64
+        return home.put(distance_matrix(sources, targets, measure, dtype, exact=False))
+
+
+def _check_same_columns(X: Any, Y: Any) -> None:
+    widths = as_table(X).shape[1], as_table(Y, "Y").shape[1]
+    if widths[0] != widths[1]:
+        raise ValueError("X has {} columns, but Y has {}.".format(*widths))
+    first, second = as_frame(X), as_frame(Y)
+    if first is None or second is None or first.columns == second.columns:
+        return
+    # Unrelated names, such as pickup and drop-off coordinates, are matched by position.
+    for position, name in enumerate(first.columns):
+        if name in second.columns and second.columns[position] != name:
+            raise ValueError(f"Column {name!r} is in different places in X and Y. Reorder them.")
+
+
+def _stacked(
+    X: Any, Y: Any, backend: Backend, name: str, params: dict[str, Any]
+) -> tuple[Array, Array, Metric]:
+    upper = read_cells(X)
+    table = stack_tables(upper, read_cells(Y, "Y"))
+    points = learn_table_points(table, None, backend, backend, name, params).whole()
+    n = len(upper[0].values)
+    return points.X[:n, :], points.X[n:, :], points.metric
+
+
+def _prepare_second(Y: Any, backend: Backend, state: dict[str, Any]) -> Array:
+    try:
+        return more_points(Y, None, backend, state).whole().X
+    except (TypeError, ValueError) as error:
+        error.add_note("The fault is in the second argument, Y.")
+        raise
+
+
+def _is_narrow(X: Any) -> bool:
+    if (frame := as_frame(X)) is not None:
+        return all(dtype == nw.Float32 for dtype in frame.schema.values())
+    home = backend_of(X)
+    return hasattr(X, "dtype") and holds_numbers(X) and float_dtype(X, home) == home.xp.float32

@@ -1,0 +1,39 @@
+"""Validity indices: how good a clustering is, alone or beside another."""
+
+from arrayclust.distances import pairwise_distances
+from arrayclust.metrics.centre_indices import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    sum_of_squared_errors,
+)
+from arrayclust.metrics.contingency import (
+    cluster_jaccard_matrix,
+    contingency_matrix,
+    normalized_mutual_info_score,
+)
+from arrayclust.metrics.distance_indices import dunn_score, silhouette_samples, silhouette_score
+from arrayclust.metrics.pairs import (
+    adjusted_rand_score,
+    fowlkes_mallows_score,
+    pair_confusion_matrix,
+    pair_jaccard_score,
+    rand_score,
+)
+
+__all__ = [
+    "adjusted_rand_score",
+    "calinski_harabasz_score",
+    "cluster_jaccard_matrix",
+    "contingency_matrix",
+    "davies_bouldin_score",
+    "dunn_score",
+    "fowlkes_mallows_score",
+    "normalized_mutual_info_score",
+    "pair_confusion_matrix",
+    "pair_jaccard_score",
+    "pairwise_distances",
+    "rand_score",
+    "silhouette_samples",
+    "silhouette_score",
+    "sum_of_squared_errors",
+]

@@ -1,0 +1,218 @@
+"""Internal indices that measure from the centres of the clusters."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.threads import spans, thread_limit
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.metric import Points
+from arrayclust._ops.validity import Deviations, deviations
+from arrayclust.distances import MetricLike
+from arrayclust.metrics.clusters import Clusters, read_clusters
+
+_TILE_CELLS = 2**21
+
+
+def sum_of_squared_errors(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The sum of the squared distances from the rows to the means of their clusters.
+
+    Under other metrics, a cluster adds the squared distances of all its pairs over its size, which
+    is the same number in the Euclidean case.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``. Other than ``"euclidean"``, they take time quadratic
+        in the size of a cluster.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    float
+        Lower is tighter; it falls as clusters are added.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import sum_of_squared_errors
+    >>> sum_of_squared_errors([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
+    4.0
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        if clusters.points.metric.name == "euclidean":
+            return float(_around_means(clusters)[1].squares.sum())
+        return sum(map(_pair_scatter, clusters.members()), 0.0)
+
+
+def calinski_harabasz_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The scatter between clusters over that within them, per degree of freedom. Higher is better.
+
+    Scatter is as in `sum_of_squared_errors`.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``. Other than ``"euclidean"``, they take time quadratic
+        in the number of rows.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    float
+        The pseudo-F ratio. It is 1 if no cluster has any scatter.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import calinski_harabasz_score
+    >>> calinski_harabasz_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
+    32.0
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters.require_several()
+        sizes = clusters.sizes
+        if clusters.points.metric.name == "euclidean":
+            means, spread = _around_means(clusters)
+            means = means - means[sizes.argmax()]
+            between = sizes @ np.sum((means - sizes @ means / sizes.sum()) ** 2, axis=1)
+            within = spread.squares.sum()
+        else:
+            within = sum(map(_pair_scatter, clusters.members()))
+            between = _pair_scatter(clusters.points.take(clusters.order())) - within
+    k, n = len(sizes), sizes.sum()
+    return float(between * (n - k) / (within * (k - 1))) if within else 1.0
+
+
+def davies_bouldin_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The mean, over clusters, of the worst ratio of two clusters' spreads to their distance.
+
+    A spread is the mean distance to the centre: the centroid or, under other metrics, the medoid.
+    Lower is better.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``. Other than ``"euclidean"``, they take time quadratic
+        in the size of a cluster.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    float
+        At least 0; infinite if two clusters with any spread have the same centre.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import davies_bouldin_score
+    >>> davies_bouldin_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
+    0.25
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters.require_several()
+        points, backend = clusters.points, backend_of(clusters.points.X)
+        if points.metric.name == "euclidean":
+            means, spread = _around_means(clusters)
+            centres, totals = backend.put(means), spread.lengths
+        else:
+            medoids, sums = zip(*map(_medoid, clusters.members()), strict=True)
+            centres, totals = backend.xp.stack(medoids), np.array(sums)
+        spreads, worst = totals / clusters.sizes, []
+        for span, tile in _tiles(Points(centres, points.metric)):
+            apart, together = to_host(tile), spreads[span, None] + spreads
+            np.fill_diagonal(together[:, span], 0)
+            ratios = np.where(together > 0, math.inf, 0)
+            worst.append(np.divide(together, apart, out=ratios, where=apart > 0).max(axis=1))
+        return float(np.concat(worst).mean())
+
+
+def _around_means(clusters: Clusters) -> tuple[np.ndarray, Deviations]:
+    points, labels = clusters.points, clusters.labels
+    members = np.zeros(len(clusters.sizes) + 1, np.int64)
+    members[labels] = np.arange(len(labels))
+    # Offsets from a member are small wherever the origin is.
+    anchors = to_host(points.take(members[:-1]).X).astype(np.float64)
+    means = anchors + deviations(points.X, labels, anchors).vectors / clusters.sizes[:, None]
+    return means, deviations(points.X, labels, means)
+
+
+def _tiles(points: Points) -> Iterator[tuple[slice, Array]]:
+    for span in spans(len(points), _TILE_CELLS // len(points)):
+        yield span, distance_tile(points.X[span, :], points.X, points.metric)
+
+
+def _pair_scatter(points: Points) -> float:
+    xp = backend_of(points.X).xp
+    return sum(float(xp.sum(tile * tile)) for _, tile in _tiles(points)) / (2 * len(points))
+
+
+def _medoid(points: Points) -> tuple[Array, float]:
+    """The most central point, and the sum of its distances."""
+    xp = backend_of(points.X).xp
+    sums = np.concat([to_host(xp.sum(tile, axis=1)) for _, tile in _tiles(points)])
+    central = int(np.argmax(sums <= sums.min() * (1 + 1e-12)))
+    return points.X[central, :], float(sums[central])

@@ -1,0 +1,176 @@
+"""Internal indices that look at every pair of rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.params import Seed, check_int, check_seed
+from arrayclust._core.threads import thread_limit
+from arrayclust._ops.validity import separation_and_diameter, silhouette_terms
+from arrayclust.distances import MetricLike
+from arrayclust.metrics.clusters import Clusters, read_clusters
+
+
+def silhouette_samples(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> Array:
+    """Each row's silhouette, (b - a) / max(a, b) (Rousseeuw 1987).
+
+    a is its mean distance to the rest of its cluster, and b the least mean distance to another.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    array of shape (n_samples,)
+        From -1 to 1; 0 for a row alone in its cluster, and NaN for noise that is left out.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import silhouette_samples
+    >>> silhouette_samples([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1]).round(2)
+    array([0.78, 0.71, 0.71, 0.78,  nan])
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        return clusters.home.put(_silhouettes(clusters))
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    sample_size: int | None = None,
+    random_state: Seed = None,
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The mean silhouette of the rows. Higher is better.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``.
+    sample_size : int, optional
+        Score only a random sample of this many rows.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds that sample.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    float
+        From -1 to 1.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import silhouette_score
+    >>> round(silhouette_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1]), 3)
+    0.746
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        if sample_size is not None:
+            size = check_int("sample_size", sample_size, 1)
+            clusters = clusters.sample(size, check_seed(random_state))
+        return float(np.nanmean(_silhouettes(clusters)))
+
+
+def dunn_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: MetricLike = "euclidean",
+    include_noise: bool = False,
+    xp: XpLike = None,
+    n_jobs: int | None = None,
+    **metric_params: Any,
+) -> float:
+    """The least distance between clusters over the greatest within one. Higher is better.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows, or their distances if `metric` is ``"precomputed"``.
+    labels : array-like of shape (n_samples,)
+        The cluster of each row: any integers or strings.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``.
+    include_noise : bool, default=False
+        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where the input is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    **metric_params
+        The metric's parameters.
+
+    Returns
+    -------
+    float
+        0 if two clusters share a point; otherwise infinite if each cluster is a single point.
+
+    Examples
+    --------
+    >>> from arrayclust.metrics import dunn_score
+    >>> dunn_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
+    3.0
+    """
+    with thread_limit(n_jobs):
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters.require_several()
+        points = clusters.points.take(clusters.order())
+        separation, diameter = separation_and_diameter(points, clusters.sizes)
+    if not diameter:
+        return math.inf if separation else 0.0
+    return separation / diameter
+
+
+def _silhouettes(clusters: Clusters) -> np.ndarray:
+    clusters.require_several()
+    order, sizes = clusters.order(), clusters.sizes
+    own, other = map(to_host, silhouette_terms(clusters.points.take(order), sizes))
+    companions = np.repeat(sizes - 1, sizes)
+    own = own / np.maximum(companions, 1)
+    scale = np.maximum(own, other)
+    values = np.full(len(clusters.labels), np.nan)
+    values[order] = (other - own) / np.where(scale > 0, scale, 1) * (companions > 0)
+    return values

@@ -1,0 +1,50 @@
+"""Reads labels of any type."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import HOST, Array, Backend, backend_of
+from arrayclust._ops.labels import number_labels
+from arrayclust.distances.cells import code_objects, level_order
+
+
+class Coded(NamedTuple):
+    """A code for each label, and the distinct labels by code."""
+
+    codes: Array
+    levels: np.ndarray
+
+    def ranks(self) -> np.ndarray:
+        """The place of each level, if they were sorted."""
+        levels = self.levels
+        if levels.dtype == object:
+            order = sorted(range(len(levels)), key=lambda code: level_order(levels[code]))
+            return np.argsort(order)
+        return np.argsort(np.argsort(levels))
+
+
+def read_labels(labels: Any, name: str, backend: Backend) -> Coded:
+    """Check `labels` and number them; the codes are on `backend`."""
+    if backend_of(labels) is HOST:
+        array = np.asarray(labels)
+        # NumPy would turn the numbers in a mixed list into text.
+        is_text_list = array.dtype.kind in "US" and isinstance(labels, list | tuple)
+        labels = np.array(labels, dtype=object) if is_text_list else array
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be 1D, one label per row; got shape {tuple(labels.shape)}.")
+    if not labels.shape[0]:
+        return Coded(backend.put(np.empty(0, np.int64)), np.empty(0))
+    kind = labels.dtype.kind if isinstance(labels, np.ndarray) else "i"
+    if kind in "OT":
+        codes, found = code_objects(name, labels.tolist())
+        gaps = np.isnan(codes).any()
+        coded = Coded(np.nan_to_num(codes).astype(np.int64), np.array(found, dtype=object))
+    else:
+        coded = Coded(*number_labels(backend.put(labels) if kind in "biuf" else labels))
+        gaps = (coded.levels != coded.levels).any()
+    if gaps:
+        raise ValueError(f"{name} has missing values (NaN or None). Give those rows a label.")
+    return Coded(backend.put(coded.codes), coded.levels)

@@ -1,0 +1,320 @@
+"""The k-medoids estimators."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, check_seed
+from arrayclust._core.progress import progress
+from arrayclust._core.rows import Block
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.medoids import medoid_cost, nearest_medoid
+from arrayclust._ops.metric import Metric
+from arrayclust.distances import MetricEstimator, MetricLike, Prepared
+from arrayclust.distances.points import original_rows
+from arrayclust.partition.medoid_searches import Outcome, clara, faster_pam, pam, random_descent
+from arrayclust.partition.medoid_set import MedoidSet, Objects
+from arrayclust.partition.medoid_starts import STARTS, at_random
+
+
+class _MedoidEstimator(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, MetricEstimator
+):
+    n_clusters: int
+    random_state: Seed
+
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+        raise NotImplementedError
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Choose the medoids. A row of weight zero gets a label, but is never a medoid."""
+        k, rng = check_int("n_clusters", self.n_clusters, 1), check_seed(self.random_state)
+        prepared = self._points(X, sample_weight, fit=True)
+        objects = Objects.of(prepared.rows, prepared.metric)
+        if len(objects.eligible) < k:
+            counted = " with a weight above zero" * prepared.rows.weighted
+            raise ValueError(
+                f"n_samples={len(objects.eligible)}{counted} should be >= n_clusters={k}."
+            )
+        indices = np.sort(self._search(objects, k, rng).indices)
+        self._keep(X, prepared, MedoidSet(objects, indices))
+        return self
+
+    def _keep(self, X: Any, prepared: Prepared, medoids: MedoidSet) -> None:
+        rows, metric, k = prepared.rows, prepared.metric, len(medoids.indices)
+        self._medoids, self._n_features_out = medoids.points, k
+        self.medoid_indices_ = rows.home.put(medoids.indices)
+        self.cluster_centers_ = original_rows(X, prepared, medoids.indices)
+        self.labels_ = rows.map(nearest_medoid, medoids.points, metric)
+        self.inertia_ = medoids.cost
+        own = to_host(nearest_medoid(Block(medoids.points), medoids.points, metric))
+        if (n_distinct := len(set(own.tolist()))) < k:
+            warnings.warn(
+                f"Only {n_distinct} of the {k} medoids are distinct, so some clusters are empty. "
+                "X may have too few distinct rows.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """The cluster of each row's nearest medoid.
+
+        With ``metric="precomputed"``, `X` holds the distances from new rows to all fitted rows.
+        """
+        rows, metric, _ = self._points(X, fit=False)
+        return rows.map(nearest_medoid, rows.backend.put(self._medoids), metric)
+
+    @needs_fit
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each medoid."""
+        rows, metric, _ = self._points(X, fit=False)
+        return rows.map(_distances, rows.backend.put(self._medoids), metric)
+
+    @needs_fit
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of the distances from the rows to their nearest medoids."""
+        rows, metric, _ = self._points(X, sample_weight, fit=False)
+        return -sum(rows.each(medoid_cost, rows.backend.put(self._medoids), metric))
+
+
+def _distances(block: Block, medoids: Array, metric: Metric) -> Array:
+    return distance_tile(block.X, medoids, metric)
+
+
+@public
+class KMedoids(_MedoidEstimator):
+    """Choose the k rows that minimise the sum of every row's distance to the nearest of them.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of medoids.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``, including ``"gower"`` and ``"precomputed"``.
+    metric_params : dict, optional
+        The metric's parameters, such as ``{"p": 3}`` or Gower's ``kinds`` and ``weights``.
+    method : {"fasterpam", "pam", "clara"}, default="fasterpam"
+        ``"pam"`` always makes the best swap. ``"fasterpam"`` swaps eagerly, and also ends where no
+        swap gains. Both take quadratic time. ``"clara"`` searches samples, in linear time.
+    init : {"auto", "random", "k-medoids++", "build"} or array of int, default="auto"
+        The first medoids, or their row numbers. ``"auto"`` is ``"build"`` for PAM and otherwise
+        ``"random"``.
+    max_iter : int, optional
+        A limit on the passes over all candidate rows. By default the search runs to its end.
+    n_draws : int, default=5
+        How many samples CLARA draws.
+    sample_size : int, optional
+        The rows in each of them; by default 1,000 or ``20 * n_clusters``, whichever is more.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the start, the order of the candidates and the samples.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where `X` is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    medoid_indices_ : array of shape (n_clusters,)
+        The row numbers of the medoids, ascending. Cluster i belongs to the i-th.
+    cluster_centers_ : array of shape (n_clusters, n_features) or None
+        Those rows of `X`: objects for a mixed table, None for ``"precomputed"``.
+    labels_ : array of shape (n_samples,)
+        The cluster of each row.
+    inertia_ : float
+        The weighted sum of the distances from the rows to their medoids.
+    n_iter_ : int
+        The passes over the candidates; for CLARA, the most that a sample took.
+    converged_ : bool
+        Whether the search ended by itself, rather than at `max_iter`.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    References
+    ----------
+    Kaufman and Rousseeuw (1990), "Finding Groups in Data", chapters 2 and 3.
+    Schubert and Rousseeuw (2021), "Fast and eager k-medoids clustering".
+
+    Examples
+    --------
+    >>> from arrayclust import KMedoids
+    >>> X = [[1, 1], [2, 1], [3, 1], [9, 8], [9, 9], [9, 13]]
+    >>> model = KMedoids(2, metric="manhattan", method="pam").fit(X)
+    >>> model.medoid_indices_, model.inertia_
+    (array([1, 4]), 7.0)
+    >>> model.predict([[0, 0], [8, 8]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        method: str = "fasterpam",
+        init: Any = "auto",
+        max_iter: int | None = None,
+        n_draws: int = 5,
+        sample_size: int | None = None,
+        random_state: Seed = None,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.method = method
+        self.init = init
+        self.max_iter = max_iter
+        self.n_draws = n_draws
+        self.sample_size = sample_size
+        self.random_state = random_state
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+        method = check_choice("method", self.method, ("fasterpam", "pam", "clara"))
+        max_passes = math.inf if self.max_iter is None else check_int("max_iter", self.max_iter, 0)
+        n_draws = check_int("n_draws", self.n_draws, 1)
+        size = max(1000, 20 * k) if self.sample_size is None else self.sample_size
+        size = check_int("sample_size", size, k)
+        given, start = None, STARTS["build" if method == "pam" else "random"]
+        if not isinstance(self.init, str):
+            given = self._given_start(objects, k)
+        elif check_choice("init", self.init, ("auto", *STARTS)) != "auto":
+            start = STARTS[self.init]
+
+        def solve(objects: Objects, given: np.ndarray | None = None) -> Outcome:
+            objects = objects.stored_if_worthwhile()
+            first = start(objects, k, rng) if given is None else MedoidSet(objects, given)
+            return pam(first, max_passes) if method == "pam" else faster_pam(first, max_passes, rng)
+
+        if method == "clara" and size < len(objects.eligible):
+            first = at_random(objects, k, rng) if given is None else MedoidSet(objects, given)
+            outcome = clara(first, solve, n_draws, size, rng)
+        else:
+            outcome = solve(objects, given)
+        medoids, self.n_iter_, self.converged_ = outcome
+        if max_passes and not self.converged_:
+            message = f"The search was stopped at max_iter={max_passes}; swaps may still gain."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return medoids
+
+    def _given_start(self, objects: Objects, k: int) -> np.ndarray:
+        given = to_host(self.init)
+        numbers = given.shape == (k,) and given.dtype.kind in "iu"
+        if not (numbers and len(np.intersect1d(given, objects.eligible)) == k):
+            expected = f"a method's name, or the numbers of {k} different rows of weight above zero"
+            raise ParameterError("init", expected, self.init)
+        return given.astype(np.int64)
+
+
+@public
+class CLARANS(_MedoidEstimator):
+    """k-medoids by randomised search, for tables on which quadratic time is too long.
+
+    A trial draws a row and costs, over all rows, putting it in the place of each medoid. A gain is
+    taken and resets the count of failures.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of medoids.
+    num_local : int, default=2
+        How many searches to run, each from random medoids. The best result is kept.
+    max_neighbors : int, optional
+        A search ends after this many trials in a row have failed. By default 1.25% of
+        ``k * (n - k)``, and at least 250.
+    metric : str or callable, default="euclidean"
+        Any metric of ``pairwise_distances``, including ``"gower"`` and ``"precomputed"``.
+    metric_params : dict, optional
+        The metric's parameters, such as ``{"p": 3}`` or Gower's ``kinds`` and ``weights``.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and the trials.
+    xp : module, str or None, default=None
+        Where to compute: an array library, ``"auto"``, or None for where `X` is.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    medoid_indices_ : array of shape (n_clusters,)
+        The row numbers of the medoids, ascending. Cluster i belongs to the i-th.
+    cluster_centers_ : array of shape (n_clusters, n_features) or None
+        Those rows of `X`: objects for a mixed table, None for ``"precomputed"``.
+    labels_ : array of shape (n_samples,)
+        The cluster of each row.
+    inertia_ : float
+        The weighted sum of the distances from the rows to their medoids.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    References
+    ----------
+    Ng and Han (2002), "CLARANS: a method for clustering objects for spatial data mining".
+
+    Examples
+    --------
+    >>> from arrayclust import CLARANS
+    >>> X = [[1, 1], [2, 1], [3, 1], [9, 8], [9, 9], [9, 13]]
+    >>> CLARANS(2, random_state=0).fit(X).cluster_centers_
+    array([[2., 1.],
+           [9., 9.]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        num_local: int = 2,
+        max_neighbors: int | None = None,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        random_state: Seed = None,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.num_local = num_local
+        self.max_neighbors = max_neighbors
+        self.metric = metric
+        self.metric_params = metric_params
+        self.random_state = random_state
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+        n_searches = check_int("num_local", self.num_local, 1)
+        if self.max_neighbors is None:
+            patience = max(250, k * (len(objects.eligible) - k) // 80)
+        else:
+            patience = check_int("max_neighbors", self.max_neighbors, 1)
+        # A search tries several times `patience` rows, and a matrix costs as much as half of all.
+        if 8 * n_searches * patience >= len(objects.eligible):
+            objects = objects.stored_if_worthwhile()
+        found = []
+        with progress("CLARANS searches", n_searches) as advance:
+            for _ in range(n_searches):
+                found.append(random_descent(at_random(objects, k, rng), patience, rng))
+                advance(1)
+        return min(found, key=lambda medoids: medoids.cost)
