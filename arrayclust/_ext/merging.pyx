@@ -1,0 +1,180 @@
+"""Merges the cheapest pair of clusters again and again, from a heap of lazily repaired partners.
+
+Of any two clusters, the one that was searched later has a cost no higher than theirs together. So
+the top of the heap is the cheapest pair, unless its partner has changed; then it is searched again.
+"""
+
+from libc.math cimport INFINITY, frexp, ldexp
+from libc.stdint cimport int32_t, int64_t
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+from arrayclust._ext.pulse cimport Pulse
+
+import numpy as np
+
+cdef enum:
+    PARTIAL_SUMS = 8
+    # The widest column spans 2^40 once scaled, in the middle of what float32 can square.
+    SCALED_EXPONENT = 40
+    LEAST_BATCH = 8
+
+
+cdef class Centres:
+    """A centre is one of its rows plus a scaled offset, so that no origin or unit costs digits."""
+
+    def __init__(self, X, masses, linkage):
+        cdef int exponent
+        self.anchors = X = np.ascontiguousarray(X, np.float64)
+        self.offsets = np.zeros(X.shape)
+        self.is_ward, self.is_median = linkage == "ward", linkage == "median"
+        self.mass = masses = np.array(masses, np.float64)
+        self.lightness = 1 / masses if self.is_ward else np.full(len(X), 0.5)
+        cdef double spread = widest_range(self.anchors)
+        if spread == INFINITY:
+            raise OverflowError
+        frexp(spread, &exponent)
+        self.scale = ldexp(1, min(SCALED_EXPONENT - exponent, 1000))
+
+    cdef double cost(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef const double* x = &self.anchors[a, 0]
+        cdef const double* y = &self.anchors[b, 0]
+        cdef const double* dx = &self.offsets[a, 0]
+        cdef const double* dy = &self.offsets[b, 0]
+        cdef double sums[PARTIAL_SUMS]
+        cdef double gap, total = 0, scale = self.scale
+        cdef Py_ssize_t k, c = 0, d = self.anchors.shape[1]
+        if d >= PARTIAL_SUMS:
+            for k in range(PARTIAL_SUMS):
+                sums[k] = 0
+            while c + PARTIAL_SUMS <= d:
+                for k in range(PARTIAL_SUMS):
+                    gap = (x[c + k] - y[c + k]) * scale + (dx[c + k] - dy[c + k])
+                    sums[k] += gap * gap
+                c += PARTIAL_SUMS
+            for k in range(PARTIAL_SUMS):
+                total += sums[k]
+        for k in range(c, d):
+            gap = (x[k] - y[k]) * scale + (dx[k] - dy[k])
+            total += gap * gap
+        return total / (self.lightness[a] + self.lightness[b])
+
+    cdef void join(self, Py_ssize_t kept, Py_ssize_t gone) noexcept nogil:
+        cdef double total = self.mass[kept] + self.mass[gone]
+        cdef double share = 0.5 if self.is_median else self.mass[gone] / total
+        cdef Py_ssize_t c
+        for c in range(self.anchors.shape[1]):
+            self.offsets[kept, c] += share * (
+                (self.anchors[gone, c] - self.anchors[kept, c]) * self.scale
+                + (self.offsets[gone, c] - self.offsets[kept, c])
+            )
+        self.mass[kept] = total
+        if self.is_ward:
+            self.lightness[kept] = 1 / total
+
+    def heights(self, costs):
+        return np.sqrt(2 * costs if self.is_ward else costs) / self.scale
+
+
+cdef double widest_range(const double[:, ::1] X):
+    cdef double[::1] least = np.array(X[0]), greatest = np.array(X[0])
+    cdef double widest = 0
+    cdef Py_ssize_t i, c
+    for i in range(X.shape[0]):
+        for c in range(X.shape[1]):
+            least[c], greatest[c] = min(least[c], X[i, c]), max(greatest[c], X[i, c])
+    for c in range(X.shape[1]):
+        widest = max(widest, greatest[c] - least[c])
+    return widest
+
+
+cdef class HeapMerger:
+    def __init__(self, Py_ssize_t n):
+        self.n, self.batch = n, 1
+        self.clusters.assign(n, Cluster(0, 0, 0, 0, 0, False))
+        self.ends, self.costs = np.empty((2, n - 1), np.int64), np.empty(n - 1)
+
+    def run(self, Pulse pulse):
+        """The two ends and the cost of each merge: cheapest first, or children first if reducible."""
+        cdef vector[int32_t] unsearched, waiting
+        cdef Py_ssize_t cluster, before, batch = LEAST_BATCH
+        with nogil:
+            for cluster in range(self.n):
+                if self.clusters[cluster].version >= 0:
+                    unsearched.push_back(cluster)
+            while self.done < self.n - 1:
+                self.search(unsearched)
+                self.enqueue(unsearched)
+                self.enqueue(waiting)
+                before = self.done
+                self.merge_until_batch(min(batch, self.batch), unsearched, waiting)
+                # Where each merge spoils most partners, as under ties, large batches are wasted.
+                if self.done == before:
+                    batch = min(2 * batch, self.n)
+                else:
+                    batch = LEAST_BATCH + 8 * (self.done - before)
+                pulse.beat(self.done)
+        return *self.ends.base, self.costs.base
+
+    cdef int merge_until_batch(
+        self, Py_ssize_t batch, vector[int32_t]& unsearched, vector[int32_t]& waiting
+    ) except -1 nogil:
+        """Take clusters off the heap, and merge what can be, until `batch` have been put aside."""
+        cdef int64_t entry
+        cdef Py_ssize_t index, kept, gone
+        cdef Cluster* cluster
+        cdef Cluster* partner
+        unsearched.clear()
+        waiting.clear()
+        while not self.heap.empty() and <Py_ssize_t>(unsearched.size() + waiting.size()) < batch:
+            entry = -self.heap.top().second
+            self.heap.pop()
+            index = entry >> 32
+            cluster = &self.clusters[index]
+            if cluster.version != <int32_t>entry:
+                continue
+            cluster.is_queued = False
+            partner = &self.clusters[cluster.partner]
+            if partner.version != cluster.partner_version:
+                unsearched.push_back(index)
+            # Under a reducible linkage, mutual nearest neighbours may merge out of turn. A partner
+            # that is still in the heap has nothing nearer, so it is mutual.
+            elif unsearched.empty() or (self.is_reducible and partner.is_queued):
+                kept, gone = min(index, cluster.partner), max(index, cluster.partner)
+                self.merge(kept, gone, cluster.cost)
+                unsearched.push_back(kept)
+            else:
+                waiting.push_back(index)
+        return 0
+
+    cdef int enqueue(self, const vector[int32_t]& clusters) except -1 nogil:
+        cdef int64_t index
+        cdef size_t i
+        for i in range(clusters.size()):
+            index = clusters[i]
+            self.clusters[index].is_queued = True
+            self.heap.push(pair[double, int64_t](
+                -self.clusters[index].cost, -(index << 32 | self.clusters[index].version)
+            ))
+        return 0
+
+    cdef int merge(self, Py_ssize_t kept, Py_ssize_t gone, double cost) except -1 nogil:
+        cdef Cluster* cluster = &self.clusters[kept]
+        if self.is_reducible:  # rounding must not let a merge sort before its children
+            cost = max(cost, cluster.top, self.clusters[gone].top)
+        self.ends[0, self.done], self.ends[1, self.done], self.costs[self.done] = kept, gone, cost
+        self.done += 1
+        cluster.top, cluster.is_queued = cost, False
+        cluster.version += 1
+        self.clusters[gone].version = -1
+        return self.join(kept, gone)
+
+    cdef void propose(self, Py_ssize_t cluster, Py_ssize_t partner, double cost) noexcept nogil:
+        self.clusters[cluster].cost, self.clusters[cluster].partner = cost, partner
+        self.clusters[cluster].partner_version = self.clusters[partner].version
+
+    cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
+        raise NotImplementedError

@@ -1,0 +1,106 @@
+// Lower bounds on the cost of merging a query with each of WIDTH centres, or with any centre in each
+// of WIDTH boxes. A block holds its items column by column, and then their lightness: NaN if gone.
+// Values are float32 unless `is_double`, so pointers come untyped.
+#pragma once
+#include "simd.hpp"
+
+namespace centre_search {
+
+constexpr int WIDTH = 32;
+constexpr int GROUP = 4;  // queries that share the loads of one block
+
+struct Query {
+    const void* values;  // the columns, the lightness, and the most that rounding adds to a square
+    double bound;        // scores above it are of no interest
+    int32_t cluster, partner;
+    double cost;
+};
+
+// Sums the squares of gap(query value, column, first lane) for ROWS queries, two vectors at a time.
+template <class T, int ROWS, class Gap>
+SIMD_INLINE void score(ptrdiff_t d, Query* const* queries, const T* lightness, double* scores,
+                       Gap gap) {
+    using V = simd::Vec<T>;
+    constexpr int LANES = simd::lanes<T>, STEP = ROWS == 1 ? 4 : 1;  // to hide the latency of fma
+    const T* q[ROWS];
+    for (int r = 0; r < ROWS; ++r) q[r] = static_cast<const T*>(queries[r]->values);
+    for (int first = 0; first < WIDTH; first += 2 * LANES) {
+        V sums[STEP][ROWS][2] = {};
+        auto add = [&](int s, ptrdiff_t c) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+            for (int r = 0; r < ROWS; ++r)
+#pragma GCC unroll 2
+                for (int v = 0; v < 2; ++v) {
+                    V apart = gap(simd::splat(q[r][c]), c * WIDTH + first + v * LANES);
+                    sums[s][r][v] = simd::fma(apart, apart, sums[s][r][v]);
+                }
+        };
+        ptrdiff_t c = 0;
+        for (; c + STEP <= d; c += STEP)
+#pragma GCC unroll 4
+            for (int s = 0; s < STEP; ++s) add(s, c + s);
+        for (; c < d; ++c) add(0, c);
+#pragma GCC unroll 4
+        for (int r = 0; r < ROWS; ++r)
+#pragma GCC unroll 2
+            for (int v = 0; v < 2; ++v) {
+                V total = sums[0][r][v];
+                if constexpr (STEP == 4)
+                    total = (total + sums[1][r][v]) + (sums[2][r][v] + sums[3][r][v]);
+                const int lane = first + v * LANES;
+                T bounds[LANES];
+                simd::store(bounds, (total - q[r][d + 1]) / (simd::load(lightness + lane) + q[r][d]));
+                for (int k = 0; k < LANES; k += simd::lanes<double>)
+                    simd::store(scores + r * WIDTH + lane + k, simd::load_as<double>(bounds + k));
+            }
+    }
+}
+
+template <class T>
+static void to_centres(ptrdiff_t d, Query* const* queries, ptrdiff_t count, const T* block,
+                       double* scores) {
+    auto gap = [=](simd::Vec<T> x, ptrdiff_t at) { return x - simd::load(block + at); };
+    ptrdiff_t r = 0;
+    for (; r + GROUP <= count; r += GROUP)
+        score<T, GROUP>(d, queries + r, block + d * WIDTH, scores + r * WIDTH, gap);
+    for (; r < count; ++r) score<T, 1>(d, queries + r, block + d * WIDTH, scores + r * WIDTH, gap);
+}
+
+template <class T>
+static void to_boxes(ptrdiff_t d, Query* const* queries, ptrdiff_t count, const T* lower,
+                     const T* upper, double* scores) {
+    auto gap = [=](simd::Vec<T> x, ptrdiff_t at) {
+        return x - simd::min(simd::max(x, simd::load(lower + at)), simd::load(upper + at));
+    };
+    for (ptrdiff_t r = 0; r < count; ++r)
+        score<T, 1>(d, queries + r, upper + d * WIDTH, scores + r * WIDTH, gap);
+}
+
+// Writes WIDTH scores per query. A block of centres is its own `lower` and `upper`.
+SIMD_INLINE void score_block(bool is_double, ptrdiff_t d, Query* const* queries, ptrdiff_t count,
+                             const void* lower, const void* upper, double* scores) {
+    auto in = [&](auto zero) {
+        using T = decltype(zero);
+        if (lower == upper) to_centres(d, queries, count, (const T*)lower, scores);
+        else to_boxes(d, queries, count, (const T*)lower, (const T*)upper, scores);
+    };
+    is_double ? in(0.0) : in(0.0f);
+}
+
+// Bit i is set where scores[i] <= bound.
+SIMD_INLINE uint32_t within(const double* scores, double bound) {
+    uint32_t bits = 0;
+    for (int k = 0; k < WIDTH; k += simd::lanes<double>)
+        bits |= simd::at_most(simd::load(scores + k), simd::splat(bound)) << k;
+    return bits;
+}
+
+// The place of the least score. One of them must not be NaN.
+SIMD_INLINE int lowest(const double* scores) {
+    auto least = simd::splat(__builtin_inf());
+    for (int k = 0; k < WIDTH; k += simd::lanes<double>)
+        least = simd::min(simd::load(scores + k), least);
+    return __builtin_ctz(within(scores, simd::least(least)));
+}
+
+}  // namespace centre_search

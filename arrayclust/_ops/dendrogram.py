@@ -1,0 +1,50 @@
+"""What is read off a linkage matrix in SciPy's format, on the host."""
+
+import math
+
+import numpy as np
+
+from arrayclust._core.backend import to_host
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext import dendrogram
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.metric import Points
+
+_BAND_ROWS = 128
+_BAND_CELLS = 2**22
+
+
+def cut_labels(merges: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Labels before the last ``n_clusters - 1`` merges: latest node first, then single rows."""
+    return dendrogram.cut_labels(np.ascontiguousarray(merges), n_clusters)
+
+
+def cophenetic_correlation(merges: np.ndarray, points: Points, masses: np.ndarray) -> float:
+    """Over pairs of rows, the correlation of their distance with the height at which they join.
+
+    A pair weighs the product of its masses. The result is NaN if either quantity is constant.
+    """
+    n = len(points)
+    if n < 3:
+        return math.nan
+    order, joints = dendrogram.leaf_order(np.ascontiguousarray(merges))
+    X, masses = points.take(order).X, masses[order] / masses.max()
+    # Both quantities are shifted by a value that they take, against cancellation, and scaled.
+    first = int(np.argmax(masses > 0))
+    sample = to_host(distance_tile(X[first : first + 1, :], X, points.metric))[0]
+    last = n - 1 - int(np.argmax(masses[::-1] > 0))
+    shift, unit = float(sample[last]), float(sample[masses > 0].max()) or 1.0
+    heights = merges[:, 2] / (merges[:, 2].max() or 1.0)
+    heights -= heights[joints[first:last].max(initial=0)]
+
+    def band_sums(band: slice) -> np.ndarray:
+        tile = (distance_tile(X[band, :], X[band.start :, :], points.metric) - shift) / unit
+        tile = np.ascontiguousarray(to_host(tile))
+        return dendrogram.cophenetic_sums(
+            tile, joints[band.start :], heights, masses[band.start :]
+        )
+
+    bands = spans(n - 1, min(_BAND_ROWS, _BAND_CELLS // n + 16))
+    total, d, h, dd, hh, dh = np.sum(parallel_map(band_sums, bands), axis=0).tolist()
+    spread = (total * dd - d * d) * (total * hh - h * h)
+    return max(-1.0, min(1.0, (total * dh - d * h) / math.sqrt(spread))) if spread > 0 else math.nan
