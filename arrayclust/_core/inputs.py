@@ -38,7 +38,11 @@ def numeric_matrix(X: object, name: str = "X") -> Array:
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
     frame = as_frame(X)
     matrix = _numbers(X, name) if frame is None else _frame_values(frame, name)
-    shape = tuple(matrix.shape)
+    check_shape(tuple(matrix.shape), name)
+    return matrix
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array for {name}, got shape {shape}. Reshape your data to one row per "
@@ -50,7 +54,6 @@ def numeric_matrix(X: object, name: str = "X") -> Array:
             raise ValueError(
                 f"{name} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
             )
-    return matrix
 
 
 def _numbers(values: Any, name: str) -> Array:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -82,6 +82,14 @@ class Rows(ABC):
         """The numbers of `count` distinct rows, drawn by weight."""
 
     @abstractmethod
+    def draw(self, count: int, rng: np.random.RandomState) -> np.ndarray:
+        """The numbers of `count` rows, drawn by weight with replacement."""
+
+    def subset(self, indices: np.ndarray) -> "Rows":
+        """The rows with these numbers, in memory and without their weights."""
+        return ArrayRows(self.take(indices), None, self.backend, finite=False)
+
+    @abstractmethod
     def whole(self) -> Block:
         """All rows as one block, for algorithms that need random access."""
 
@@ -96,7 +104,7 @@ class ArrayRows(Rows):
     def __init__(
         self, X: object, sample_weight: Any, backend: Backend, *, finite: bool = True
     ) -> None:
-        self._source = numeric_matrix(X)
+        self._source = self._checked(X)
         self.n_rows, self.n_columns = self._source.shape
         self._weights = check_weights(sample_weight, self.n_rows)
         self.weighted = self._weights is not None
@@ -115,6 +123,9 @@ class ArrayRows(Rows):
         if finite and not self.home.xp.isdtype(self._source.dtype, ("integral", "bool")):
             for block in self._blocks():
                 refuse_non_finite(block.X, first_row=block.start)
+
+    def _checked(self, X: object) -> Array:
+        return numeric_matrix(X)
 
     def _must_stream(self) -> bool:
         source, n_bytes = self._source, self.n_rows * self._row_bytes
@@ -156,6 +167,17 @@ class ArrayRows(Rows):
     def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
         weights = np.ones(self.n_rows) if self._weights is None else to_host(self._weights)
         return rng.choice(self.n_rows, count, replace=False, p=weights / weights.sum())
+
+    def draw(self, count: int, rng: np.random.RandomState) -> np.ndarray:
+        shares = rng.random_sample(count)
+        if self._weights is None:
+            return (shares * self.n_rows).astype(np.intp)
+        return np.searchsorted(self._running_share, shares, side="right")
+
+    @cached_property
+    def _running_share(self) -> np.ndarray:
+        running = np.cumsum(to_host(self._weights))
+        return running / running[-1]
 
     def whole(self) -> Block:
         if self._resident is None:

@@ -4,15 +4,19 @@
 length one. A row belongs to the centre at the least float64 distance, the lowest on a tie.
 """
 
-from typing import NamedTuple, Self
+from types import ModuleType
+from typing import Any, NamedTuple, Self
 
 import array_api_extra as xpx
 import numpy as np
+from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.memory import require_memory
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import kmeans as cpu
+from arrayclust._ops.cpu import sparse_kmeans as sparse
+from arrayclust._ops.cuda import kmeans as cuda
 from arrayclust._ops.distances import distance_matrix
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import EUCLIDEAN, Metric
@@ -24,16 +28,23 @@ __all__ = ["ClusterSums", "unit_length"]
 _COSINE = Metric("cosine", 2.0)
 
 
+def _form(block: Block) -> ModuleType:
+    return sparse if issparse(block.X) else choose(block.X, portable=portable, cpu=cpu, cuda=cuda)
+
+
 def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool = True) -> ClusterSums:
     """The moments of each centre's rows. `reused` says that more passes will follow."""
-    step = choose(block.X, portable=portable.lloyd_step, cpu=cpu.lloyd_step)
-    return step(block, centres, spherical, reused)
+    return _form(block).lloyd_step(block, centres, spherical, reused)
 
 
 def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
     """The int32 label of each row."""
-    nearest = choose(block.X, portable=portable.nearest_centres, cpu=cpu.nearest_centres)
-    return nearest(block, centres, spherical)
+    return _form(block).nearest_centres(block, centres, spherical)
+
+
+def share_layout(block: Block, layout: dict[str, Any]) -> None:
+    """Let batches of the same data keep in `layout` what one has learnt of its range."""
+    block.cache["layout"] = layout
 
 
 def move_centres(centres: Array, sums: ClusterSums, spherical: bool) -> Move:
@@ -50,6 +61,9 @@ def centre_distances(block: Block, centres: Array, spherical: bool) -> Array:
     require_memory(
         need, "A distance per row and centre", "Transform fewer rows at a time.", backend
     )
+    if issparse(block.X):
+        squares = sparse.squared_distances(block, centres, spherical)
+        return (squares / 2 if spherical else np.sqrt(squares)).astype(dtype, copy=False)
     if not spherical:
         return distance_matrix(block.X, centres, EUCLIDEAN, dtype)
     pieces = portable.tiles(block, True, centres.shape[1])
@@ -78,7 +92,10 @@ def farthest_rows(block: Block, centres: Array, spherical: bool, limit: int) -> 
     """The rows of positive weight that are farthest from their centres, and not on them."""
     xp = backend_of(centres).xp
     labels = nearest_centres(block, centres, spherical)
-    distances = portable.own_squared_distances(block, centres, labels, spherical)
+    if issparse(block.X):
+        distances = sparse.own_squared_distances(block, centres, spherical)
+    else:
+        distances = portable.own_squared_distances(block, centres, labels, spherical)
     if block.weights is not None:
         distances = xp.where(block.weights > 0, distances, 0.0)
     floor = SAME_DIRECTION if spherical else 0.0

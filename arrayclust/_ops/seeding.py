@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import seeding as cpu
+from arrayclust._ops.cpu import sparse_kmeans
+from arrayclust._ops.cuda import seeding as cuda
 from arrayclust._ops.forms import choose
 from arrayclust._ops.portable import seeding as portable
 
@@ -51,7 +54,11 @@ class Coverage(Protocol):
 
 class _Progress:
     def __init__(self, block: Block, run: Seeding) -> None:
-        form: type[Coverage] = choose(block.X, portable=portable.Coverage, cpu=cpu.Coverage)
+        form: type[Coverage] = choose(
+            block.X, portable=portable.Coverage, cpu=cpu.Coverage, cuda=cuda.Coverage
+        )
+        if issparse(block.X):
+            form = sparse_kmeans.Coverage
         self.coverage = form(block, run.spherical, run.n_seeds)
         self.token, self.n_added, self.has_tried = run.token, 0, False
 

@@ -2,5 +2,6 @@
 
 from arrayclust.partition.kmeans import KMeans
 from arrayclust.partition.medoids import CLARANS, KMedoids
+from arrayclust.partition.minibatch import MiniBatchKMeans
 
-__all__ = ["CLARANS", "KMeans", "KMedoids"]
+__all__ = ["CLARANS", "KMeans", "KMedoids", "MiniBatchKMeans"]

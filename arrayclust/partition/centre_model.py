@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from arrayclust._core.backend import HOST, Array, backend_of
@@ -13,6 +14,7 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_choice, check_int
 from arrayclust._core.rows import Rows
+from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres, unit_length
 from arrayclust.partition.seeding import kmeans_plusplus, random_rows
 
@@ -33,7 +35,18 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
+
+    def _rows(
+        self, X: object, sample_weight: Any = None, *, fit: bool, finite: bool = True
+    ) -> Rows:
+        if not issparse(X):
+            return super()._rows(X, sample_weight, fit=fit, finite=finite)
+        self._backend(X, fit=fit)  # a bad xp is refused even so
+        rows = SparseRows(X, sample_weight)
+        self._check_columns(X, fit=fit)
+        return rows
 
     @property
     def _n_features_out(self) -> int:
@@ -87,8 +100,9 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return _SEEDINGS[self.init](rows, self.n_clusters, rng, self._spherical)[0]
         given = self.init
         if callable(given):
-            given = given(rows.home.put(rows.whole().X), self.n_clusters, random_state=rng)
-        centres = check_matrix(given, "init")
+            X = rows.whole().X
+            given = given(X if issparse(X) else rows.home.put(X), self.n_clusters, random_state=rng)
+        centres = check_matrix(given.toarray() if issparse(given) else given, "init")
         sizes = zip(centres.shape, (self.n_clusters, rows.n_columns), strict=True)
         for (found, expected), what in zip(
             sizes, ("clusters", "features of the data"), strict=True
@@ -113,11 +127,17 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             centres = np.ascontiguousarray(centres)
         return rows.backend.put(centres, rows.backend.xp.float64)
 
+    def _labels(self, rows: Rows) -> Array:
+        return rows.map(nearest_centres, self._centres_for(rows), self._spherical)
+
+    def _inertia(self, rows: Rows) -> float:
+        sums = rows.reduce(lloyd_step, self._centres_for(rows), self._spherical, False)
+        return self._inertia_factor * float(rows.backend.xp.sum(sums.scatter))
+
     @needs_fit
     def predict(self, X: Any) -> Array:
         """The number of the nearest centre for each row of `X`; the lowest, on a tie."""
-        rows = self._rows(X, fit=False)
-        return rows.map(nearest_centres, self._centres_for(rows), self._spherical)
+        return self._labels(self._rows(X, fit=False))
 
     @needs_fit
     def transform(self, X: Any) -> Array:
@@ -128,6 +148,4 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     @needs_fit
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X` about the centres."""
-        rows = self._rows(X, sample_weight, fit=False)
-        sums = rows.reduce(lloyd_step, self._centres_for(rows), self._spherical, False)
-        return -self._inertia_factor * float(rows.backend.xp.sum(sums.scatter))
+        return -self._inertia(self._rows(X, sample_weight, fit=False))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +18,9 @@ from arrayclust._core.params import (
     check_real,
     seeded,
 )
-from arrayclust._ops.kmeans import nearest_centres
 from arrayclust.partition.centre_model import CentreModel
 from arrayclust.partition.lloyd import lloyd
+from arrayclust.partition.refinement import refine
 
 
 @public
@@ -27,7 +28,7 @@ class KMeans(CentreModel):
     """K-means clustering by Lloyd's algorithm.
 
     Labels are those of a float64 search over all centres, wherever the origin lies and whatever
-    the units are.
+    the units are. X may be a SciPy sparse matrix, which is never made dense.
 
     Parameters
     ----------
@@ -56,6 +57,10 @@ default="k-means++"
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: only the direction of a row counts, and the centres have
         length one.
+    refine : bool, default=False
+        After the best start has settled, keep moving the least useful centres into the worst
+        clusters while that lowers the inertia. With many clusters this does better than more
+        starts. Each move that is kept counts as one iteration.
     xp : module, str or None, default=None
         Where to compute: ``numpy``, ``cupy``, their names, "auto" (a GPU if one is usable) or None
         (where X is).
@@ -111,6 +116,7 @@ default="k-means++"
         copy_x: bool = True,
         algorithm: str = "lloyd",
         metric: str = "euclidean",
+        refine: bool = False,
         xp: XpLike = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -124,6 +130,7 @@ default="k-means++"
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.metric = metric
+        self.refine = refine
         self.xp = xp
         self.n_jobs = n_jobs
 
@@ -132,21 +139,24 @@ default="k-means++"
         """Find the centres of `X`. A row of weight w counts as w copies of it."""
         max_iter, tol = check_int("max_iter", self.max_iter, 1), check_real("tol", self.tol, 0)
         check_flag("copy_x", self.copy_x)
+        check_flag("refine", self.refine)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
         spherical, rows = self._spherical, self._rows(X, sample_weight, fit=True)
+        settle = partial(lloyd, rows, max_iter=max_iter, tol=tol, spherical=spherical)
 
         best = None
         with seeded(self.random_state) as rng:
             for _ in range(self._count_starts(rows)):
-                start = self._start(rows, rng)
-                run = lloyd(rows, start, max_iter=max_iter, tol=tol, spherical=spherical)
+                run = settle(self._start(rows, rng))
                 # The same clusters in another order differ by rounding alone; the first is kept.
                 if best is None or run.inertia < best.inertia * (1 - 1e-10):
                     best = run
-        assert best is not None
+            assert best is not None
+            if self.refine:
+                best = refine(rows, best, settle, rng, spherical)
 
         self._keep_centres(rows, best.centres)
-        self.labels_ = rows.map(nearest_centres, best.centres, spherical)
+        self.labels_ = self._labels(rows)
         self.inertia_ = best.inertia * self._inertia_factor
         self.inertia_history_ = np.array(best.history) * self._inertia_factor
         self.n_iter_, self.converged_ = best.n_iter, best.converged

@@ -44,10 +44,10 @@ def lloyd(
             move = move_centres(centres, sums, spherical)
             history.append(_checked(move.inertia))
             if threshold is None:
-                total_scatter, weight = _total_scatter(centres, sums)
+                scatter, weight = total_scatter(centres, sums)
                 # From centres far outside the data, it drowns in rounding.
-                if total_scatter >= 1e-6 * move.inertia:
-                    threshold = tol * total_scatter / weight / rows.n_columns
+                if scatter >= 1e-6 * move.inertia:
+                    threshold = tol * scatter / weight / rows.n_columns
             converged = move.shift <= (threshold or 0)
             if move.any_empty and (refilled := _refill(rows, centres, sums, spherical)):
                 move, converged = move_centres(*refilled, spherical), False
@@ -65,7 +65,7 @@ def _checked(inertia: float) -> float:
     return inertia
 
 
-def _total_scatter(centres: Array, sums: ClusterSums) -> tuple[float, float]:
+def total_scatter(centres: Array, sums: ClusterSums) -> tuple[float, float]:
     """The weighted sum of squared distances from the mean of all rows, and their weight."""
     centres, weight, offset, scatter = map(to_host, (centres, *sums))
     total_weight = float(weight.sum())

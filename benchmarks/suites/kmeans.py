@@ -27,6 +27,12 @@ def no_worse(ours: float, theirs: float, allowed: float = 1.01) -> Agreement:
     return Agreement(ours <= allowed * theirs, f"inertia {ours / theirs:.5f} of theirs")
 
 
+def no_worse_on_average(ours: list[float], theirs: list[float]) -> Agreement:
+    """Allows for the luck of the seeds: two standard errors of the difference."""
+    luck = 2 * np.sqrt((np.var(ours) + np.var(theirs)) / (len(ours) - 1))
+    return no_worse(np.mean(ours), np.mean(theirs), 1.01 + luck / np.mean(theirs))
+
+
 def with_start(data: Callable[[], np.ndarray], k: int) -> tuple[np.ndarray, np.ndarray]:
     X, rng = np.ascontiguousarray(data()), np.random.default_rng(0)
     distinct = np.unique(X[rng.choice(len(X), 8 * k, replace=False)], axis=0)
@@ -55,7 +61,7 @@ def default_fits(
     placed, estimator = backend.put(X) if backend else X, import_module(library).KMeans
     return Job(
         lambda: [estimator(k, random_state=seed, **options).fit(placed) for seed in range(n_seeds)],
-        lambda models: np.mean([inertia(X, model.cluster_centers_) for model in models]),
+        lambda models: [inertia(X, model.cluster_centers_) for model in models],
     )
 
 
@@ -80,9 +86,14 @@ def step_case(name: str, data: Callable[[], np.ndarray], k: int, target: float) 
 def fit_case(name: str, data: Callable[[], Any], k: int, n_seeds: int, target: float) -> Case:
     """faiss is left out: its default fit is 25 steps on a sample, from a random start."""
     ours = partial(default_fits, "arrayclust", k, n_seeds)
-    # Means over a few seeds differ by a few percent between any two ways of seeding.
-    agree = partial(no_worse, allowed=1.05)
-    return Case(f"fit {name} k={k}", data, ours, peers(default_fits, k, n_seeds), agree, target)
+    return Case(
+        f"fit {name} k={k}",
+        data,
+        ours,
+        peers(default_fits, k, n_seeds),
+        no_worse_on_average,
+        target,
+    )
 
 
 def retina() -> np.ndarray:
@@ -105,7 +116,7 @@ CASES = [
     step_case("Fashion-MNIST 70kx784 float32", fashion, 100, 2),
     step_case("Fashion-MNIST 70kx784 float32", fashion, 1000, 2),
     fit_case("pixels 262kx3 uint8", partial(pixels, "astronaut"), 64, 2, 3),
-    fit_case("blobs 200kx20 float32", partial(blobs, 200_000, 20, 50, np.float32), 50, 4, 3),
+    fit_case("blobs 200kx20 float32", partial(blobs, 200_000, 20, 50, np.float32), 50, 8, 3),
     fit_case("Fashion-MNIST 20kx784 float32", partial(fashion, 20_000), 50, 2, 3),
     fit_case("blobs 300x2 float64", partial(blobs, 300, 2, 5), 8, 20, 2),
     fit_case("noise 300x16 float64", partial(noise, 300, 16), 4, 20, 2),

@@ -125,7 +125,7 @@ cdef class SketchSeeds(Seeds):
         return result
 
     cdef inline void _filter(self, Py_ssize_t index, int32_t[::1] scratch) noexcept nogil:
-        cdef Py_ssize_t candidate, row
+        cdef Py_ssize_t candidate
         cdef uint64_t bits = 0
         if not self.points.sketched:
             return
@@ -135,6 +135,10 @@ cdef class SketchSeeds(Seeds):
         )
         for candidate in range(self.candidates.count):
             bits |= self.hits[index, candidate] & self.points.rows_of(index)
+        self._fetch(index, bits)
+
+    cdef inline void _fetch(self, Py_ssize_t index, uint64_t bits) noexcept nogil:
+        cdef Py_ssize_t row
         while bits:
             row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
             self.points.table.prefetch(row)
@@ -152,6 +156,12 @@ cdef class SketchSeeds(Seeds):
         cdef uint64_t bits
         with nogil:
             for index in range(start, stop):
+                if self.points.is_stored and index + 4 < stop and self.hits[index + 4, candidate]:
+                    bits = self.hits[index + 4, candidate] & self.points.rows_of(index + 4)
+                    self._fetch(index + 4, bits)
+                    half_norms = self.points.after(index + 3) + (self.points.n_lines - 2) * BATCH
+                    for lane in range(0, 2 * BATCH, 16):
+                        prefetch(half_norms + lane)
                 bits = self.hits[index, candidate] & self.points.rows_of(index)
                 if not bits:
                     continue

@@ -15,6 +15,8 @@ using Doubles = Vec<double>;
 constexpr int LANES = lanes<int32_t>, BATCH = 64, GROUP = 4;
 constexpr int TILES = SIMD_BYTES == 64 ? 4 : 2;  // TILES x GROUP sums fill half the registers
 
+constexpr double LANE_NUMBERS[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+
 // A float32 or float64 matrix whose rows are multiplied by `factors`, if there are any.
 struct Table {
     const void* values;
@@ -49,6 +51,12 @@ SIMD_INLINE double deviate(const Table& table, ptrdiff_t i, const double* point,
                 const Doubles gap = load_as<double>(row + j) * factor - load(point + j);
                 squares += gap * gap;
                 if (Add) store(sums + j, load(sums + j) + gap * weight);
+            }
+            if (!Add && j < d) {  // the last vector again, without the lanes that are done
+                const ptrdiff_t last = d - lanes<double>;
+                const Doubles gap = load_as<double>(row + last) * factor - load(point + last);
+                squares += load(LANE_NUMBERS) >= double(j - last) ? gap * gap : Doubles{};
+                j = d;
             }
             total = sum(squares);
         }

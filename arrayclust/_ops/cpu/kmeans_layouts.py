@@ -54,7 +54,10 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
     factors = unit_factors(block) if spherical else None
     points, (n_rows, n_columns) = _points(block, factors), block.X.shape
     if n_rows >= 16 and n_rows * n_centres * (n_columns + 8) >= LEAST_WORK_TO_SKETCH:
-        points.lay_grid(*_grid(block.X, factors))
+        layout = block.cache.get("layout", {})
+        if "grid" not in layout:
+            layout["grid"] = _grid(block.X, factors)
+        points.lay_grid(*layout["grid"])
         if reused and fits_in_memory(4 * n_rows * points.n_lines * 4):
             points.store(partial(parallel_map, items=batch_spans(points, 64)))
     block.cache[key] = points

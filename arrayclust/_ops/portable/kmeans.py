@@ -66,18 +66,22 @@ def _row_spans(X: Array, cells_per_row: int) -> list[slice]:
     return spans(X.shape[0], (2**19 if backend_of(X) is HOST else 2**24) // cells_per_row)
 
 
+def inverse_lengths(lengths: Array, first_row: int) -> Array:
+    if not backend_of(lengths).xp.all(lengths > 0):
+        row = first_row + int(np.argmin(to_host(lengths)))
+        raise ValueError(
+            f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop it."
+        )
+    return 1 / lengths
+
+
 def unit_factors(block: Block) -> Array:
     """What brings each row to length one."""
     if "unit_factors" not in block.cache:
         X, xp = block.X, backend_of(block.X).xp
         pieces = (xp.astype(X[span, :], xp.float64) for span in _row_spans(X, X.shape[1]))
         lengths = xp.concat([xp.sqrt(xp.vecdot(piece, piece)) for piece in pieces])
-        if not xp.all(lengths > 0):
-            row = block.start + int(np.argmin(to_host(lengths)))
-            raise ValueError(
-                f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop it."
-            )
-        block.cache["unit_factors"] = 1 / lengths
+        block.cache["unit_factors"] = inverse_lengths(lengths, block.start)
     return block.cache["unit_factors"]
 
 

@@ -1,5 +1,7 @@
 """The state of k-means++ in the array API."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
@@ -12,12 +14,16 @@ class Coverage:
         self._spherical = spherical
         self._closest: Array | None = None
 
+    def _distances(self, block: Block, points: Array) -> Iterator[tuple[slice, Array]]:
+        for span, tile in tiles(block, self._spherical, points.shape[0] * points.shape[1]):
+            yield span, squared_distances(tile, points)
+
     def gains(self, block: Block, candidates: Array) -> np.ndarray:
         assert self._closest is not None
         xp = backend_of(candidates).xp
         total = xp.zeros_like(candidates[:, 0])
-        for span, tile in tiles(block, self._spherical, candidates.shape[0] * candidates.shape[1]):
-            saved = self._closest[span, None] - squared_distances(tile, candidates)
+        for span, distances in self._distances(block, candidates):
+            saved = self._closest[span, None] - distances
             if block.weights is not None:
                 saved = saved * block.weights[span, None]
             total = total + xp.sum(xp.maximum(saved, 0.0), axis=0)
@@ -25,14 +31,13 @@ class Coverage:
 
     def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
         xp = backend_of(seed).xp
-        pieces = tiles(block, self._spherical, seed.shape[1])
-        distances = xp.concat([squared_distances(tile, seed)[:, 0] for _, tile in pieces])
+        distances = xp.concat([tile[:, 0] for _, tile in self._distances(block, seed)])
         self._closest = distances if self._closest is None else xp.minimum(self._closest, distances)
 
     def _masses(self, block: Block) -> Array:
-        xp, masses = backend_of(block.X).xp, self._closest
+        (xp, device), masses = backend_of(block.X), self._closest
         if masses is None:
-            masses = xp.ones_like(block.X[:, 0], dtype=xp.float64)
+            masses = xp.ones(block.X.shape[0], dtype=xp.float64, device=device)
         return masses if block.weights is None else masses * block.weights
 
     def mass(self, block: Block) -> float:

@@ -1,0 +1,45 @@
+"""Rows of a SciPy sparse matrix."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from arrayclust._core.backend import HOST, Array
+from arrayclust._core.inputs import check_shape, float_dtype, refuse_non_finite
+from arrayclust._core.rows import ArrayRows, Block
+
+
+class SparseRows(ArrayRows):
+    """One block in canonical CSR form, always on the host. `take` gives dense rows."""
+
+    def __init__(self, X: Any, sample_weight: Any) -> None:
+        super().__init__(X, sample_weight, HOST, finite=False)
+
+    def _checked(self, X: Any) -> Array:
+        check_shape(X.shape, "X")
+        if X.dtype.kind == "c":
+            raise ValueError("Complex data not supported in X.")
+        if X.shape[1] >= 2**31:
+            raise ValueError("Sparse X must have fewer than 2**31 columns. Drop the empty ones.")
+        matrix = csr_array(X, dtype=float_dtype(X, HOST))
+        matrix.check_format()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        if not (finite := np.isfinite(matrix.data)).all():
+            row = int(np.searchsorted(matrix.indptr, np.argmin(finite), side="right")) - 1
+            refuse_non_finite(matrix[[row]].toarray(), first_row=row)
+        return matrix
+
+    def _must_stream(self) -> bool:
+        return False
+
+    def _load(self, span: slice, cache: dict[str, Any]) -> Block:
+        return Block(self._source, None if self._weights is None else HOST.put(self._weights))
+
+    def take(self, indices: np.ndarray) -> Array:
+        return self._source[indices].toarray()
+
+    def subset(self, indices: np.ndarray) -> "SparseRows":
+        return SparseRows(self._source[indices], None)

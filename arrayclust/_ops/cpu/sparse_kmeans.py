@@ -1,0 +1,88 @@
+"""The passes of k-means over a block in CSR form, which is never made dense."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.rows import Block
+from arrayclust._core.threads import parallel_map, spans, thread_count
+from arrayclust._ext.dispatch import simd
+from arrayclust._ops.portable import seeding as portable
+from arrayclust._ops.portable.kmeans import ClusterSums, inverse_lengths
+
+
+def _rows(block: Block, spherical: bool) -> Any:
+    if (key := f"sparse/{spherical}") not in block.cache:
+        X = block.X
+        values = X.data.astype(np.float64, copy=False)
+        if spherical:
+            counts = np.diff(X.indptr)
+            squares = np.bincount(np.repeat(np.arange(len(counts)), counts), values**2, len(counts))
+            values = values * np.repeat(inverse_lengths(np.sqrt(squares), block.start), counts)
+        # One more entry, so that the kernels can point at the first even if X is all zeros.
+        arrays = values, X.indices.astype(np.int32, copy=False)
+        arrays = arrays if X.nnz else (np.zeros(1), np.zeros(1, np.int32))
+        weights = None if block.weights is None else np.ascontiguousarray(block.weights)
+        starts = X.indptr.astype(np.int64)
+        block.cache[key] = simd("sparse_centres").SparseRows(*arrays, starts, weights)
+    return block.cache[key]
+
+
+def _distances(block: Block, centres: np.ndarray, spherical: bool) -> tuple[Any, list[slice]]:
+    """The kernel for these centres, and the spans of rows to run it on."""
+    kernel = simd("sparse_centres").SparseDistances(_rows(block, spherical), centres)
+    parallel_map(kernel.lay_out, spans(len(centres), 16 * (1 + 2**13 // centres.shape[1])))
+    n_rows = block.X.shape[0]
+    return kernel, spans(
+        n_rows, 2**22 * n_rows // ((block.X.nnz + 4 * n_rows) * (len(centres) + 8))
+    )
+
+
+def _nearest(block: Block, centres: np.ndarray, spherical: bool) -> tuple[np.ndarray, np.ndarray]:
+    # The last step of a fit is followed by a request for its labels.
+    last = block.cache.get("nearest")
+    if last is None or last[0] != spherical or not np.array_equal(last[1], centres):
+        kernel, pieces = _distances(block, centres, spherical)
+        found = np.empty(block.X.shape[0], np.int32), np.empty(block.X.shape[0])
+        parallel_map(partial(kernel.write_nearest, *found), pieces)
+        last = block.cache["nearest"] = spherical, centres, found
+    return last[2]
+
+
+def squared_distances(block: Block, centres: np.ndarray, spherical: bool) -> np.ndarray:
+    kernel, pieces = _distances(block, centres, spherical)
+    distances = np.empty((block.X.shape[0], len(centres)))
+    parallel_map(partial(kernel.write_all, distances), pieces)
+    return distances
+
+
+def nearest_centres(block: Block, centres: np.ndarray, spherical: bool) -> np.ndarray:
+    return _nearest(block, centres, spherical)[0]
+
+
+def own_squared_distances(block: Block, centres: np.ndarray, spherical: bool) -> np.ndarray:
+    return _nearest(block, centres, spherical)[1]
+
+
+def lloyd_step(block: Block, centres: np.ndarray, spherical: bool, reused: bool) -> ClusterSums:
+    sums = ClusterSums(np.zeros(len(centres)), np.zeros(centres.shape), np.zeros(len(centres)))
+    add_up = partial(_rows(block, spherical).add_up, *_nearest(block, centres, spherical), centres)
+    n_parts = thread_count() if block.X.nnz + centres.size > 2**17 else 1
+    parallel_map(partial(add_up, *sums), spans(len(centres), -(-len(centres) // n_parts)))
+    return sums
+
+
+class Coverage(portable.Coverage):
+    _tried: np.ndarray
+
+    def _distances(self, block: Block, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        self._tried = squared_distances(block, points, self._spherical)
+        yield slice(None), self._tried
+
+    def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
+        if tried_as is None:
+            super().add(block, seed, tried_as)
+        else:
+            self._closest = np.minimum(self._closest, self._tried[:, tried_as])

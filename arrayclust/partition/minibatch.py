@@ -1,0 +1,260 @@
+"""K-means on small random batches."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.estimator import fitting, public
+from arrayclust._core.params import Seed, check_flag, check_int, check_real, seeded
+from arrayclust._core.progress import progress
+from arrayclust._core.rows import Rows
+from arrayclust._ops.kmeans import ClusterSums, lloyd_step, move_centres, share_layout
+from arrayclust.partition.centre_model import CentreModel
+from arrayclust.partition.lloyd import total_scatter
+from arrayclust.partition.seeding import rows_as_centres
+
+
+class Running(NamedTuple):
+    """Float64 centres, the weight that each has absorbed, and the rows since the last review."""
+
+    centres: Array
+    absorbed: Array
+    unreviewed: int = 0
+
+
+class BatchStep(NamedTuple):
+    state: Running
+    sums: ClusterSums
+    inertia: float
+    shift: float
+
+
+def minibatch_step(
+    batch: Rows, state: Running, ratio: float, rng: np.random.RandomState, spherical: bool
+) -> BatchStep:
+    """Make each centre the mean of all rows that it has ever won (Sculley, 2010).
+
+    Now and then, centres that won less than `ratio` times the most restart at rows of the batch.
+    """
+    sums = batch.reduce(lloyd_step, state.centres, spherical, False)
+    absorbed = state.absorbed + sums.weight
+    move = move_centres(state.centres, sums._replace(weight=absorbed), spherical)
+    state = Running(move.centres, absorbed, state.unreviewed + batch.n_rows)
+    if ratio and (move.any_empty or state.unreviewed >= 10 * absorbed.shape[0]):
+        state = _restart_starved(batch, state, ratio, rng, spherical)
+    return BatchStep(state, sums, move.inertia, move.shift)
+
+
+def _restart_starved(
+    batch: Rows, state: Running, ratio: float, rng: np.random.RandomState, spherical: bool
+) -> Running:
+    absorbed = to_host(state.absorbed)
+    count = min(int(np.count_nonzero(absorbed < ratio * absorbed.max())), batch.n_weighted // 2)
+    if not (count := min(count, len(absorbed) - 1)):
+        return state._replace(unreviewed=0)
+    order, centres = np.argsort(absorbed, kind="stable"), to_host(state.centres).copy()
+    starved, absorbed = np.sort(order[:count]), absorbed.copy()
+    centres[starved] = to_host(rows_as_centres(batch, batch.sample(count, rng), spherical))
+    # From zero they would be starved again at once.
+    absorbed[starved] = absorbed[order[count]]
+    return Running(batch.backend.put(centres), batch.backend.put(absorbed))
+
+
+class _Plateau:
+    """Watches the batches' inertia per row, smoothed over about half a pass through the data."""
+
+    def __init__(self, rate: float, patience: int | None) -> None:
+        self._rate, self._patience = min(rate, 1.0), patience
+        self.smoothed: float | None = None
+        self._lowest, self._waited = np.inf, 0
+
+    def is_reached(self, inertia: float) -> bool:
+        earlier = inertia if self.smoothed is None else self.smoothed
+        self.smoothed = earlier + self._rate * (inertia - earlier)
+        self._waited = 0 if self.smoothed < self._lowest else self._waited + 1
+        self._lowest = min(self._lowest, self.smoothed)
+        return self._patience is not None and self._waited >= self._patience
+
+
+@public
+class MiniBatchKMeans(CentreModel):
+    """K-means that learns from small random batches, or from a stream through `partial_fit`.
+
+    Parameters
+    ----------
+    n_clusters, init, verbose, random_state, metric, xp, n_jobs
+        As in `KMeans`.
+    max_iter : int, default=100
+        The most passes over the data.
+    batch_size : int, default=1024
+        The rows in a batch. They are drawn by weight.
+    compute_labels : bool, default=True
+        Whether to label all rows at the end.
+    tol : float, default=0.0
+        If positive, stop when the centres' squared moves in one step add up to at most this times
+        the mean variance of the columns.
+    max_no_improvement : int or None, default=10
+        Stop after this many batches in a row that do not lower the smoothed inertia.
+    init_size : int or None, default=None
+        The rows that a start is chosen from; by default three times ``batch_size``.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which only the best is run. "auto" is 3 for "random" or a callable,
+        and otherwise 1.
+    reassignment_ratio : float, default=0.01
+        Centres that have won less than this share of the largest weight restart at random rows.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, n_features_in_, feature_names_in_
+        As in `KMeans`. After `partial_fit`, the labels are those of its rows.
+    inertia_ : float
+        As in `KMeans`; an estimate from the batches if ``compute_labels=False``.
+    n_iter_ : int
+        The number of passes over the data, rounded up.
+    n_steps_ : int
+        The number of batches.
+
+    References
+    ----------
+    Sculley (2010), "Web-scale k-means clustering".
+
+    Examples
+    --------
+    >>> from arrayclust import MiniBatchKMeans
+    >>> model = MiniBatchKMeans(2, init=[[0.0], [9.0]])
+    >>> for batch in ([[1.0], [10.0]], [[3.0], [12.0]]):
+    ...     model = model.partial_fit(batch)
+    >>> model.cluster_centers_
+    array([[ 2.],
+           [11.]])
+    """
+
+    _random_restarts = 3
+    _next_seed: int
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | Array | Callable[..., Array] = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: bool | int = False,
+        compute_labels: bool = True,
+        random_state: Seed = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
+        self.xp = xp
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        check_int("max_iter", self.max_iter, 1)
+        check_int("batch_size", self.batch_size, 1)
+        check_flag("compute_labels", self.compute_labels)
+        check_real("tol", self.tol, 0)
+        check_real("reassignment_ratio", self.reassignment_ratio, 0)
+        if self.max_no_improvement is not None:
+            check_int("max_no_improvement", self.max_no_improvement, 0)
+        if self.init_size is not None:
+            check_int("init_size", self.init_size, 1)
+
+    def _best_start(self, rows: Rows, rng: np.random.RandomState) -> Running:
+        n_starts, size = self._count_starts(rows), self.init_size or 3 * self.batch_size
+        if size < self.n_clusters:
+            if self.init_size:
+                message = f"init_size={size} should be larger than n_clusters={self.n_clusters}."
+                warnings.warn(f"{message} Using 3 * n_clusters.", RuntimeWarning, stacklevel=4)
+            size = 3 * self.n_clusters
+
+        def some_rows() -> Rows:
+            return rows if size >= rows.n_weighted else rows.subset(rows.draw(size, rng))
+
+        def inertia(centres: Array) -> float:
+            return float(to_host(judges.reduce(lloyd_step, centres, self._spherical).scatter).sum())
+
+        judges = some_rows()
+        starts = [self._start(some_rows(), rng) for _ in range(n_starts)]
+        centres = min(starts, key=inertia) if n_starts > 1 else starts[0]
+        return Running(centres, rows.backend.put(np.zeros(self.n_clusters)))
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres of `X`, starting afresh."""
+        self._check_parameters()
+        spherical, rows = self._spherical, self._rows(X, sample_weight, fit=True)
+        size = min(self.batch_size, rows.n_weighted)
+        layout: dict[str, Any] = {}
+        plateau = _Plateau(2 * size / (rows.n_weighted + 1), self.max_no_improvement)
+        most_steps = self.max_iter * rows.n_weighted // size
+        with seeded(self.random_state) as rng, progress("batches", most_steps) as advance:
+            state = self._best_start(rows, rng)
+            for n_steps in range(1, most_steps + 1):
+                batch = rows.subset(rows.draw(size, rng))
+                share_layout(batch.whole(), layout)
+                step = minibatch_step(batch, state, self.reassignment_ratio, rng, spherical)
+                earlier, state = state, step.state
+                advance(1)
+                # The first step measures the start, not the progress.
+                if n_steps > 1 and plateau.is_reached(step.inertia / size):
+                    break
+                if n_steps > 1 and self.tol:
+                    variance = total_scatter(earlier.centres, step.sums)[0] / size / rows.n_columns
+                    if step.shift <= self.tol * variance:
+                        break
+            self._next_seed = int(rng.randint(2**31))
+        self.n_steps_, self.n_iter_ = n_steps, -(-n_steps * size // rows.n_weighted)
+        weights = rows.whole().weights if rows.weighted else None
+        total = rows.n_rows if weights is None else float(to_host(weights).sum())
+        # In the units of sample_weight, for a later partial_fit.
+        state = state._replace(absorbed=state.absorbed * (total / rows.n_weighted))
+        self._keep(rows, state, (plateau.smoothed or step.inertia / size) * total)
+        return self
+
+    @fitting
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the centres with `X` as one batch."""
+        self._check_parameters()
+        is_first = not self.__sklearn_is_fitted__()
+        rows = self._rows(X, sample_weight, fit=is_first)
+        with seeded(self.random_state if is_first else self._next_seed) as rng:
+            if is_first:
+                state = self._best_start(rows, rng)
+            else:
+                centres, absorbed, unreviewed = self._running
+                state = Running(rows.backend.put(centres), rows.backend.put(absorbed), unreviewed)
+            step = minibatch_step(rows, state, self.reassignment_ratio, rng, self._spherical)
+            self._next_seed = int(rng.randint(2**31))
+        self.n_steps_ = getattr(self, "n_steps_", 0) + 1
+        self._keep(rows, step.state, step.inertia)
+        return self
+
+    def _keep(self, rows: Rows, state: Running, estimated_inertia: float) -> None:
+        self._running: tuple[Any, ...] = tuple(state)
+        self._keep_centres(rows, state.centres)
+        self.inertia_ = self._inertia_factor * estimated_inertia
+        self.__dict__.pop("labels_", None)
+        if self.compute_labels:
+            self.inertia_, self.labels_ = self._inertia(rows), self._labels(rows)

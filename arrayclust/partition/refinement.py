@@ -1,0 +1,85 @@
+"""A local search that lifts k-means out of local minima."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from arrayclust._core.backend import Array, to_host
+from arrayclust._core.rows import Rows
+from arrayclust._core.threads import spans
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.kmeans import unit_length
+from arrayclust._ops.metric import Metric
+from arrayclust.partition.lloyd import LloydResult
+
+_LEAST_GAIN = 1e-4
+_SQUARED = Metric("sqeuclidean", 2.0)
+
+
+def refine(
+    rows: Rows,
+    best: LloydResult,
+    settle: Callable[[Array], LloydResult],
+    rng: np.random.RandomState,
+    spherical: bool,
+) -> LloydResult:
+    """Move the least useful centres into the worst clusters for as long as the inertia falls.
+
+    A move splits the clusters of largest scatter, lets Lloyd's iteration `settle`, merges as many
+    of the pairs that cost least, and settles again. Each failure makes the next move smaller. This
+    follows Fritzke's "Breathing k-means" (2020), with Ward's cost as the measure of use.
+    """
+    n_clusters = best.centres.shape[0]
+
+    def placed(centres: np.ndarray) -> Array:
+        return rows.backend.put(unit_length(centres) if spherical else centres)
+
+    size = min(max(5, n_clusters // 10), n_clusters // 2, rows.n_weighted - n_clusters)
+    while size > 0 and best.inertia > 0:
+        grown = settle(placed(_split_worst(best, size, rng)))
+        moved = settle(placed(_merge_cheapest(grown, size)))
+        if moved.inertia > best.inertia * (1 - _LEAST_GAIN):
+            size = size * 2 // 3
+        if moved.inertia < best.inertia * (1 - 1e-10):
+            history = [*best.history, moved.inertia]
+            best = moved._replace(n_iter=best.n_iter + 1, history=history)
+    return best
+
+
+def _split_worst(run: LloydResult, count: int, rng: np.random.RandomState) -> np.ndarray:
+    centres, weight, scatter = map(to_host, (run.centres, run.sums.weight, run.sums.scatter))
+    worst = np.argsort(-scatter, kind="stable")[:count]
+    spread = np.sqrt(scatter[worst] / np.where(weight > 0, weight, 1)[worst] / centres.shape[1])
+    nudges = 0.05 * spread[:, None] * rng.standard_normal((count, centres.shape[1]))
+    split = np.vstack([centres, centres[worst] + nudges])
+    split[worst] -= nudges
+    return split
+
+
+def _merge_cheapest(run: LloydResult, count: int) -> np.ndarray:
+    centres, weight = to_host(run.centres).copy(), to_host(run.sums.weight).copy()
+    while count:
+        costs, partners = _cheapest_partners(centres, weight)
+        kept, untouched = np.ones((2, len(centres)), bool)
+        for gone in np.argsort(costs, kind="stable")[:count]:
+            if untouched[gone] and untouched[stays := partners[gone]]:
+                untouched[[gone, stays]] = kept[gone] = False
+                weight[stays] += weight[gone]
+                centres[stays] += (
+                    (centres[gone] - centres[stays]) * weight[gone] / (weight[stays] or 1)
+                )
+                count -= 1
+        centres, weight = centres[kept], weight[kept]
+    return centres
+
+
+def _cheapest_partners(centres: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each cluster, the least rise in inertia from merging it with another, and that other."""
+    costs, partners = np.empty(len(centres)), np.empty(len(centres), np.intp)
+    for span in spans(len(centres), 2**20 // len(centres)):
+        joint = weight[span, None] + weight
+        rises = distance_tile(centres[span], centres, _SQUARED) * weight[span, None]
+        rises *= weight / np.where(joint > 0, joint, 1)
+        np.fill_diagonal(rises[:, span], np.inf)
+        costs[span], partners[span] = rises.min(axis=1), rises.argmin(axis=1)
+    return costs, partners

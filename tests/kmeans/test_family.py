@@ -1,0 +1,133 @@
+"""Sparse input, the local search and MiniBatchKMeans."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from arrayclust import KMeans, MiniBatchKMeans
+from arrayclust._core.backend import to_host
+from tests.contract import through_pickle
+from tests.kmeans.reference import assert_nearest, blobs, squared_distances
+
+
+def mostly_zeros(n_rows=400, n_columns=30):
+    X = blobs(n_rows, n_columns)
+    return np.where(X > 2, X, 0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("k", "offset"), [(3, 0), (75, 0), (9, 1.7e9)])
+def test_sparse_rows_cluster_as_dense_ones(instruction_set, metric, k, offset):
+    X, weights = mostly_zeros(), np.arange(400) % 3
+    X[:, 0] += offset * (metric == "euclidean")
+    dense, sparse = (
+        KMeans(k, metric=metric, random_state=0).fit(data, sample_weight=weights)
+        for data in (X, sp.csr_matrix(X))
+    )
+    assert_array_equal(sparse.labels_, dense.labels_)
+    assert_array_equal(sparse.predict(sp.csc_array(X)), dense.labels_)
+    assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, rtol=1e-12, atol=1e-12)
+    assert_allclose(dense.transform(sp.coo_array(X)), dense.transform(X), rtol=1e-9, atol=1e-12)
+    assert sparse.inertia_ == pytest.approx(dense.inertia_, rel=1e-9)
+
+
+def test_sparse_duplicates_add_up_and_the_input_is_left_alone():
+    X = sp.csr_array(([1.0, 2, 9, 1], [1, 1, 0, 1], [0, 2, 4, 4]), shape=(3, 2))
+    model = KMeans(3, init=np.array([[0, 3], [9, 1], [50, 50]])).fit(X)
+    assert_array_equal(model.cluster_centers_, X.toarray())
+    assert X.data.tolist() == [1, 2, 9, 1]
+    assert KMeans(1).fit(sp.csr_array((4, 3))).inertia_ == 0
+
+
+def test_a_sparse_nan_is_located():
+    X = mostly_zeros()
+    X[17, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 17, column 5"):
+        KMeans(2).fit(sp.csr_array(X))
+
+
+@pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
+def test_sparse_rows_are_not_made_dense(estimator):
+    X = sp.random_array((5000, 20_000), density=1e-3, format="csr", rng=0)
+    tracemalloc.start()
+    estimator(4, max_iter=1, random_state=0).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
+def grid_of_blobs(side=6, each=40):
+    centres = 10.0 * np.array([(i, j) for i in range(side) for j in range(side)])
+    return np.repeat(centres, each, axis=0) + blobs(each * side**2, 2, 1), centres
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_refinement_finds_every_cluster_from_a_poor_start(backend, seed):
+    X, _ = grid_of_blobs()
+    options = {"init": "random", "n_init": 1, "random_state": seed}
+    plain = KMeans(36, **options).fit(X)
+    model = KMeans(36, refine=True, **options).fit(backend.put(X))
+    assert np.bincount(to_host(model.labels_)).tolist() == [40] * 36
+    assert model.inertia_ < 0.7 * plain.inertia_
+    assert_nearest(X, model.cluster_centers_, model.labels_)
+    assert len(model.inertia_history_) == model.n_iter_ + 1
+    assert model.inertia_history_[-1] == model.inertia_
+
+
+@pytest.mark.parametrize(("n_rows", "k"), [(5, 5), (6, 5), (9, 1), (200, 7)])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_refinement_never_does_worse(n_rows, k, metric):
+    X, model = blobs(n_rows, 3), KMeans(k, random_state=0, metric=metric)
+    assert model.fit(X).inertia_ >= model.set_params(refine=True).fit(X).inertia_
+
+
+def test_minibatches_come_close_to_the_full_fit(backend):
+    X = blobs(4000, 6, 8).astype(np.float32)
+    model = MiniBatchKMeans(8, batch_size=256, n_init=3, random_state=0).fit(backend.put(X))
+    assert model.inertia_ < 1.02 * KMeans(8, n_init=5, random_state=0).fit(X).inertia_
+    assert_nearest(X, model.cluster_centers_, model.labels_)
+    assert model.inertia_ == pytest.approx(
+        squared_distances(X, model.cluster_centers_).min(1).sum()
+    )
+    assert model.n_iter_ < model.max_iter
+    assert to_host(model.cluster_centers_).dtype == np.float32
+
+
+def test_partial_fit_keeps_running_weighted_means_across_a_pickle(backend):
+    X, centres = grid_of_blobs(2, 100)
+    order, weights = np.random.default_rng(0).permutation(400), np.arange(400) % 5 * 0.5
+    model = MiniBatchKMeans(4, init=centres + X[0] - centres[0])
+    for batch in np.split(order, 8):
+        model = through_pickle(model).partial_fit(backend.put(X[batch]), None, weights[batch])
+    means = [np.average(X[part], 0, weights[part]) for part in np.split(np.arange(400), 4)]
+    assert_allclose(to_host(model.cluster_centers_), means)
+    assert (model.n_steps_, model.labels_.shape) == (8, (50,))
+
+
+def test_starved_centres_restart_unless_that_is_turned_off():
+    X = blobs(2000, 2)
+    model = MiniBatchKMeans(3, init=[X[0], X[1], [1e6, 1e6]], random_state=0)
+    assert model.fit(X).cluster_centers_.max() < 20
+    assert model.set_params(reassignment_ratio=0).fit(X).cluster_centers_.max() == 1e6
+
+
+def test_minibatches_never_hold_a_row_of_weight_zero():
+    X, kept = blobs(5000, 3), np.arange(5000) % 2 == 0
+    model = MiniBatchKMeans(5, batch_size=100, random_state=0)
+    expected = model.fit(X[kept]).cluster_centers_
+    assert_allclose(
+        model.fit(np.where(kept[:, None], X, 1e9), None, kept).cluster_centers_, expected
+    )
+
+
+def test_minibatch_stopping_rules():
+    X = blobs(2000, 2)
+    options = {"batch_size": 100, "max_iter": 7, "max_no_improvement": None, "random_state": 0}
+    full = MiniBatchKMeans(5, compute_labels=False, **options).fit(X)
+    assert (full.n_steps_, full.n_iter_) == (140, 7)
+    assert not hasattr(full, "labels_")
+    assert full.inertia_ == pytest.approx(-full.score(X), rel=0.1)
+    assert MiniBatchKMeans(5, tol=1e-2, **options).fit(X).n_steps_ < 30
