@@ -43,10 +43,11 @@ cdef class KDTree:
 
     Leaves hold 1 to `leaf_size` points and need not be equally deep. Equal rows that fill a node
     keep their order. The arrays are those of the `Tree` struct; `leaves` lists the leaves by
-    position. Nothing depends on the number of threads.
+    position. Nothing depends on the number of threads. With `full_leaves`, every leaf but the last
+    holds `leaf_size` points, at the price of looser boxes.
     """
 
-    def __init__(self, X, Py_ssize_t leaf_size=32):
+    def __init__(self, X, Py_ssize_t leaf_size=32, bint full_leaves=False):
         n_points, n_columns = X.shape
         if not 0 < n_points < 2**30:
             raise ValueError(f"A k-d tree holds 1 to {2**30 - 1:,} rows, but X has {n_points:,}.")
@@ -64,7 +65,7 @@ cdef class KDTree:
         self.tree = Tree(
             n_points, n_columns, 0, columns.shape[1], &columns[0, 0], &order[0], NULL, NULL
         )
-        self._build()
+        self._build(leaf_size if full_leaves else 1)
         cdef int32_t[:, ::1] nodes = self.nodes
         cdef double[:, :, ::1] boxes = self.boxes
         self.tree.n_nodes = nodes.shape[0]
@@ -73,13 +74,13 @@ cdef class KDTree:
         leaves = np.flatnonzero(self.nodes[:, 2] == 0)
         self.leaves = leaves[np.argsort(self.nodes[leaves, 0])].astype(np.int32)
 
-    def _build(self):
+    def _build(self, int32_t step):
         """Grow subtrees side by side, in rounds, and graft each onto the node that it came from."""
         root = np.array([[0, self.tree.n_points, 0, -1]], np.int32)
         node_parts, box_parts, count = [root], [], 1
         buds = [(0, root[0], 0)]
         while buds:
-            grown = parallel_map(lambda bud: self._grow(bud[1][0], bud[1][1], bud[2]), buds)
+            grown = parallel_map(lambda bud: self._grow(*bud[1][:2], bud[2], step), buds)
             next_buds = []
             for (number, bud, _), (nodes, boxes, unfinished) in zip(buds, grown):
                 shift = count - 1
@@ -93,11 +94,11 @@ cdef class KDTree:
             buds = next_buds
         self.nodes, self.boxes = np.concatenate(node_parts), np.concatenate(box_parts)
 
-    def _grow(self, int32_t start, int32_t stop, int depth):
+    def _grow(self, int32_t start, int32_t stop, int depth, int32_t step):
         """The nodes and boxes of a subtree, and the (node, depth) pairs left to later tasks."""
         cdef Subtree subtree = Subtree()
         subtree.tree = &self.tree
-        subtree.leaf_size = self.leaf_size
+        subtree.leaf_size, subtree.step = self.leaf_size, step
         subtree.task_size = (stop - start) // 3 * 2 if stop - start > TASK_POINTS else 0
         with nogil:
             subtree.add(start, stop, -1)
@@ -112,7 +113,7 @@ cdef class KDTree:
 @cython.final
 cdef class Subtree:
     cdef Tree* tree
-    cdef Py_ssize_t leaf_size, task_size
+    cdef Py_ssize_t leaf_size, task_size, step
     cdef vector[Node] nodes
     cdef vector[double] boxes
     cdef vector[int] unfinished, unfinished_depths
@@ -138,7 +139,7 @@ cdef class Subtree:
             return 0
         cdef int32_t child = self.nodes.size()
         cdef int32_t middle = split(
-            self.tree, start, stop, &self.boxes[2 * node * self.tree.n_columns], depth
+            self.tree, start, stop, &self.boxes[2 * node * self.tree.n_columns], depth, self.step
         )
         self.nodes[node].child = child
         self.add(start, middle, node)
@@ -148,11 +149,11 @@ cdef class Subtree:
 
 
 cdef int32_t split(
-    Tree* tree, int32_t start, int32_t stop, const double* box, int depth
+    Tree* tree, int32_t start, int32_t stop, const double* box, int depth, int32_t step
 ) except -1 nogil:
-    """Divide the points across the longest side of their box, and say where."""
+    """Divide the points across the longest side of their box, at a multiple of `step`."""
     cdef Py_ssize_t j, axis = 0, d = tree.n_columns
-    cdef int32_t half = start + (stop - start) // 2
+    cdef int32_t half = start + (stop - start + step - 1) // step // 2 * step
     for j in range(1, d):
         if box[d + j] - box[j] > box[d + axis] - box[axis]:
             axis = j
@@ -167,7 +168,10 @@ cdef int32_t split(
     cdef double pivot = low / 2 + high / 2
     # Midpoints make compact boxes. Medians take over when only halving stays within MAX_DEPTH.
     if <long long>(stop - start) >> min(max(MAX_DEPTH - 2 - depth, 0), 32) == 0:
-        return partition(tree, values, start, stop, pivot if low <= pivot < high else low)
+        half = partition(tree, values, start, stop, pivot if low <= pivot < high else low)
+        if half % step == 0:
+            return half
+        half = max(half // step * step, start + step)
     cdef vector[double] ranked
     ranked.assign(values + start, values + stop)
     nth_element(ranked.begin(), ranked.begin() + (half - start), ranked.end())
