@@ -1,0 +1,88 @@
+"""Searches within a fixed radius, a leaf of query points at a time. No neighbours are stored.
+
+A `Reach` says which points of two leaves are neighbours, and has a subclass for each kind of
+metric. A `Search` walks the tree with it, and has a subclass for each question.
+"""
+
+cimport cython
+from cython cimport floating
+from libc.math cimport fabs, pow, sqrt
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libcpp.vector cimport vector
+
+from arrayclust._ext.kdtree cimport KDTree, Node, Tree, coordinate, lower
+from arrayclust._ext.tiles cimport Tiles
+from arrayclust._ext.union_find cimport find_root, shared_load, shared_store, unite
+
+import numpy as np
+
+
+cdef extern from "reach.hpp" namespace "reach" nogil:
+    ctypedef uint32_t Bits
+
+    enum: LEAF, LANES, AXES
+
+    cpdef enum Norm:
+        SQUARES, SUM, LARGEST
+
+    cdef struct Ball:
+        Norm norm
+        double radius
+        Py_ssize_t n_columns
+
+    cdef struct Columns:
+        const double* values
+        Py_ssize_t stride
+
+    cdef struct Hits:
+        Bits sure[32]
+        Bits doubtful[32]
+
+    Bits touching_box(const Ball&, Columns points, Bits rows, const double* box)
+    Bits covering_box(const Ball&, Columns points, Bits rows, const double* box)
+    Bits compare_directly(const Ball&, Columns queries, Bits rows, Columns targets, Bits, Hits*)
+    Bits compare_rounded(const int32_t*, Bits rows, const int32_t*, Bits, Py_ssize_t pairs, Hits*)
+    double round_row[T](
+        const T* row, const double* centre, Py_ssize_t d, double unit, double radius,
+        int16_t* scratch, int32_t* lane,
+    )
+    bint is_within[T](const T* x, const T* y, Py_ssize_t d, double radius)
+    void project_rows "reach::project"[T](
+        const T* rows, Py_ssize_t n, Py_ssize_t d, const double* centre, const double* axes, double*
+    )
+    void add_chosen(Columns points, Py_ssize_t n_columns, Bits chosen, double* sums)
+
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctz"(Bits bits)
+    int count_bits "__builtin_popcount"(Bits bits)
+
+
+LEAF_SIZE = LEAF
+N_AXES = AXES
+
+
+cdef inline Bits bit(int position) noexcept nogil:
+    return <Bits>1 << position
+
+
+cdef inline int pop_bit(Bits* bits) noexcept nogil:
+    cdef int position = lowest_bit(bits[0])
+    bits[0] &= bits[0] - 1
+    return position
+
+
+cdef inline Bits all_of(const Node* leaf) noexcept nogil:
+    return <Bits>-1 >> (LEAF - (leaf.stop - leaf.start))
+
+
+cdef inline Columns columns_of(const Tree* tree, const Node* leaf) noexcept nogil:
+    cdef Columns columns
+    columns.values, columns.stride = tree.columns + leaf.start, tree.stride
+    return columns
+
+
+include "reach.pxi"
+include "search.pxi"
+include "search_density.pxi"
+include "search_modes.pxi"

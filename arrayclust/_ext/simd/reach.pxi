@@ -1,0 +1,252 @@
+# Which points of a leaf of queries are within reach of which points of a leaf of targets.
+
+cdef enum:
+    # Leaves remember each other in groups of so many, which keeps that memory linear in the rows.
+    MEMO_LEAVES = 8192
+
+
+cdef class Reach:
+    """Neighbours under a norm of the coordinates in the trees, which may be one and the same.
+
+    In subclasses that norm is only a lower bound, and `compare` has the last word.
+    """
+
+    cdef readonly KDTree queries, targets
+    cdef Ball ball
+    cdef bint norm_decides
+    cdef uint8_t[:, ::1] memo
+    cdef bint has_memo
+
+    def __init__(self, KDTree queries, KDTree targets, int norm, double radius):
+        self.queries, self.targets = queries, targets
+        self.ball.norm, self.ball.radius = <Norm>norm, radius
+        self.ball.n_columns = targets.tree.n_columns
+        self.norm_decides = type(self) is Reach
+
+    cdef start_memo(self):
+        """Remember where comparisons found nothing. The leaves must be full."""
+        n_leaves = len(self.targets.leaves)
+        self.has_memo = self.queries is self.targets
+        if self.has_memo:
+            self.memo = np.zeros((n_leaves, min(n_leaves, MEMO_LEAVES)), np.uint8)
+
+    @cython.final
+    cdef inline Bits touching(self, const Node* leaf, Bits rows, int32_t node) noexcept nogil:
+        """The `rows` of a leaf of queries that may reach a point under `node`."""
+        return touching_box(
+            self.ball, columns_of(&self.queries.tree, leaf), rows, lower(&self.targets.tree, node)
+        )
+
+    @cython.final
+    cdef inline Bits covering(self, const Node* leaf, Bits rows, int32_t node) noexcept nogil:
+        """Those that are known to reach every point under `node`."""
+        if not self.norm_decides:
+            return 0
+        return covering_box(
+            self.ball, columns_of(&self.queries.tree, leaf), rows, lower(&self.targets.tree, node)
+        )
+
+    cdef Bits compare(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        """The `rows` that have hits among the `wanted` points of `other`; only theirs are set."""
+        return compare_directly(
+            self.ball, columns_of(&self.queries.tree, leaf), rows,
+            columns_of(&self.targets.tree, other), wanted, hits,
+        )
+
+    cdef bint confirm(self, int32_t query, int32_t target) noexcept nogil:
+        """Settle a doubtful hit between the points at these positions."""
+        return True
+
+    @cython.final
+    cdef inline Bits find(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        """`compare`, less what an earlier search or the mirrored comparison has ruled out."""
+        cdef uint32_t a = <uint32_t>leaf.start // LEAF, b = <uint32_t>other.start // LEAF
+        if not self.has_memo or a // MEMO_LEAVES != b // MEMO_LEAVES:
+            return self.compare(leaf, rows, other, wanted, hits)
+        # Bit k says that the rows k, k + 8, k + 16 and k + 24 have no hits.
+        cdef Bits barren = shared_load(&self.memo[a, b % MEMO_LEAVES])
+        if barren or count_bits(rows) <= LEAF // 2:
+            rows &= ~(barren * 0x01010101u)
+            return self.compare(leaf, rows, other, wanted, hits) if rows else 0
+        cdef Bits found = self.compare(leaf, all_of(leaf), other, all_of(other), hits)
+        cdef Bits left = found, reached = 0
+        cdef int r
+        while left:
+            r = pop_bit(&left)
+            reached |= hits.sure[r] | hits.doubtful[r]
+            hits.sure[r] &= wanted
+            hits.doubtful[r] &= wanted
+        shared_store(&self.memo[a, b % MEMO_LEAVES], barren_bits(found))
+        shared_store(&self.memo[b, a % MEMO_LEAVES], barren_bits(reached))
+        return found & rows
+
+
+cdef inline uint8_t barren_bits(Bits found) noexcept nogil:
+    return <uint8_t>~(found | found >> 8 | found >> 16 | found >> 24)
+
+
+@cython.final
+cdef class MinkowskiReach(Reach):
+    """Any order `p`. Powers are taken only for pairs whose largest difference is within reach."""
+
+    cdef double p
+
+    def __init__(self, queries, targets, double radius, double p):
+        super().__init__(queries, targets, LARGEST, radius)
+        self.p = p
+
+    cdef Bits compare(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        cdef Bits found = Reach.compare(self, leaf, rows, other, wanted, hits)
+        cdef int r
+        while rows:
+            r = pop_bit(&rows)
+            hits.sure[r], hits.doubtful[r] = 0, hits.sure[r]
+        return found
+
+    cdef inline double gap(self, int32_t query, int32_t target, Py_ssize_t c) noexcept nogil:
+        return fabs(
+            coordinate(&self.queries.tree, query, c) - coordinate(&self.targets.tree, target, c)
+        )
+
+    cdef bint confirm(self, int32_t query, int32_t target) noexcept nogil:
+        # The same steps as in distances.hpp, so that the same pairs lie at exactly the radius.
+        cdef double largest = 0, total = 0
+        cdef Py_ssize_t c
+        for c in range(self.ball.n_columns):
+            largest = max(largest, self.gap(query, target, c))
+        if largest == 0:
+            return True
+        for c in range(self.ball.n_columns):
+            total += pow(self.gap(query, target, c) / largest, self.p)
+        return largest * pow(total, 1 / self.p) <= self.ball.radius
+
+
+@cython.final
+cdef class TileReach(Reach):
+    """Any metric, from `tiles` between the points in the order of trees with full leaves."""
+
+    cdef Tiles tiles
+
+    def __init__(self, queries, targets, double radius, Tiles tiles):
+        super().__init__(queries, targets, LARGEST, radius)
+        self.tiles = tiles
+        self.start_memo()
+
+    cdef Bits compare(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        cdef double tile[32][32]
+        cdef bint whole = rows == all_of(leaf)
+        cdef Bits near, found = 0
+        cdef int r, j
+        if whole:
+            self.tiles.fill(leaf.start, leaf.stop, other.start, other.stop, &tile[0][0], LEAF)
+        while rows:
+            r = pop_bit(&rows)
+            if not whole:
+                self.tiles.fill(
+                    leaf.start + r, leaf.start + r + 1, other.start, other.stop, tile[r], LEAF
+                )
+            near = 0
+            for j in range(other.stop - other.start):
+                near |= <Bits>(tile[r][j] <= self.ball.radius) << j
+            hits.sure[r], hits.doubtful[r] = near & wanted, 0
+            found |= <Bits>(hits.sure[r] != 0) << r
+        return found
+
+
+def project(
+    const floating[:, ::1] X, const double[::1] centre, const double[:, ::1] axes,
+    double[:, ::1] out,
+):
+    """``out = (X - centre) @ axes`` for N_AXES axes, without waking the threads of BLAS."""
+    with nogil:
+        project_rows(&X[0, 0], X.shape[0], X.shape[1], &centre[0], &axes[0, 0], &out[0, 0])
+
+
+@cython.final
+cdef class Panels:
+    """The rows of `X`, rounded to 16 bits and laid out by the full leaves of `tree`."""
+
+    cdef readonly KDTree tree
+    cdef readonly object X
+    cdef const double[::1] centre
+    cdef double radius
+    cdef Py_ssize_t pairs
+    cdef int32_t[::1] storage
+    cdef int32_t* words
+
+    def __init__(self, X, KDTree tree, centre, double squared_radius):
+        self.X, self.tree, self.centre, self.radius = X, tree, centre, squared_radius
+        self.pairs = (X.shape[1] + 1) // 2
+        self.storage = np.zeros(len(tree.leaves) * LEAF * (self.pairs + 3) + 16, np.int32)
+        self.words = <int32_t*>((<size_t>&self.storage[0] + 63) // 64 * 64)
+
+    cdef inline int32_t* panel(self, Py_ssize_t start) noexcept nogil:
+        return self.words + start * (self.pairs + 3)
+
+    def fill(self, const floating[:, ::1] X, Py_ssize_t start, Py_ssize_t stop):
+        """Round the points at these positions; return their greatest distance from the centre."""
+        cdef vector[int16_t] scratch = vector[int16_t](2 * self.pairs)
+        cdef double unit = max(sqrt(self.radius), 1e-150), longest = 0, length
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(start, stop):
+                length = round_row(
+                    &X[self.tree.tree.order[i], 0], &self.centre[0], X.shape[1], unit,
+                    self.radius / unit / unit, scratch.data(), self.panel(i - i % LEAF) + i % LEAF,
+                )
+                longest = max(longest, length)
+        return longest * unit
+
+
+@cython.final
+cdef class ProductReach(Reach):
+    """Euclidean neighbours in many columns.
+
+    The trees hold projections, between which neighbours are within `projected_radius`. Products of
+    the rounded rows settle most of the remaining pairs, and float64 differences settle the rest.
+    """
+
+    cdef Panels query_panels, target_panels
+    cdef double radius
+    cdef bint is_single
+    cdef const float[:, ::1] query_singles, target_singles
+    cdef const double[:, ::1] query_doubles, target_doubles
+
+    def __init__(self, Panels queries, Panels targets, double projected_radius):
+        super().__init__(queries.tree, targets.tree, SQUARES, projected_radius)
+        self.query_panels, self.target_panels, self.radius = queries, targets, targets.radius
+        self.is_single = queries.X.dtype == targets.X.dtype == np.float32
+        if self.is_single:
+            self.query_singles, self.target_singles = queries.X, targets.X
+        else:
+            self.query_doubles = np.asarray(queries.X, np.float64)
+            self.target_doubles = np.asarray(targets.X, np.float64)
+        self.start_memo()
+
+    cdef Bits compare(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        return compare_rounded(
+            self.query_panels.panel(leaf.start), rows, self.target_panels.panel(other.start),
+            wanted, self.target_panels.pairs, hits,
+        )
+
+    cdef bint confirm(self, int32_t query, int32_t target) noexcept nogil:
+        cdef Py_ssize_t i = self.queries.tree.order[query], j = self.targets.tree.order[target]
+        if self.is_single:
+            return is_within(
+                &self.query_singles[i, 0], &self.target_singles[j, 0],
+                self.target_singles.shape[1], self.radius,
+            )
+        return is_within(
+            &self.query_doubles[i, 0], &self.target_doubles[j, 0],
+            self.target_doubles.shape[1], self.radius,
+        )

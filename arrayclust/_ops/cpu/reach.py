@@ -1,0 +1,119 @@
+"""The neighbour index on the CPU: a k-d tree, and the fastest exact test for the metric.
+
+- Norms walk a tree of the points themselves, and compare leaves by direct differences.
+- Euclidean points with many columns walk a tree of their principal projections, and compare leaves
+  by products of rounded rows, with an exact check of the close calls.
+- Other metrics have a tree that excludes nothing, and compare leaves by tiles of distances.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.dispatch import simd
+from arrayclust._ext.kdtree import KDTree
+from arrayclust._ops.cpu.distances import make_tiles
+from arrayclust._ops.metric import Points
+
+# Up to so many columns, the boxes of a tree save more than rounded products do.
+NARROW_COLUMNS = 10
+_SAMPLE_ROWS = 256
+_SPAN_CELLS = 2**18
+
+
+class Index:
+    """Finds the points within `eps` of themselves or of other queries."""
+
+    def __init__(self, points: Points, eps: float) -> None:
+        self.kernels = simd("neighbours")
+        self.X, self.metric = points.X, points.metric
+        self.radius = self.metric.squared_radius(eps) if self.metric.is_euclidean else eps
+        self.targets = self.arrange(points.X)
+
+    def reach(self, queries: Points | None = None) -> Any:
+        """The kernels' ``Reach`` from the queries, or else from the points, to the points."""
+        return self.connect(self.targets if queries is None else self.arrange(queries.X))
+
+    def arrange(self, X: np.ndarray) -> Any:
+        return KDTree(X, self.kernels.LEAF_SIZE)
+
+    def connect(self, queries: Any) -> Any:
+        norm = {1.0: "SUM", 2.0: "SQUARES", math.inf: "LARGEST"}.get(self.metric.p or 0)
+        if norm is None:
+            return self.kernels.MinkowskiReach(queries, self.targets, self.radius, self.metric.p)
+        return self.kernels.Reach(queries, self.targets, self.kernels.Norm[norm], self.radius)
+
+
+class TileIndex(Index):
+    def arrange(self, X: np.ndarray) -> Any:
+        # Equal points keep their order, so positions in this tree are the rows of X.
+        return KDTree(np.zeros((len(X), 1)), self.kernels.LEAF_SIZE, full_leaves=True), X
+
+    def connect(self, queries: Any) -> Any:
+        tiles = make_tiles(queries[1], self.X, self.metric)
+        return self.kernels.TileReach(queries[0], self.targets[0], self.radius, tiles)
+
+
+class ProductIndex(Index):
+    def __init__(self, points: Points, eps: float) -> None:
+        sample = points.X[:: max(1, len(points) // _SAMPLE_ROWS)].astype(np.float64)
+        # Rounding errors grow with the distance from the centre, which an outlier must not move.
+        few = sample[:: max(1, len(sample) // 31)]
+        self.centre = np.sort(few, axis=0)[len(few) // 2]
+        self.axes = _principal_axes(sample, self.centre)
+        super().__init__(points, eps)
+
+    def arrange(self, X: np.ndarray) -> Any:
+        projected = _project(X, self.centre, self.axes)
+        # Testing a box should cost a small part of comparing two leaves.
+        n_axes = 8 if X.shape[1] < 96 else 16
+        tree = KDTree(projected[:, :n_axes], self.kernels.LEAF_SIZE, full_leaves=True)
+        panels = self.kernels.Panels(X, tree, self.centre, self.radius)
+        pieces = spans(len(X), _SPAN_CELLS // X.shape[1])
+        return panels, max(parallel_map(lambda s: panels.fill(X, s.start, s.stop), pieces))
+
+    def connect(self, queries: Any) -> Any:
+        # A projection shortens every distance, but for its rounding errors.
+        length = math.sqrt(self.radius)
+        length += 1e-14 * self.X.shape[1] * (length + queries[1] + self.targets[1]) + 1e-150
+        return self.kernels.ProductReach(queries[0], self.targets[0], length * length)
+
+
+def _project(X: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    project, out = simd("neighbours").project, np.empty((len(X), axes.shape[1]))
+    pieces = spans(len(X), _SPAN_CELLS // X.shape[1])
+    parallel_map(lambda span: project(X[span], centre, axes, out[span]), pieces)
+    return out
+
+
+def _principal_axes(sample: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Orthonormal directions along which the rows spread widely. Any would give right answers."""
+    n_columns, n_axes = sample.shape[1], simd("neighbours").N_AXES
+    sample = sample / 2 - centre / 2
+    sample /= np.abs(sample).max() or 1.0
+    transposed = np.ascontiguousarray(sample.T)
+    axes = np.ascontiguousarray(transposed[:, np.arange(n_axes) * len(sample) // n_axes])
+    for _ in range(2):
+        scores = _project(sample, np.zeros(n_columns), axes)
+        spread = _project(transposed, np.zeros(len(sample)), scores)
+        axes[:] = 0
+        axes[:, :n_columns] = np.linalg.qr(spread).Q
+    return axes
+
+
+def index_of(points: Points, eps: float) -> Index:
+    if (key := f"index within {eps}") not in points.cache:
+        kind = TileIndex if points.metric.p is None else Index
+        if points.metric.is_euclidean and points.X.shape[1] > NARROW_COLUMNS:
+            kind = ProductIndex
+        points.cache[key] = kind(points, eps)
+    return points.cache[key]
+
+
+def own_reach(points: Points, eps: float) -> Any:
+    """The reach among the points. It is kept, since each search leaves hints for the next."""
+    if (key := f"reach within {eps}") not in points.cache:
+        points.cache[key] = index_of(points, eps).reach()
+    return points.cache[key]

@@ -1,0 +1,78 @@
+"""Queries within a fixed radius. None of them stores lists of neighbours.
+
+Two points are neighbours when their float64 distance is at most `eps`. Array arguments and results
+have one entry per point and live beside the points. A form may keep an index in ``points.cache``.
+"""
+
+import math
+from types import ModuleType
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._ops import neighbour_graph as graph
+from arrayclust._ops.cpu import neighbours as cpu
+from arrayclust._ops.distance_graph import is_graph
+from arrayclust._ops.forms import choose
+from arrayclust._ops.metric import Points
+from arrayclust._ops.portable import neighbours as portable
+
+
+def _form(points: Points) -> ModuleType:
+    if is_graph(points):
+        return graph
+    if points.metric.function is not None:
+        return portable
+    return choose(points.X, portable=portable, cpu=cpu)
+
+
+def count_within(points: Points, eps: float, limit: float, weights: Array | None = None) -> Array:
+    """The float64 number or weight of each point's neighbours, itself included, up to `limit`."""
+    if weights is not None:
+        # Rounded up to whole steps, weights add up exactly, in whichever order a form meets them,
+        # and ten weights of 0.1 come to 1.
+        xp, step = backend_of(weights).xp, math.ulp(limit)
+        weights = xp.ceil(xp.where(weights < limit, weights, limit) / step) * step
+    return _form(points).count_within(points, eps, limit, weights)
+
+
+def components_within(points: Points, eps: float, members: Array) -> Array:
+    """Number the sets of `members` (a mask) that chains of neighbouring members connect.
+
+    The int64 numbers follow the order of the sets' first rows. Other points get -1.
+    """
+    return _form(points).components_within(points, eps, members)
+
+
+def lowest_label_within(
+    points: Points, labels: Array, eps: float, queries: Points | None = None
+) -> Array:
+    """The lowest of the int64 `labels` among each query's neighbours, or -1 if none has one.
+
+    A point labelled -1 has no label. Without `queries`, those points are the queries, and the
+    others keep their labels. `queries` must have the same metric as `points`.
+    """
+    return _form(points).lowest_label_within(points, labels, eps, queries)
+
+
+def mean_within(
+    points: Points, centres: Array, radius: float, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """The mean and the weight of the float64 points near each centre; 0 and 0 if there are none.
+
+    Every call on the same points must pass the same `weights`.
+    """
+    xp, device = backend_of(points.X)
+    if "terms" not in points.cache:
+        ones = xp.ones((len(points), 1), dtype=xp.float64, device=device)
+        terms = xp.concat([points.X, ones], axis=1)
+        points.cache["terms"] = terms if weights is None else terms * weights[:, None]
+    queries = Points(centres, points.metric)
+    sums = _form(points).sums_within(points, points.cache["terms"], radius, queries)
+    totals = sums[:, -1]
+    return sums[:, :-1] / xp.where(totals > 0, totals, 1.0)[:, None], totals
+
+
+def thin_out(X: np.ndarray, radius: float) -> np.ndarray:
+    """On the host: a mask of the rows farther than `radius` from every earlier kept row."""
+    return cpu.thin_out(Points(X), radius)

@@ -1,0 +1,192 @@
+"""DBSCAN, from three queries of the neighbour index."""
+
+from typing import Any, NamedTuple, Self
+
+from scipy.sparse import issparse
+from sklearn.base import ClusterMixin
+
+from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.inputs import numeric_matrix
+from arrayclust._core.params import check_choice, check_int, check_real
+from arrayclust._core.rows import Block
+from arrayclust._ops.neighbours import components_within, count_within, lowest_label_within
+from arrayclust.distances import MetricEstimator, MetricLike, Points, Prepared
+
+# Under these metrics, unless they weigh the columns, the prepared points are the user's rows.
+_PLAIN_METRICS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "callable")
+
+
+class DensityClusters(NamedTuple):
+    labels: Array
+    core_rows: Array
+
+
+def dbscan(points: Points, eps: float, min_samples: int, weights: Array | None) -> DensityClusters:
+    """Number clusters by their first core rows, and give a border row the lowest that reaches it.
+
+    A walk through the rows in order ends with the same labels.
+    """
+    xp = backend_of(points.X).xp
+    is_core = count_within(points, eps, float(min_samples), weights) >= min_samples
+    (core_rows,) = xp.nonzero(is_core)
+    labels = components_within(points, eps, is_core)
+    if 0 < core_rows.shape[0] < len(points):
+        labels = lowest_label_within(points, labels, eps)
+    return DensityClusters(labels, core_rows)
+
+
+def _label_block(block: Block, cores: Points, labels: Array, eps: float) -> Array:
+    return lowest_label_within(cores, labels, eps, Points(block.X, cores.metric))
+
+
+@public
+class DBSCAN(ClusterMixin, MetricEstimator):
+    """Clusters of rows that are chained together through dense neighbourhoods.
+
+    A row is a core row if at least `min_samples` rows, itself included, lie within `eps` of it.
+    Core rows within `eps` of each other share a cluster, which also takes the other rows within
+    their reach. The rest is noise. The labels are exact, and memory is linear in the number of rows
+    for every `eps`.
+
+    Parameters
+    ----------
+    eps : float, default=0.5
+        The greatest distance between neighbours, in the unit of the metric.
+    min_samples : int, default=5
+        The number, or total weight, of neighbours that makes a core row.
+    metric : str or callable, default="euclidean"
+        Any metric of :func:`arrayclust.pairwise_distances`, or "precomputed" for a dense or sparse
+        matrix of distances. "geo_km" takes latitude and longitude in degrees, and `eps` in
+        kilometres. "gower" takes tables of mixed types, with gaps.
+    metric_params : dict, optional
+        The parameters of the metric.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Ignored; the index is chosen from the metric and the number of columns.
+    leaf_size : int, default=30
+        Ignored.
+    p : float, optional
+        The order of the "minkowski" metric; 2 if not given.
+    n_jobs : int, optional
+        The number of threads. By default, every CPU that the process may use.
+    xp : module, str or None, default=None
+        Where to compute: an array module, its name, "auto", or None for where `X` is.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        The cluster of each row, or -1 for noise. Clusters are numbered by their first core rows.
+    core_sample_indices_ : array of shape (n_core_samples,)
+        The core rows, in ascending order.
+    components_ : array of shape (n_core_samples, n_features)
+        A copy of the core rows. Those of a mixed table are encoded as numbers.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if `X` had them.
+
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu, "A density-based algorithm for discovering clusters in large
+    spatial databases with noise", KDD 1996.
+
+    Examples
+    --------
+    >>> from arrayclust import DBSCAN
+    >>> X = [[0, 0], [0, 1], [1, 0], [10, 10], [10, 11], [11, 10], [50, 50]]
+    >>> model = DBSCAN(eps=1.5, min_samples=3).fit(X)
+    >>> model.labels_
+    array([ 0,  0,  0,  1,  1,  1, -1])
+    >>> model.predict([[11, 11], [5, 5]])
+    array([ 1, -1])
+    """
+
+    _takes_incomplete_distances = True
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+        xp: XpLike = None,
+        verbose: bool = False,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.n_jobs = n_jobs
+        self.xp = xp
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows or, with ``metric="precomputed"``, the square matrix of their distances.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts towards `min_samples`.
+
+        Returns
+        -------
+        self : DBSCAN
+        """
+        eps = check_real("eps", self.eps, 0, closed="()")
+        min_samples = check_int("min_samples", self.min_samples, 1)
+        check_choice("algorithm", self.algorithm, ["auto", "ball_tree", "kd_tree", "brute"])
+        check_int("leaf_size", self.leaf_size, 1)
+        prepared = self._points(X, sample_weight, fit=True)
+        rows, xp = prepared.rows, prepared.rows.backend.xp
+        # The index goes with these points, before the core rows are copied.
+        labels, core_rows = dbscan(prepared.whole(), eps, min_samples, rows.whole().weights)
+        self.labels_, self.core_sample_indices_ = rows.home.put(labels), rows.home.put(core_rows)
+        self._eps = eps
+        self._core_points = rows.home.put(prepared.whole().take(core_rows).X)
+        self._core_labels = rows.home.put(xp.take(labels, core_rows))
+        self.components_ = self._given_core_rows(X, prepared)
+        return self
+
+    def _given_core_rows(self, X: Any, prepared: Prepared) -> Any:
+        state, rows = prepared.state, self.core_sample_indices_
+        if "columns" in state or (state["name"] in _PLAIN_METRICS and "factors" not in state):
+            return self._core_points
+        if issparse(X):
+            return X.tocsr()[rows]
+        return prepared.rows.home.xp.take(numeric_matrix(X), rows, axis=0)
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """Give each row the lowest-numbered cluster that has a core row within `eps` of it.
+
+        The clusters do not change. On the fitted rows, this reproduces `labels_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            New rows or, with ``metric="precomputed"``, their distances to the fitted rows.
+
+        Returns
+        -------
+        labels : array of shape (n_queries,)
+            The cluster of each row, or -1 if it is out of reach.
+        """
+        prepared = self._points(X, fit=False)
+        put = prepared.rows.backend.put
+        cores = Points(put(self._core_points), prepared.metric)
+        return prepared.rows.map(_label_block, cores, put(self._core_labels), self._eps)

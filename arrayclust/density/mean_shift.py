@@ -1,0 +1,259 @@
+"""Mean shift with a flat kernel."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
+from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
+from arrayclust._core.inputs import check_matrix
+from arrayclust._core.params import check_flag, check_int, check_real
+from arrayclust._core.progress import progress
+from arrayclust._core.rows import Block, Rows
+from arrayclust._ops.distinct import distinct_rows
+from arrayclust._ops.kmeans import nearest_centres
+from arrayclust._ops.metric import Points
+from arrayclust._ops.neighbours import lowest_label_within, mean_within, thin_out
+from arrayclust.density.bandwidth import default_bandwidth, weighty_points
+
+# A seed has arrived once a step moves it by no more than this many bandwidths.
+_TOLERANCE = 1e-3
+
+
+class Modes(NamedTuple):
+    """On the host: where seeds ended, the weight around each, and the longest climb."""
+
+    centres: np.ndarray
+    weights: np.ndarray
+    n_iter: int
+
+
+def bin_seeds(X: np.ndarray, weights: np.ndarray | None, size: float, least: int) -> np.ndarray:
+    """The centres of the cells of side `size` in which the rows weigh at least `least`."""
+    cells = np.round(X / size)
+    first, numbers = distinct_rows(cells)
+    totals = np.bincount(numbers, weights)
+    if least > 1:
+        first = first[totals >= least]
+    if not len(first):
+        raise ValueError(
+            f"No bin of side {size:g} holds min_bin_freq={least} rows; the fullest has "
+            f"{totals.max():g}. Lower min_bin_freq or raise the bandwidth."
+        )
+    # Where binning saves nothing, the rows themselves are the better seeds.
+    return X if len(first) == len(X) and totals.max() <= 1 else cells[first] * size
+
+
+def climb(
+    points: Points, weights: Array | None, seeds: np.ndarray, bandwidth: float, max_iter: int
+) -> Modes:
+    """Move each seed to the mean of the points around it until it arrives.
+
+    Seeds that meet go on as one. Those that start with no point in reach are dropped.
+    """
+    backend = backend_of(points.X)
+    arrivals, earlier = [], np.zeros(len(seeds))
+    with progress("Shifting seeds", len(seeds)) as advance:
+        for step in range(max_iter + 1):
+            n_seeds, first = len(seeds), distinct_rows(seeds)[0]
+            seeds, earlier = seeds.take(first, axis=0), earlier[first]
+            found = mean_within(points, backend.put(seeds), bandwidth, weights)
+            means, totals = map(to_host, found)
+            # A mean always has a point in reach, unless the bandwidth is below its rounding error.
+            empty = totals == 0
+            means[empty], totals[empty] = seeds[empty], earlier[empty]
+            shifts = (means - seeds) / bandwidth
+            moving = (np.einsum("ij,ij->i", shifts, shifts) > _TOLERANCE**2) & (step < max_iter)
+            arrived = ~moving & (totals > 0)
+            arrivals.append((means[arrived], totals[arrived]))
+            seeds, earlier = means.compress(moving, axis=0), totals[moving]
+            advance(n_seeds - len(seeds))
+            if not len(seeds):
+                break
+    centres, totals = map(np.concatenate, zip(*arrivals, strict=True))
+    return Modes(centres, totals, step)
+
+
+def strongest_modes(modes: Modes, bandwidth: float) -> np.ndarray:
+    """The modes by falling weight, less those within a bandwidth of a stronger one that stays."""
+    # Ties go to the greater coordinates, so the order of the rows does not matter.
+    centres = modes.centres[np.lexsort([*modes.centres.T[::-1], modes.weights])[::-1]]
+    return centres[thin_out(centres, bandwidth)]
+
+
+def _label_block(block: Block, centres: Array, reach: float | None) -> Array:
+    xp, device = backend_of(block.X)
+    labels = xp.astype(nearest_centres(block, centres, False), xp.int64)
+    if reach is None:
+        return labels
+    zeros = xp.zeros(centres.shape[0], dtype=xp.int64, device=device)
+    reached = lowest_label_within(Points(centres), zeros, reach, Points(block.X)) == 0
+    return xp.where(reached, labels, -1)
+
+
+@public
+class MeanShift(ClusterMixin, Estimator):
+    """Clusters around the peaks of the density, whose number need not be known.
+
+    Each seed moves to the mean of the rows within `bandwidth` of it until it stops. The places
+    where seeds stop are the centres, except those within `bandwidth` of a centre with more rows
+    around it. Each row belongs to the nearest centre.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        The radius of the flat kernel. By default, :func:`arrayclust.density.estimate_bandwidth` of
+        the rows, or of a fixed sample of 20,000 if there are more.
+    seeds : array-like of shape (n_seeds, n_features), optional
+        Where to start. By default at every row, or see `bin_seeding`.
+    bin_seeding : bool, default=False
+        Start from the occupied cells of a grid whose side is the bandwidth, which is much faster.
+        Ignored if `seeds` are given.
+    min_bin_freq : int, default=1
+        With `bin_seeding`, use only cells with at least this number, or weight, of rows.
+    cluster_all : bool, default=True
+        If false, rows farther than the bandwidth from every centre get the label -1.
+    n_jobs : int, optional
+        The number of threads. By default, every CPU that the process may use.
+    max_iter : int, default=300
+        The most steps that a seed takes after its first.
+    xp : module, str or None, default=None
+        Where to compute: an array module, its name, "auto", or None for where `X` is.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        The centres, by falling weight of the rows around them.
+    labels_ : array of shape (n_samples,)
+        The cluster of each row.
+    bandwidth_ : float
+        The bandwidth that was given or estimated.
+    n_iter_ : int
+        The most steps that any seed took after its first.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if `X` had them.
+
+    References
+    ----------
+    Comaniciu and Meer, "Mean shift: a robust approach toward feature space analysis", IEEE
+    Transactions on Pattern Analysis and Machine Intelligence, 2002.
+
+    Examples
+    --------
+    >>> from arrayclust import MeanShift
+    >>> X = [[0, 0], [0, 2], [2, 0], [2, 2], [10, 10], [10, 12]]
+    >>> model = MeanShift(bandwidth=3).fit(X)
+    >>> model.cluster_centers_
+    array([[ 1.,  1.],
+           [10., 11.]])
+    >>> model.predict([[3, 3], [9, 9]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: float | None = None,
+        seeds: Any = None,
+        bin_seeding: bool = False,
+        min_bin_freq: int = 1,
+        cluster_all: bool = True,
+        n_jobs: int | None = None,
+        max_iter: int = 300,
+        xp: XpLike = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.seeds = seeds
+        self.bin_seeding = bin_seeding
+        self.min_bin_freq = min_bin_freq
+        self.cluster_all = cluster_all
+        self.n_jobs = n_jobs
+        self.max_iter = max_iter
+        self.xp = xp
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres, and label the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self : MeanShift
+        """
+        if self.bandwidth is not None:
+            check_real("bandwidth", self.bandwidth, 0, closed="()")
+        check_flag("bin_seeding", self.bin_seeding)
+        check_flag("cluster_all", self.cluster_all)
+        check_int("min_bin_freq", self.min_bin_freq, 1)
+        check_int("max_iter", self.max_iter, 0)
+        rows = self._rows(X, sample_weight, fit=True)
+        points, weights = weighty_points(rows)
+        self.bandwidth_ = float(self.bandwidth or default_bandwidth(points, weights))
+        modes = self._find_modes(points, weights)
+        centres = rows.backend.put(strongest_modes(modes, self.bandwidth_), rows.dtype)
+        self.cluster_centers_, self.n_iter_ = rows.home.put(centres), modes.n_iter
+        self._reach = None if self.cluster_all else self.bandwidth_
+        self.labels_ = self._label(rows)
+        return self
+
+    def _find_modes(self, points: Points, weights: Array | None) -> Modes:
+        X, host_weights = to_host(points.X), None if weights is None else to_host(weights)
+        seeds = X if self.seeds is None else self._checked_seeds()
+        if self.bandwidth_ == 0:  # the estimate for very few rows, or for a few large piles
+            first, numbers = distinct_rows(X)
+            return Modes(X[first], np.bincount(numbers, host_weights), 0)
+        if self.seeds is None and self.bin_seeding:
+            seeds = bin_seeds(X, host_weights, self.bandwidth_, self.min_bin_freq)
+        modes = climb(points, weights, seeds, self.bandwidth_, self.max_iter)
+        if len(modes.centres):
+            return modes
+        if self.seeds is not None:
+            raise ValueError(
+                f"No point was within bandwidth={self.bandwidth_:g} of any seed. Raise the "
+                "bandwidth, or leave out seeds."
+            )
+        # In over four columns, the centre of a cell can be out of reach of the rows in it.
+        return climb(points, weights, X, self.bandwidth_, self.max_iter)
+
+    def _checked_seeds(self) -> np.ndarray:
+        seeds = HOST.put(check_matrix(self.seeds, "seeds"), np.float64)
+        if seeds.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"seeds has {seeds.shape[1]} columns, but X has {self.n_features_in_}."
+            )
+        return seeds
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """Give each row the nearest centre.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            New rows.
+
+        Returns
+        -------
+        labels : array of shape (n_queries,)
+            The cluster of each row. Without `cluster_all`, -1 if no centre is within the bandwidth.
+        """
+        return self._label(self._rows(X, fit=False))
+
+    def _label(self, rows: Rows) -> Array:
+        centres = rows.backend.put(self.cluster_centers_, rows.backend.xp.float64)
+        return rows.map(_label_block, centres, self._reach)

@@ -1,0 +1,155 @@
+"""Every form of the queries within a radius, against a full matrix of distances."""
+
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import connected_components
+
+from arrayclust._core.backend import HOST, to_host
+from arrayclust._core.threads import thread_limit
+from arrayclust._ops import neighbours
+from arrayclust._ops.cpu import neighbours as cpu
+from arrayclust._ops.distinct import distinct_rows
+from arrayclust._ops.metric import Points
+from arrayclust._ops.portable import neighbours as portable
+
+WIDTHS = [1, 2, 5, 10, 11, 33, 100]
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(portable, "TILE_SIDE", 170)
+    monkeypatch.setattr(cpu, "_TASK_LEAVES", 2)
+
+
+def distances(A, B):
+    A, B = A.astype(np.float64), B.astype(np.float64)
+    return np.sqrt(sum((a[:, None] - b) ** 2 for a, b in zip(A.T, B.T, strict=True)))
+
+
+def clumps(n_rows, n_columns, seed=0):
+    """Rows near a plane, at uneven densities, so that every radius leaves something to find."""
+    rng = np.random.default_rng(seed)
+    flat = rng.normal(size=(n_rows, 2)) * rng.choice([0.2, 1], (n_rows, 1))
+    flat += rng.uniform(-6, 6, (5, 2))[rng.integers(5, size=n_rows)]
+    return flat @ rng.normal(size=(2, n_columns)) + rng.normal(0, 0.05, (n_rows, n_columns))
+
+
+def lowest_labels(near, labels):
+    lowest = np.where(near & (labels >= 0), labels, 10**9).min(axis=1)
+    return np.where(lowest < 10**9, lowest, -1)
+
+
+def check_queries(X, eps, backend, limit=6):
+    near, rng = distances(X, X) <= eps, np.random.default_rng(1)
+    points, eps = Points(backend.put(X)), float(eps)
+    counts = neighbours.count_within(points, eps, float(limit))
+    np.testing.assert_array_equal(to_host(counts), np.minimum(near.sum(axis=1), limit))
+
+    members = rng.random(len(X)) < 0.7
+    expected = np.full(len(X), -1)
+    expected[members] = connected_components(near[members][:, members])[1]
+    found = neighbours.components_within(points, eps, backend.put(members))
+    np.testing.assert_array_equal(to_host(found), expected)
+
+    labels = np.where(members, rng.integers(20, size=len(X)), -1)
+    found = neighbours.lowest_label_within(points, backend.put(labels), eps)
+    expected = lowest_labels(near, labels)
+    np.testing.assert_array_equal(to_host(found), np.where(members, labels, expected))
+    queries = Points(backend.put(X[::-2].copy()))
+    found = neighbours.lowest_label_within(points, backend.put(labels), eps, queries)
+    np.testing.assert_array_equal(to_host(found), expected[::-2])
+
+
+@pytest.mark.parametrize("n_columns", WIDTHS)
+def test_queries_with_a_pair_at_exactly_eps(backend, n_columns):
+    X = clumps(330, n_columns).astype(np.float32 if n_columns % 2 else np.float64)
+    check_queries(X, np.sort(distances(X, X), axis=None)[8 * len(X)], backend)
+
+
+@pytest.mark.parametrize("n_columns", [2, 5, 40])
+@pytest.mark.parametrize(("share", "limit"), [(0.001, 3), (0.02, 30), (0.3, 400), (1, 1400)])
+def test_deep_trees_at_every_reach(instruction_set, n_columns, share, limit):
+    X = clumps(700 if n_columns > 5 else 1500, n_columns, seed=2)
+    check_queries(X, np.quantile(distances(X[:200], X[200:]), share), HOST, limit)
+
+
+@pytest.mark.parametrize("n_columns", [3, 24])
+@pytest.mark.parametrize("eps", [1, np.nextafter(1, 0), np.sqrt(2), np.sqrt(3)])
+def test_lattices_and_piles_are_all_ties(backend, n_columns, eps):
+    rng = np.random.default_rng(0)
+    X = rng.integers(7, size=(170, 3)) if n_columns == 3 else rng.random((170, n_columns)) < 0.1
+    check_queries(X.astype(np.float32), eps, backend)
+
+
+@pytest.mark.parametrize("n_columns", [2, 17])
+@pytest.mark.parametrize("kind", ["tiny", "huge", "offset", "outliers", "far groups", "halving"])
+def test_awkward_coordinates(backend, n_columns, kind):
+    X, unit = clumps(160, n_columns), {"tiny": 1e-30, "huge": 1e30}.get(kind, 1)
+    eps = np.quantile(distances(X, X), 0.04) * unit
+    X *= unit
+    if kind == "offset":
+        X = (X + 6.4e6).astype(np.float32)
+    elif kind == "outliers":
+        X[:6], X[6] = 1e30, -1e100
+    elif kind == "far groups":
+        X[:, 0] += 1.7e9 * (np.arange(len(X)) % 3)
+    elif kind == "halving":
+        X[:, 0] = 2.0 ** np.arange(-80, 80)
+    check_queries(X, eps, backend)
+
+
+@pytest.mark.parametrize("n_columns", [2, 20])
+@pytest.mark.parametrize("limit", [4.0, 150.0])
+def test_weighted_counts(backend, n_columns, limit):
+    X, weights = clumps(300, n_columns), np.random.default_rng(0).integers(8, size=300) / 4
+    apart = distances(X, X)
+    eps = float(np.quantile(apart, limit / 300))
+    counts = neighbours.count_within(Points(backend.put(X)), eps, limit, backend.put(weights))
+    np.testing.assert_array_equal(to_host(counts), np.minimum((apart <= eps) @ weights, limit))
+
+
+def test_fractions_that_make_a_whole_reach_the_limit(backend):
+    points, weights = Points(backend.put(np.zeros((10, 1)))), backend.put(np.full(10, 0.1))
+    assert np.all(to_host(neighbours.count_within(points, 1, 1.0, weights)) == 1)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3, 30])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_means(backend, n_columns, weighted):
+    X, rng = clumps(400, n_columns), np.random.default_rng(0)
+    weights = rng.random(len(X)) if weighted else np.ones(len(X))
+    points, radius = Points(backend.put(X)), float(np.quantile(distances(X, X), 0.3))
+    for centres in X[:70] + 0.01, np.vstack([X[:2], X[:1] + 1e6]):
+        near = (distances(centres, X) <= radius) * weights
+        given = backend.put(weights) if weighted else None
+        means, totals = neighbours.mean_within(points, backend.put(centres), radius, given)
+        np.testing.assert_allclose(to_host(totals), near.sum(axis=1), rtol=1e-13)
+        expected = near @ X / np.maximum(near.sum(axis=1), 1e-300)[:, None]
+        np.testing.assert_allclose(to_host(means), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [2, 30])
+def test_thinning_is_greedy(instruction_set, n_columns):
+    X = clumps(400, n_columns)
+    apart = distances(X, X)
+    radius, kept = np.quantile(apart, 0.03), []
+    for row in range(len(X)):
+        if np.all(apart[row, kept] > radius):
+            kept.append(row)
+    assert np.flatnonzero(neighbours.thin_out(X, radius)).tolist() == kept
+
+
+@pytest.mark.parametrize("n_columns", [2, 16])
+def test_threads_that_race_to_join_agree(n_columns):
+    X, members = clumps(20_000, n_columns), np.ones(20_000, bool)
+    results = []
+    for n_jobs in 1, 4, 7:
+        with thread_limit(n_jobs):
+            results.append(neighbours.components_within(Points(X), 0.016 * n_columns, members))
+    assert 10 < results[0].max() < 15_000
+    np.testing.assert_array_equal(results[1:], [results[0]] * 2)
+
+
+def test_distinct_rows():
+    first, numbers = distinct_rows(np.array([[0.0, -1], [2, 3], [-0.0, -1], [2, 3], [3, 2]]))
+    assert (first.tolist(), numbers.tolist()) == ([0, 1, 4], [0, 1, 0, 1, 2])
