@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._ext import linkage
+import arrayclust._ext.linkage as linkage
 
 
 class Edges(NamedTuple):

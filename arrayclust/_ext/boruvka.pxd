@@ -1,0 +1,64 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+cdef extern from * nogil:
+    """
+    static inline double read_bound(const double* bound) {
+        double value;
+        __atomic_load(bound, &value, __ATOMIC_RELAXED);
+        return value;
+    }
+    static inline void lower_bound_to(double* bound, double value) {
+        double seen = read_bound(bound);
+        while (value < seen && !__atomic_compare_exchange(
+            bound, &seen, &value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+    }
+    """
+    double read_bound(const double* bound)
+    void lower_bound_to(double* bound, double value)
+
+
+@cython.final
+cdef class Forest:
+    cdef readonly Py_ssize_t n_points, n_components, width
+    cdef readonly int32_t largest
+    cdef const int32_t[::1] rows
+    cdef readonly int32_t[::1] components
+    cdef int32_t[::1] sizes
+    # Per component: the weight of the lightest edge out of it that is known so far.
+    cdef double[::1] bounds
+    # Per point: its least edge to another component or, with partner -1, a floor under that weight.
+    cdef double[::1] weights
+    cdef int32_t[::1] partners
+    # Per point: the `width - 1` edges that follow, in order, and how many of them are used up.
+    cdef double[:, ::1] spare_weights
+    cdef int32_t[:, ::1] spare_partners
+    cdef uint8_t[::1] used
+    cdef int32_t[:, ::1] found_ends
+    cdef double[::1] found_weights
+
+    cdef int64_t ends_of(self, Py_ssize_t i) noexcept nogil
+    cdef void find_owners(self, int32_t* owners) noexcept nogil
+    cdef void add_edges(self, const int32_t* owners, int32_t* targets) noexcept nogil
+    cdef void renumber(self, int32_t* targets, int32_t* numbers, Py_ssize_t count) noexcept nogil
+
+    cdef inline bint is_unsettled(self, Py_ssize_t i) noexcept nogil:
+        """Whether the point has no edge at hand, yet might own its component's least one."""
+        return (
+            (self.partners[i] < 0)
+            & (self.components[i] != self.largest)
+            & (self.weights[i] <= read_bound(&self.bounds[self.components[i]]))
+        )
+
+    cdef inline void settle(
+        self, Py_ssize_t i, const double* weights, const int32_t* partners, Py_ssize_t count
+    ) noexcept nogil:
+        """Take the point's 1 or `width` least edges, in order. Floors may end the list."""
+        cdef Py_ssize_t slot
+        self.weights[i], self.partners[i] = weights[0], partners[0]
+        self.used[i] = self.width - count
+        for slot in range(1, count):
+            self.spare_weights[i, slot - 1] = weights[slot]
+            self.spare_partners[i, slot - 1] = partners[slot]
+        if partners[0] >= 0:
+            lower_bound_to(&self.bounds[self.components[i]], weights[0])

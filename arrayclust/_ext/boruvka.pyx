@@ -1,0 +1,156 @@
+"""The bookkeeping of Boruvka's method, for any way of searching for edges.
+
+Edges are ordered by (weight, low row, high row). The order is total, so there is one minimum
+spanning tree, whichever thread finds an edge first.
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+cdef enum:
+    BATCH = 1024
+
+
+@cython.final
+cdef class Forest:
+    """A growing forest on points that stand for `rows`, each with a list of up to `width` edges.
+
+    A round is `offer` for all points, a search for the unsettled ones, and `merge`. The largest
+    component sits each round out: the others come to it.
+    """
+
+    def __init__(self, rows, Py_ssize_t width, Py_ssize_t padding=0):
+        n = self.n_points = self.n_components = len(rows)
+        self.rows, self.width, self.largest = rows, width, -1
+        self.components = np.arange(n + padding, dtype=np.int32)
+        self.sizes = np.ones(n, np.int32)
+        self.bounds = np.full(n, np.inf)
+        self.weights, self.partners = np.zeros(n), np.full(n, -1, np.int32)
+        self.spare_weights = np.empty((n, width - 1))
+        self.spare_partners = np.empty((n, width - 1), np.int32)
+        self.used = np.empty(n, np.uint8)
+        self.found_ends, self.found_weights = np.empty((n, 2), np.int32), np.empty(n)
+
+    def offer(self, span):
+        """Drop these points' edges that have become internal, and let the next ones set bounds."""
+        cdef Py_ssize_t i, start = span.start, stop = span.stop
+        cdef int32_t own
+        with nogil:
+            for i in range(start, stop):
+                own = self.components[i]
+                if self.partners[i] < 0 or own == self.largest:
+                    continue
+                while self.partners[i] >= 0 and self.components[self.partners[i]] == own:
+                    if self.used[i] == self.width - 1:
+                        self.partners[i] = -1
+                    else:
+                        self.weights[i] = self.spare_weights[i, self.used[i]]
+                        self.partners[i] = self.spare_partners[i, self.used[i]]
+                        self.used[i] += 1
+                if self.partners[i] >= 0:
+                    lower_bound_to(&self.bounds[own], self.weights[i])
+
+    def unsettled(self):
+        cdef Py_ssize_t i, count = 0
+        cdef int64_t[::1] points = np.empty(self.n_points, np.int64)
+        for i in range(self.n_points):
+            points[count] = i
+            count += self.is_unsettled(i)
+        return points.base[:count]
+
+    def take_lists(
+        self, const int64_t[::1] points, const int32_t[:, ::1] partners,
+        const double[:, ::1] weights,
+    ):
+        cdef Py_ssize_t i
+        for i in range(points.shape[0]):
+            self.settle(points[i], &weights[i, 0], &partners[i, 0], self.width)
+
+    cdef int64_t ends_of(self, Py_ssize_t i) noexcept nogil:
+        cdef int64_t a = self.rows[i], b = self.rows[self.partners[i]]
+        return min(a, b) << 32 | max(a, b)
+
+    def merge(self):
+        """Add each component's least edge."""
+        cdef int32_t[::1] owners = np.full(self.n_components, -1, np.int32)
+        cdef int32_t[::1] targets = np.empty(self.n_components, np.int32)
+        cdef Py_ssize_t count = self.n_components
+        with nogil:
+            self.find_owners(&owners[0])
+            self.add_edges(&owners[0], &targets[0])
+            self.renumber(&targets[0], &owners[0], count)
+
+    cdef void find_owners(self, int32_t* owners) noexcept nogil:
+        """Find the point that holds each component's least edge."""
+        cdef int32_t[BATCH] lightest
+        cdef Py_ssize_t batch, i, count
+        cdef int32_t point, own
+        for batch in range((self.n_points + BATCH - 1) // BATCH):
+            count = 0
+            for i in range(batch * BATCH, min((batch + 1) * BATCH, self.n_points)):
+                lightest[count] = i
+                count += (
+                    (self.weights[i] == self.bounds[self.components[i]]) & (self.partners[i] >= 0)
+                )
+            for i in range(count):
+                point = lightest[i]
+                own = self.components[point]
+                if owners[own] < 0 or self.ends_of(point) < self.ends_of(owners[own]):
+                    owners[own] = point
+
+    cdef void add_edges(self, const int32_t* owners, int32_t* targets) noexcept nogil:
+        """Point each component at the one that it joins, or at itself if the others join it."""
+        cdef Py_ssize_t edge = self.n_points - self.n_components
+        cdef int32_t own, target
+        cdef int64_t ends
+        cdef bint is_new
+        for own in range(self.n_components):
+            if own == self.largest:
+                targets[own] = own
+            else:
+                targets[own] = self.components[self.partners[owners[own]]]
+        for own in range(self.n_components):
+            if own == self.largest:
+                continue
+            # The only cycles are pairs that chose the same edge. The lower of the two gives it up.
+            target = targets[own]
+            is_new = targets[target] != own
+            targets[own] = own + is_new * (target - own)
+            ends = self.ends_of(owners[own])
+            self.found_ends[edge, 0], self.found_ends[edge, 1] = ends >> 32, <int32_t>ends
+            self.found_weights[edge] = self.weights[owners[own]]
+            edge += is_new
+        self.n_components = self.n_points - edge
+
+    cdef void renumber(self, int32_t* targets, int32_t* numbers, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int32_t old, new, moved = 1, n_new = 0
+        while moved:
+            moved = 0
+            for old in range(count):
+                new = targets[targets[targets[old]]]
+                moved |= new ^ targets[old]
+                targets[old] = new
+        for old in range(count):
+            numbers[old] = n_new
+            n_new += targets[old] == old
+        # The bounds have served their turn, so the new sizes are added up in their place.
+        self.bounds[:n_new] = 0
+        for old in range(count):
+            targets[old] = numbers[targets[old]]
+            self.bounds[targets[old]] += self.sizes[old]
+        self.largest = 0
+        for new in range(n_new):
+            self.sizes[new], self.bounds[new] = <int32_t>self.bounds[new], INFINITY
+            if self.sizes[new] > self.sizes[self.largest]:
+                self.largest = new
+        for i in range(self.n_points):
+            self.components[i] = targets[self.components[i]]
+
+    def edges(self):
+        """The finished tree's (low, high) pairs and weights, in the order found."""
+        count = self.n_points - 1
+        return self.found_ends.base[:count], self.found_weights.base[:count]

@@ -1,0 +1,171 @@
+# Searches for least edges. Part of tree_search.pyx.
+
+cdef enum:
+    MIXED = -1
+
+
+@cython.final
+cdef class Summaries:
+    """Per node: its lowest row, its least core distance, and its component if it has only one."""
+
+    cdef KDTree owner
+    cdef const double[::1] cores
+    cdef double[::1] least_cores
+    cdef int32_t[::1] lowest_rows, components
+
+    def __init__(self, KDTree tree, cores):
+        cdef Py_ssize_t k, i
+        cdef Node node
+        cdef int32_t row
+        cdef double core
+        self.owner, self.cores = tree, cores
+        self.least_cores = np.zeros(tree.tree.n_nodes)
+        self.lowest_rows = np.empty(tree.tree.n_nodes, np.int32)
+        self.components = np.full(tree.tree.n_nodes, MIXED, np.int32)
+        for k in reversed(range(tree.tree.n_nodes)):
+            node = tree.tree.nodes[k]
+            row, core = INT32_MAX, INFINITY if cores is not None else 0
+            if node.child:
+                for i in range(node.child, node.child + 2):
+                    row, core = min(row, self.lowest_rows[i]), min(core, self.least_cores[i])
+            else:
+                for i in range(node.start, node.stop):
+                    row = min(row, tree.tree.order[i])
+                for i in range(node.start, node.stop if cores is not None else 0):
+                    core = min(core, self.cores[i])
+            self.lowest_rows[k], self.least_cores[k] = row, core
+
+    def follow(self, Forest forest):
+        cdef Py_ssize_t k
+        cdef Node node
+        cdef int32_t first
+        cdef Mask others
+        for k in reversed(range(self.owner.tree.n_nodes)):
+            node = self.owner.tree.nodes[k]
+            if node.child:
+                first = self.components[node.child]
+                others = first != self.components[node.child + 1]
+            else:
+                first = forest.components[node.start]
+                others = differ(&forest.components[node.start], first)
+                others &= first_bits(node.stop - node.start)
+            self.components[k] = MIXED if others else first
+
+
+@cython.final
+cdef class EdgeSearch(Search):
+    """Finds each query's `width` least edges to other components, by weight and then by row."""
+
+    cdef Summaries summaries
+    cdef const double* cores
+    cdef const int32_t* labels
+    cdef double* bounds
+    cdef Py_ssize_t width
+    cdef int32_t[WIDTH] positions, components
+    cdef EdgeList[WIDTH] lists
+
+    def __init__(self, Summaries summaries, double p):
+        super().__init__(summaries.owner, p)
+        self.summaries = summaries
+        if summaries.cores is not None:
+            self.cores = &summaries.cores[0]
+
+    def nearest(self, const double[:, ::1] queries, int64_t[::1] rows, double[::1] distances):
+        """The nearest row to each of some other points."""
+        cdef Py_ssize_t i, j
+        self.width = self.packet.count = 1
+        with nogil:
+            for i in range(queries.shape[0]):
+                for j in range(queries.shape[1]):
+                    self.packet.columns[j * WIDTH] = queries[i, j]
+                self.reset(0, INFINITY)
+                self.descend(0, 1)
+                rows[i], distances[i] = self.lists[0].partners[0] >> 32, self.lists[0].weights[0]
+
+    def settle(self, const int32_t[::1] leaves, Forest forest):
+        """Search for the unsettled points of these leaves: all their edges at first, later one."""
+        cdef Py_ssize_t i
+        cdef bint is_first = forest.n_components == forest.n_points
+        self.width = LIST if is_first else 1
+        self.labels = &forest.components[0]
+        if not is_first:
+            self.bounds = &forest.bounds[0]
+        with nogil:
+            for i in range(leaves.shape[0]):
+                if is_first or self.summaries.components[leaves[i]] != forest.largest:
+                    self.settle_leaf(leaves[i], forest)
+
+    cdef void settle_leaf(self, int32_t leaf, Forest forest) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int query, count = 0
+        for i in range(self.tree.nodes[leaf].start, self.tree.nodes[leaf].stop):
+            self.positions[count] = i
+            count += forest.is_unsettled(i)
+        if not count:
+            return
+        self.packet.count = 0
+        for query in range(count):
+            i = self.positions[query]
+            self.add_query(i)
+            self.components[query] = self.labels[i]
+            self.packet.core[query] = self.cores[i] if self.cores else 0
+            self.reset(query, read_bound(&forest.bounds[self.labels[i]]))
+        if not self.bounds:
+            limit_by_own_leaf(self.norm, self.tree.n_columns, self.packet)
+        self.search_around(leaf)
+        for query in range(count):
+            self.report(query, forest)
+
+    cdef inline void report(self, int query, Forest forest) noexcept nogil:
+        cdef Py_ssize_t slot, i = self.positions[query]
+        cdef double* weights = self.lists[query].weights
+        cdef int32_t[LIST] partners
+        for slot in range(LIST):
+            partners[slot] = <int32_t>self.lists[query].partners[slot]
+        if weights[0] > self.packet.limit[query]:
+            partners[0], weights[0] = -1, max(self.packet.limit[query], forest.weights[i])
+        elif weights[0] == 0 and self.lists[query].partners[0] >> 32 < self.tree.order[i]:
+            # Any further edge from here loses to the same edge from the earlier, equal row.
+            partners[1], weights[1] = -1, INFINITY
+        forest.settle(i, weights, partners, self.width)
+
+    cdef inline void reset(self, int query, double limit) noexcept nogil:
+        cdef int slot
+        self.packet.limit[query], self.packet.tie_row[query] = limit, INT32_MAX
+        for slot in range(LIST):
+            # This partner stands for row INT32_MAX at position -1.
+            self.lists[query].weights[slot], self.lists[query].partners[slot] = INFINITY, INT64_MAX
+
+    cdef Mask queries_for(self, int32_t node, Mask queries) noexcept nogil:
+        if self.summaries.components[node] != MIXED and self.labels:
+            queries &= differ(self.components, self.summaries.components[node])
+            if not queries:
+                return 0
+        return queries & queries_near(
+            self.norm, self.tree.n_columns, self.packet, lower(self.tree, node),
+            self.summaries.least_cores[node], self.summaries.lowest_rows[node],
+        )
+
+    cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
+        cdef int query
+        cdef Mask hits
+        cdef double bound
+        cdef EdgeList* edges
+        while queries:
+            query = pop_bit(&queries)
+            if self.bounds:
+                bound = read_bound(self.bounds + self.components[query])
+                if bound < self.packet.limit[query]:
+                    self.packet.limit[query], self.packet.tie_row[query] = bound, INT32_MAX
+            hits = self.measure(leaf, query, self.cores + leaf.start if self.cores else self.cores)
+            if self.labels:
+                hits &= differ(self.labels + leaf.start, self.components[query])
+            if not hits:
+                continue
+            edges = &self.lists[query]
+            insert(edges[0], hits, self.found, self.tree.order, leaf.start)
+            if edges.weights[self.width - 1] <= self.packet.limit[query]:
+                self.packet.limit[query] = edges.weights[self.width - 1]
+                self.packet.tie_row[query] = edges.partners[self.width - 1] >> 32
+            if self.bounds:
+                lower_bound_to(self.bounds + self.components[query], edges.weights[0])

@@ -1,0 +1,155 @@
+# Searches for the distance to the k-th neighbour. Part of tree_search.pyx.
+
+@cython.final
+cdef class SmallKthSearch(Search):
+    """Keeps each query's k least distances sorted, in a network that serves a vector of them."""
+
+    cdef int k
+    cdef vector[double] least, hits
+
+    def run(self, const int32_t[::1] leaves, int k, double[::1] out):
+        cdef Py_ssize_t i, query
+        cdef Node leaf
+        self.k = k
+        self.hits.assign(WIDTH * WIDTH, INFINITY)
+        with nogil:
+            for i in range(leaves.shape[0]):
+                leaf = self.tree.nodes[leaves[i]]
+                self.least.assign(k * WIDTH, INFINITY)
+                self.add_leaf(leaf)
+                self.search_around(leaves[i])
+                for query in range(self.packet.count):
+                    out[leaf.start + query] = self.packet.limit[query]
+
+    cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
+        cdef int query, first, count
+        cdef int[WIDTH] counts
+        cdef Mask hits, groups = 0
+        memset(counts, 0, sizeof(counts))
+        while queries:
+            query, count = pop_bit(&queries), 0
+            hits = self.measure(leaf, query, NULL)
+            while hits:
+                self.hits[count * WIDTH + query] = self.found[pop_bit(&hits)]
+                count += 1
+            counts[query // LANES] = max(counts[query // LANES], count)
+            groups |= (count > 0) << query // LANES
+        while groups:
+            first = pop_bit(&groups) * LANES
+            keep_least(self.least.data(), self.k, self.hits.data(), counts[first // LANES], first)
+            for query in range(first, first + LANES):
+                self.packet.limit[query] = self.least[(self.k - 1) * WIDTH + query]
+
+
+cdef struct Neighbour:
+    double distance
+    double weight
+
+
+cdef inline Py_ssize_t move_forward(
+    Neighbour* items, Py_ssize_t start, Py_ssize_t stop, double pivot, bint equal_too,
+    double* weight,
+) noexcept nogil:
+    """Put the items below `pivot` first, with no branch on a value; add up their `weight`."""
+    cdef Py_ssize_t i
+    cdef Neighbour item
+    cdef bint moves
+    cdef double total = 0
+    for i in range(start, stop):
+        item = items[i]
+        moves = item.distance <= pivot if equal_too else item.distance < pivot
+        items[i], items[start] = items[start], item
+        start += moves
+        total += moves * item.weight
+    weight[0] += total
+    return start
+
+
+cdef Py_ssize_t keep_nearest(Neighbour* items, Py_ssize_t stop, double k) noexcept nogil:
+    """Put the nearest items that weigh `k` in all first, the farthest of them last; count them."""
+    cdef Py_ssize_t start = 0, middle
+    cdef double a, b, pivot, kept = 0, weight
+    while True:
+        a, b = items[start].distance, items[stop - 1].distance
+        pivot = max(min(a, b), min(max(a, b), items[(start + stop) // 2].distance))
+        weight = kept
+        middle = move_forward(items, start, stop, pivot, False, &weight)
+        if weight >= k:
+            stop = middle
+            continue
+        if middle == start:
+            middle = move_forward(items, start, stop, pivot, True, &weight)
+            if weight >= k or middle == stop:
+                return middle
+        start, kept = middle, weight
+
+
+@cython.final
+cdef class KthSearch(Search):
+    """Gathers what is within each query's limit, and now and then selects to tighten the limit."""
+
+    cdef double k
+    cdef const double* weights
+    cdef vector[Neighbour] gathered
+    cdef Py_ssize_t capacity
+    cdef Py_ssize_t[WIDTH] counts, kept
+    cdef double[WIDTH] totals
+    cdef bint failed
+
+    def run(self, const int32_t[::1] leaves, double k, const double[::1] weights, double[::1] out):
+        cdef Py_ssize_t i, capacity = 2 * <Py_ssize_t>min(k, self.tree.n_points) + 2 * WIDTH
+        self.k = k
+        if weights is not None:
+            self.weights = &weights[0]
+        with nogil:
+            i = 0
+            while i < leaves.shape[0]:
+                self.capacity, self.failed = capacity, False
+                self.gathered.resize(WIDTH * capacity)
+                self.search_leaf(leaves[i], &out[0])
+                # Only light points can overfill the buffers.
+                capacity <<= self.failed
+                i += not self.failed
+
+    cdef void search_leaf(self, int32_t leaf, double* out) noexcept nogil:
+        cdef int query
+        cdef Node node = self.tree.nodes[leaf]
+        self.add_leaf(node)
+        for query in range(self.packet.count):
+            self.counts[query] = self.kept[query] = 0
+            self.totals[query] = 0
+        self.search_around(leaf)
+        for query in range(self.packet.count):
+            self.tighten(query)
+            out[node.start + query] = self.packet.limit[query]
+
+    cdef void tighten(self, int query) noexcept nogil:
+        cdef Neighbour* items = &self.gathered[query * self.capacity]
+        if self.counts[query] > self.kept[query] and self.totals[query] >= self.k:
+            self.counts[query] = self.kept[query] = keep_nearest(items, self.counts[query], self.k)
+            self.packet.limit[query] = items[self.kept[query] - 1].distance
+
+    cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
+        cdef int query, hit
+        cdef Mask hits
+        cdef Neighbour* item
+        cdef Neighbour* first
+        while queries:
+            query = pop_bit(&queries)
+            hits = self.measure(leaf, query, NULL)
+            if not hits:
+                continue
+            if self.counts[query] + WIDTH > self.capacity:
+                self.failed = True
+                return
+            first = &self.gathered[query * self.capacity]
+            item = first + self.counts[query]
+            while hits:
+                hit = pop_bit(&hits)
+                item.distance = self.found[hit]
+                item.weight = self.weights[leaf.start + hit] if self.weights else 1
+                self.totals[query] += item.weight
+                item += 1
+            self.counts[query] = item - first
+            if 2 * self.counts[query] >= 3 * self.kept[query]:
+                self.tighten(query)

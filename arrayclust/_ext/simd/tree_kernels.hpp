@@ -1,0 +1,211 @@
+// Distances between the points and boxes of a k-d tree. Euclidean ones stay squared. Each lane adds
+// up its columns in order, so a box is never farther than a point inside it, even after rounding.
+#pragma once
+#include <cmath>
+
+#include "simd.hpp"
+
+namespace tree_kernels {
+
+using V = simd::Vec<double>;
+using Mask = uint32_t;
+constexpr int LANES = simd::lanes<double>;
+constexpr int WIDTH = 32;  // the most points in a leaf or a packet: one for each bit of a Mask
+constexpr int LIST = 4;
+constexpr int VECTORS = 4;
+
+enum Norm { SQUARES, SUM, LARGEST };
+
+// Queries that walk the tree together. One takes only what is within its limit, and at exactly the
+// limit only rows below its tie_row.
+struct Packet {
+    double limit[WIDTH], tie_row[WIDTH], core[WIDTH];
+    double* columns;  // column j of query i is columns[j * WIDTH + i]
+    int count;
+};
+
+// The least edges of a query, in order. A partner holds its row above its position's 32 bits.
+struct EdgeList {
+    double weights[LIST];
+    int64_t partners[LIST];
+};
+
+SIMD_INLINE Mask first_bits(int count) { return Mask((uint64_t(1) << count) - 1); }
+
+SIMD_INLINE int pop_bit(Mask* bits) {
+    int lowest = __builtin_ctz(*bits);
+    *bits &= *bits - 1;
+    return lowest;
+}
+
+// Returns body(add), where add(total, difference) takes one more column into a distance.
+template <class Body> SIMD_INLINE auto with_norm(Norm norm, Body body) {
+    if (norm == SQUARES) return body([](auto total, auto gap) { return total + gap * gap; });
+    auto size = [](auto gap) { return gap < 0 ? -gap : gap; };
+    if (norm == SUM) return body([=](auto total, auto gap) { return total + size(gap); });
+    return body([=](auto total, auto gap) { return total > size(gap) ? total : size(gap); });
+}
+
+SIMD_INLINE double box_distance(Norm norm, ptrdiff_t d, const double* box, const double* x) {
+    return with_norm(norm, [&](auto add) {
+        double total = 0;
+        for (ptrdiff_t j = 0; j < d; ++j) {
+            double above = x[j] > box[j] ? x[j] : box[j];
+            total = add(total, x[j] - (above < box[d + j] ? above : box[d + j]));
+        }
+        return total;
+    });
+}
+
+// The queries that may take a point from this box, given its least core distance and lowest row.
+SIMD_INLINE Mask queries_near(Norm norm, ptrdiff_t d, const Packet& packet, const double* box,
+                              double least_core, double lowest_row) {
+    return with_norm(norm, [&](auto add) {
+        Mask near = 0;
+        for (int i = 0; i < packet.count; i += LANES) {
+            V total{};
+            for (ptrdiff_t j = 0; j < d; ++j) {
+                V x = simd::load(packet.columns + j * WIDTH + i);
+                V inside = simd::min(simd::max(x, simd::splat(box[j])), simd::splat(box[d + j]));
+                total = add(total, x - inside);
+            }
+            total = simd::max(total, simd::splat(least_core));
+            total = simd::max(total, simd::load(packet.core + i));
+            V limit = simd::load(packet.limit + i);
+            Mask late = simd::at_most(simd::load(packet.tie_row + i), simd::splat(lowest_row));
+            near |= (simd::at_most(total, limit) & ~(simd::at_most(limit, total) & late)) << i;
+        }
+        return near;
+    });
+}
+
+// Writes the distances from x to the points of a leaf, raised to at least `core` and to the points'
+// `cores` if there are any, and returns the points at which they are within `limit`.
+SIMD_INLINE Mask points_near(Norm norm, ptrdiff_t d, const double* x, ptrdiff_t x_stride,
+                             const double* leaf, ptrdiff_t stride, int count, double core,
+                             const double* cores, double limit, double* out) {
+    return first_bits(count) & with_norm(norm, [&](auto add) {
+        Mask near = 0;
+        for (int i = 0; i < (WIDTH > VECTORS * LANES ? count : 1); i += VECTORS * LANES) {
+            V totals[VECTORS] = {};
+            for (ptrdiff_t j = 0; j < d; ++j)
+                for (int v = 0; v < VECTORS; ++v) {
+                    V y = simd::load(leaf + j * stride + i + v * LANES);
+                    totals[v] = add(totals[v], x[j * x_stride] - y);
+                }
+            for (int v = 0; v < VECTORS; ++v) {
+                V total = simd::max(totals[v], simd::splat(core));
+                if (cores) total = simd::max(total, simd::load(cores + i + v * LANES));
+                simd::store(out + i + v * LANES, total);
+                near |= simd::at_most(total, simd::splat(limit)) << (i + v * LANES);
+            }
+        }
+        return near;
+    });
+}
+
+// Limits each query of a packet that is a whole leaf to its LIST-th least edge within that leaf.
+SIMD_INLINE void limit_by_own_leaf(Norm norm, ptrdiff_t d, Packet& packet) {
+    with_norm(norm, [&](auto add) {
+        for (int i = 0; i < packet.count; i += LANES) {
+            V least[LIST + 1];  // one is the edge from the query to itself
+            for (V& slot : least) slot = simd::splat<double>(INFINITY);
+            for (int other = 0; other < packet.count; ++other) {
+                V total{};
+                for (const double* x = packet.columns; x < packet.columns + d * WIDTH; x += WIDTH)
+                    total = add(total, simd::load(x + i) - x[other]);
+                total = simd::max(total, simd::splat(packet.core[other]));
+                for (int slot = LIST; slot > 0; --slot)
+                    least[slot] = simd::min(least[slot], simd::max(least[slot - 1], total));
+                least[0] = simd::min(least[0], total);
+            }
+            simd::store(packet.limit + i, simd::max(least[LIST], simd::load(packet.core + i)));
+        }
+    });
+}
+
+// For the LANES queries from `first` on: merges `count` values each into their `k` least ones, and
+// leaves infinity in their place. Both arrays hold one row of WIDTH for each rank.
+SIMD_INLINE void keep_least(double* least, int k, double* values, int count, int first) {
+    const V infinity = simd::splat<double>(INFINITY);
+    // Two values pass down the ranks together, which halves the loads and stores.
+    for (double* pair = values + first; pair < values + count * WIDTH; pair += 2 * WIDTH) {
+        V a = simd::load(pair), b = simd::load(pair + WIDTH);
+        simd::store(pair, infinity), simd::store(pair + WIDTH, infinity);
+        V low = simd::min(a, b), high = simd::max(a, b), above{}, two_above{};
+        for (double* slot = least + first; slot < least + k * WIDTH; slot += WIDTH) {
+            V old = simd::load(slot);
+            V entering = simd::min(simd::max(above, low), simd::max(two_above, high));
+            simd::store(slot, simd::min(old, entering));
+            two_above = above, above = old;
+        }
+    }
+}
+
+// Takes the `hits` in a leaf into the list. No branch depends on a weight, since none would be
+// predictable.
+SIMD_INLINE void insert(EdgeList& list, Mask hits, const double* weights, const int32_t* rows,
+                        int32_t start) {
+    typename simd::Pack<double, LIST>::type w;
+    typename simd::Pack<int64_t, LIST>::type p;
+    std::memcpy(&w, list.weights, sizeof w), std::memcpy(&p, list.partners, sizeof p);
+    do {
+        int hit = pop_bit(&hits);
+        auto weight = weights[hit] - decltype(w){};
+        auto partner = (int64_t(rows[start + hit]) << 32 | (start + hit)) - decltype(p){};
+        decltype(w) w_before{-1.0, w[0], w[1], w[2]};
+        decltype(p) p_before{0, p[0], p[1], p[2]};
+        auto moves = (weight < w_before) | ((weight == w_before) & (partner < p_before));
+        auto changes = (weight < w) | ((weight == w) & (partner < p));
+        p = moves ? p_before : changes ? partner : p;
+        w = moves ? w_before : changes ? weight : w;
+    } while (hits);
+    std::memcpy(list.weights, &w, sizeof w), std::memcpy(list.partners, &p, sizeof p);
+}
+
+template <class Test> SIMD_INLINE Mask where(int count, Test test) {
+    Mask bits = 0;
+    for (int i = 0; i < WIDTH; i += LANES) bits |= test(i) << i;
+    return bits & first_bits(count);
+}
+
+SIMD_INLINE Mask at_most(const double* a, const double* b, int count) {
+    return where(count, [&](int i) { return simd::at_most(simd::load(a + i), simd::load(b + i)); });
+}
+
+SIMD_INLINE void take_roots(double* values, int count) {
+    for (int i = 0; i < count; i += LANES)
+        simd::store(values + i, simd::sqrt(simd::load(values + i)));
+}
+
+SIMD_INLINE Mask equal(const double* values, double value, int count) {
+    return where(count, [&](int i) {
+        V a = simd::load(values + i), b = simd::splat(value);
+        return simd::at_most(a, b) & simd::at_most(b, a);
+    });
+}
+
+SIMD_INLINE Mask differ(const int32_t* labels, int32_t label) {
+    Mask bits = 0;
+    for (int i = 0; i < WIDTH; i += simd::lanes<float>) {
+        auto other = __builtin_convertvector(simd::load(labels + i) != label, simd::Vec<float>);
+        bits |= simd::at_most(other, simd::splat(-1.0f)) << i;
+    }
+    return bits;
+}
+
+// The least and the greatest of the values whose marks are not NaN.
+SIMD_INLINE void extremes(const double* values, const double* marks, int count, double* least,
+                          double* greatest) {
+    V low = simd::splat<double>(INFINITY), high = -low, position;
+    for (int i = 0; i < LANES; ++i) position[i] = i;
+    for (int i = 0; i < WIDTH; i += LANES) {
+        V mark = simd::load(marks + i);
+        V value = position < double(count - i) ? simd::load(values + i) : simd::splat<double>(NAN);
+        value = mark == mark ? value : mark;
+        low = simd::min(value, low), high = simd::max(value, high);
+    }
+    *least = simd::least(low), *greatest = simd::greatest(high);
+}
+
+}  // namespace tree_kernels

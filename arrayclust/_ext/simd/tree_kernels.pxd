@@ -1,0 +1,47 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+ctypedef uint32_t Mask
+
+cdef extern from "tree_kernels.hpp" namespace "tree_kernels" nogil:
+    enum: WIDTH
+    enum: LIST
+    enum: LANES
+
+    enum Norm:
+        SQUARES, SUM, LARGEST
+
+    cppclass Packet:
+        double limit[WIDTH]
+        double tie_row[WIDTH]
+        double core[WIDTH]
+        double* columns
+        int count
+
+    cppclass EdgeList:
+        double weights[LIST]
+        int64_t partners[LIST]
+
+    Mask first_bits(int count)
+    double box_distance(Norm, Py_ssize_t d, const double* box, const double* x)
+    Mask queries_near(
+        Norm, Py_ssize_t d, const Packet&, const double* box, double least_core, double lowest_row
+    )
+    Mask points_near(
+        Norm, Py_ssize_t d, const double* x, Py_ssize_t x_stride, const double* leaf,
+        Py_ssize_t stride, int count, double core, const double* cores, double limit, double* out,
+    )
+    void limit_by_own_leaf(Norm, Py_ssize_t d, Packet&)
+    void keep_least(double* least, int k, double* values, int count, int first)
+    void insert(EdgeList&, Mask hits, const double* weights, const int32_t* rows, int32_t start)
+    Mask at_most(const double* a, const double* b, int count)
+    void take_roots(double* values, int count)
+    Mask equal(const double* values, double value, int count)
+    Mask differ(const int32_t* labels, int32_t label)
+    void extremes(
+        const double* values, const double* marks, int count, double* least, double* greatest
+    )
+    int pop_bit(Mask* bits)
+
+
+cdef inline Norm norm_of(double p) noexcept:
+    return SQUARES if p == 2 else SUM if p == 1 else LARGEST

@@ -1,0 +1,116 @@
+"""Finds the xi clusters of a reachability plot: valleys between a steep fall and a steep rise.
+
+The definitions are those of Ankerst, Breunig, Kriegel and Sander (1999), section 4.3, with the
+predecessor correction of Schubert and Gertz (2018).
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+from libcpp.vector cimport vector
+
+import numpy as np
+
+
+cdef struct Area:
+    Py_ssize_t first
+    Py_ssize_t last
+    double highest_since
+
+
+@cython.final
+cdef class Scan:
+    """`plot` ends with one more, infinite value; `totals` are running sums of the weights."""
+
+    cdef const double[::1] plot, totals
+    cdef const int64_t[::1] givers
+    cdef double keep, min_size
+    cdef Py_ssize_t n, patience
+    cdef vector[Area] falls
+    cdef vector[int64_t] ends
+
+    def __init__(self, plot, givers, totals, double xi, Py_ssize_t patience, double min_size):
+        self.plot, self.givers, self.totals, self.n = plot, givers, totals, len(plot) - 1
+        self.keep, self.patience, self.min_size = 1 - xi, patience, min_size
+
+    def run(self):
+        cdef Py_ssize_t k, i = 0
+        cdef double highest = 0
+        cdef bint rising
+        cdef Area area
+        while i < self.n:
+            highest = max(highest, self.plot[i])
+            if not (self.is_steep(i, False) or self.is_steep(i, True)):
+                i += 1
+                continue
+            self.drop_falls_below(highest)
+            rising = not self.is_steep(i, False)
+            area = Area(i, self.end_of_area(i, rising), 0)
+            if rising:
+                for k in reversed(range(<Py_ssize_t>self.falls.size())):
+                    self.add_valley(self.falls[k], area)
+            else:
+                self.falls.push_back(area)
+            i, highest = area.last + 1, 0
+        return self.labelled()
+
+    cdef inline bint is_steep(self, Py_ssize_t i, bint rising) noexcept:
+        # Two zeros or two infinities give NaN, which is steep in neither direction.
+        cdef double ratio = self.plot[i] / self.plot[i + 1]
+        return ratio <= self.keep if rising else ratio >= 1 / self.keep
+
+    cdef Py_ssize_t end_of_area(self, Py_ssize_t last, bint rising) noexcept:
+        cdef Py_ssize_t i = last + 1
+        while i < self.n and i - last <= self.patience + 1:
+            if self.is_steep(i, rising):
+                last = i
+            elif self.plot[i + 1] < self.plot[i] if rising else self.plot[i + 1] > self.plot[i]:
+                break
+            i += 1
+        return last
+
+    cdef void drop_falls_below(self, double highest) noexcept:
+        """A fall can open a valley only while the plot stays well below where it began."""
+        cdef size_t count = 0
+        cdef Area fall
+        for fall in self.falls:
+            if highest < INFINITY and highest <= self.plot[fall.first] * self.keep:
+                self.falls[count] = Area(fall.first, fall.last, max(fall.highest_since, highest))
+                count += 1
+        self.falls.erase(self.falls.begin() + count, self.falls.end())
+
+    cdef int add_valley(self, Area fall, Area rise) except -1:
+        cdef Py_ssize_t first = fall.first, last = rise.last
+        cdef double left = self.plot[first], right = self.plot[last + 1]
+        if fall.highest_since > right * self.keep:
+            return 0
+        # The higher side is cut back to the level of the lower one.
+        if right <= left * self.keep:
+            while first < fall.last and self.plot[first + 1] > right:
+                first += 1
+        elif left <= right * self.keep:
+            while last > rise.first and self.plot[last - 1] > left:
+                last -= 1
+        if self.givers is not None:
+            while last >= rise.first and not self.belongs(first, last):
+                last -= 1
+        if last >= rise.first and self.totals[last + 1] - self.totals[first] >= self.min_size:
+            self.ends.push_back(first)
+            self.ends.push_back(last)
+        return 0
+
+    cdef inline bint belongs(self, Py_ssize_t first, Py_ssize_t last) noexcept:
+        return self.plot[last] < self.plot[first] or first <= self.givers[last] < last
+
+    cdef labelled(self):
+        """Inner valleys come first, so those that overlap no earlier one are the leaves."""
+        cdef int64_t[:, ::1] valleys = np.empty((self.ends.size() // 2, 2), np.int64)
+        cdef int64_t[::1] labels = np.full(self.n, -1, np.int64)
+        cdef Py_ssize_t k, first, last, label = 0, free = 0
+        for k in range(valleys.shape[0]):
+            first, last = self.ends[2 * k], self.ends[2 * k + 1]
+            valleys[k, 0], valleys[k, 1] = first, last
+            if first >= free:
+                labels[first : last + 1] = label
+                label, free = label + 1, last + 1
+        return labels.base, valleys.base

@@ -1,0 +1,123 @@
+"""Neighbour searches in a k-d tree, for the metrics that grow with a plain norm."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.progress import progress
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.boruvka import Forest
+from arrayclust._ext.dispatch import simd
+from arrayclust._ext.kdtree import KDTree
+from arrayclust._ops.forms import choose
+from arrayclust._ops.linkage import Edges, sorted_edges
+from arrayclust._ops.metric import Metric, Points
+
+MAX_COLUMNS = 32
+_SMALL_K = 64
+_OFFER_POINTS = 2**16
+
+
+def suits_tree(points: Points) -> bool:
+    fits = points.metric.p in (1, 2, np.inf) and points.X.shape[1] <= MAX_COLUMNS
+    return fits and choose(points.X, portable=False, cpu=True)
+
+
+def tree_of(points: Points) -> Any:
+    if "search_tree" not in points.cache:
+        points.cache["search_tree"] = KDTree(points.X, simd("tree_search").LEAF_SIZE)
+    return points.cache["search_tree"]
+
+
+def to_distances(measured: np.ndarray, metric: Metric) -> np.ndarray:
+    """Distances from what the searches measure, which is squared for a Euclidean metric."""
+    return metric.from_squared(measured) if metric.is_euclidean else measured
+
+
+def by_row(points: Points, measured: np.ndarray) -> np.ndarray:
+    """Each row's distance, from what was measured for each position in the tree."""
+    distances = np.empty(len(points))
+    distances[tree_of(points).order] = to_distances(measured[: len(points)], points.metric)
+    return distances
+
+
+def _task_leaves(n_columns: int, k: float = 1) -> int:
+    # A search slows down quickly with the columns, and Ctrl-C waits for the tasks in hand.
+    return (1024 >> n_columns // 2) // (1 + int(k) // 32)
+
+
+def _for_leaves(tree: Any, task: Callable[[np.ndarray], object], k: float = 1) -> None:
+    pieces = spans(len(tree.leaves), _task_leaves(len(tree.columns), k))
+    parallel_map(lambda span: task(tree.leaves[span]), pieces)
+
+
+def measure_cores(points: Points, k: float, weights: np.ndarray | None) -> np.ndarray:
+    """What the searches measure to each point's k-th neighbour, in the tree's order and padded."""
+    tree, kernels = tree_of(points), simd("tree_search")
+    cores = np.zeros(tree.columns.shape[1])
+    ordered = None if weights is None else weights[tree.order]
+    with progress("Core distances", len(tree.leaves)) as advance:
+
+        def search(leaves: np.ndarray) -> None:
+            if ordered is None and k <= _SMALL_K:
+                kernels.SmallKthSearch(tree, points.metric.p).run(leaves, math.ceil(k), cores)
+            else:
+                kernels.KthSearch(tree, points.metric.p).run(leaves, k, ordered, cores)
+            advance(len(leaves))
+
+        _for_leaves(tree, search, k)
+    return cores
+
+
+def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarray]:
+    kernels = simd("tree_search")
+    summaries = kernels.Summaries(tree_of(points), None)
+    rows, measured = np.empty(len(queries), np.int64), np.empty(len(queries))
+
+    def search(span: slice) -> None:
+        X = queries.X[span].astype(np.float64, copy=False)
+        kernels.EdgeSearch(summaries, points.metric.p).nearest(X, rows[span], measured[span])
+
+    parallel_map(search, spans(len(queries), 16 * max(1, _task_leaves(points.X.shape[1]))))
+    return rows, to_distances(measured, points.metric)
+
+
+def spanning_tree(points: Points, cores: np.ndarray | None) -> Edges:
+    """The minimum spanning tree, in which no edge is lighter than the `cores` of its ends."""
+    ends, measured = _grow_forest(points, cores)
+    return sorted_edges(ends, to_distances(measured, points.metric))
+
+
+def _grow_forest(points: Points, cores: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    tree, kernels = tree_of(points), simd("tree_search")
+    summaries = kernels.Summaries(tree, cores)
+    forest = Forest(tree.order, kernels.LIST_WIDTH, kernels.LEAF_SIZE)
+
+    def search(leaves: np.ndarray) -> None:
+        kernels.EdgeSearch(summaries, points.metric.p).settle(leaves, forest)
+
+    with progress("Spanning tree", len(points) - 1) as advance:
+        while (before := forest.n_components) > 1:
+            parallel_map(forest.offer, spans(len(points), _OFFER_POINTS))
+            _for_leaves(tree, search)
+            forest.merge()
+            summaries.follow(forest)
+            advance(before - forest.n_components)
+    return forest.edges()
+
+
+def optics_order(
+    points: Points, cores: np.ndarray, max_eps: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ordering, and each row's reachability and predecessor."""
+    tree, metric = tree_of(points), points.metric
+    rooted = metric.name == "euclidean"
+    radius = metric.squared_radius(max_eps) if metric.is_euclidean and not rooted else max_eps
+    walk = simd("tree_optics").TreeWalk(tree, metric.p, rooted, cores, radius)
+    with progress("Ordering", len(points)) as advance:
+        while (steps := walk.advance()) is not None:
+            advance(steps)
+    ordering, measured, predecessors = walk.result()
+    return ordering, measured if rooted else to_distances(measured, metric), predecessors

@@ -1,0 +1,63 @@
+"""Passes over all pairs that keep a few values per row. They serve any metric and any width."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._ops.cpu import least_edges as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.metric import Metric, Points
+from arrayclust._ops.portable import least_edges as portable
+from arrayclust._ops.portable.least_edges import Ends
+
+MAX_COUNT = 128
+
+
+def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tuple[Array, Array]:
+    """Per source, the `count` least edges to targets with another label: int32 targets, weights.
+
+    An edge weighs the greatest of the distance and its ends' cores; ties go to the lowest target.
+    Slots that no target fills hold -1 and infinity. `count` is at most the number of targets.
+    """
+    form = choose(sources.X, portable=portable.least_edges, cpu=cpu.least_edges)
+    return form(sources, targets, metric, count)
+
+
+def kth_of_all(points: Points, k: float, weights: Array | None) -> Array:
+    """Each row's least distance within which the rows weigh `k`, by selection among all."""
+    form = choose(points.X, portable=portable.kth_distance, cpu=cpu.kth_distance)
+    return form(points.X, points.metric, k, weights)
+
+
+def nearest_of_all(points: Points, queries: Points, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` nearest of `points` to each query and their distances, on the host."""
+    put = backend_of(queries.X).put
+    sources, targets = (
+        Ends(side.X, put(np.zeros(len(side))), put(np.full(len(side), label, np.int32)))
+        for label, side in enumerate([queries, points])
+    )
+    partners, distances = least_edges(sources, targets, queries.metric, count)
+    return to_host(partners), to_host(distances)
+
+
+class Neighbourhoods(NamedTuple):
+    """On the host: each row's core distance, and a bounded list of its nearest rows, in order."""
+
+    cores: np.ndarray
+    partners: np.ndarray
+    distances: np.ndarray
+
+
+def neighbourhoods(points: Points, k: float, weights: Array | None, spare: int) -> Neighbourhoods:
+    """Core distances, and lists that reach `spare` rows farther unless that makes them too long."""
+    n, count = len(points), int(k) + spare
+    if count > MAX_COUNT:
+        cores = to_host(kth_of_all(points, k, weights))
+        return Neighbourhoods(cores, np.arange(n, dtype=np.int32)[:, None], np.zeros((n, 1)))
+    partners, distances = nearest_of_all(points, points, min(count, n))
+    listed = np.ones((1, partners.shape[1])) if weights is None else to_host(weights)[partners]
+    cores = portable.kth_in_order(distances, k, listed)
+    if np.any(listed.sum(axis=1) < k):
+        cores = to_host(kth_of_all(points, k, weights))
+    return Neighbourhoods(cores, partners, distances)

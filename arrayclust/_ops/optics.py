@@ -1,0 +1,80 @@
+"""The OPTICS ordering, and the steep areas of its reachability plot."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array
+from arrayclust._core.progress import progress
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.optics_walk import ListWalk
+from arrayclust._ext.steep_areas import Scan
+from arrayclust._ops import distance_graph
+from arrayclust._ops.cpu import tree_search
+from arrayclust._ops.distances import host_tiles
+from arrayclust._ops.least_edges import neighbourhoods
+from arrayclust._ops.metric import Points
+from arrayclust._ops.nearest import host_weights
+
+_TREE_COLUMNS = 12
+_SPARE_NEIGHBOURS = 32
+_TASK_TERMS = 2**22
+
+
+class ClusterOrder(NamedTuple):
+    """On the host: the rows in order and, by row, what OPTICS found for each."""
+
+    ordering: np.ndarray
+    reachability: np.ndarray
+    predecessor: np.ndarray
+    core_distances: np.ndarray
+
+
+def optics_order(points: Points, k: float, weights: Array | None, max_eps: float) -> ClusterOrder:
+    """Order the rows by least reachability, then lowest row; updates need a strict improvement."""
+    if distance_graph.is_graph(points):
+        graph = distance_graph.graph_of(points)
+        cores = distance_graph.kth_distance(points, k, host_weights(weights))
+        lists = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
+        found = _finish(ListWalk(*lists, cores, np.full_like(cores, np.inf), max_eps, None), points)
+    elif tree_search.suits_tree(points) and points.X.shape[1] <= _TREE_COLUMNS:
+        measured = tree_search.measure_cores(points, k, weights)
+        cores = tree_search.by_row(points, measured)
+        found = tree_search.optics_order(points, measured, max_eps)
+    else:
+        cores, partners, distances = neighbourhoods(points, k, weights, _SPARE_NEIGHBOURS)
+        starts = np.arange(len(points) + 1) * partners.shape[1]
+        lists = starts, partners.ravel(), distances.ravel()
+        floors = np.maximum(cores, distances[:, -1])
+        tiles = host_tiles(points.X, points.X, points.metric)
+        found = _finish(ListWalk(*lists, cores, floors, max_eps, tiles), points)
+    return ClusterOrder(*found, np.where(cores <= max_eps, cores, np.inf))
+
+
+def _finish(walk: Any, points: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    terms = _TASK_TERMS // (points.X.shape[1] + 16)
+    with progress("Ordering", len(points)) as advance:
+        while before := walk.n_left:
+            if n_waiting := walk.advance():
+                size = 1 if points.metric.function else 64 * max(1, terms // n_waiting // 64)
+                parallel_map(walk.measure, spans(walk.n_left, size))
+                walk.resume()
+            advance(before - walk.n_left)
+    return walk.result()
+
+
+def xi_clusters(
+    plot: np.ndarray,
+    givers: np.ndarray | None,
+    weights: np.ndarray,
+    xi: float,
+    patience: int,
+    min_size: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels along a reachability `plot`, and the first and last position of every xi cluster.
+
+    `givers` are the positions of the predecessors, or None for no correction by them. A steep area
+    may go on through `patience` points in a row that are not steep.
+    """
+    totals = np.append(0.0, np.cumsum(weights))
+    return Scan(np.append(plot, np.inf), givers, totals, xi, patience, min_size).run()

@@ -1,0 +1,82 @@
+"""Exact minimum spanning trees, by Boruvka's method. Edges order by (weight, low, high)."""
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.progress import progress
+from arrayclust._ext.boruvka import Forest
+from arrayclust._ops import distance_graph
+from arrayclust._ops.cpu import tree_search
+from arrayclust._ops.least_edges import Ends, Neighbourhoods, least_edges, neighbourhoods
+from arrayclust._ops.linkage import Edges, sorted_edges
+from arrayclust._ops.metric import SPHERE_RADII, Points
+from arrayclust._ops.nearest import host_weights
+
+# Each pass over all pairs lists so many edges per row, which last for several rounds.
+_LIST_WIDTH = 16
+
+
+def spanning_tree(points: Points) -> Edges:
+    """The minimum spanning tree of the points."""
+    if tree_search.suits_tree(points):
+        return tree_search.spanning_tree(points, None)
+    return reachability_tree(points, 1)[0]
+
+
+def reachability_tree(
+    points: Points, k: float, weights: Array | None = None, alpha: float = 1.0
+) -> tuple[Edges, np.ndarray]:
+    """The spanning tree under mutual reachability, and the core distances, on the host.
+
+    A row's core distance is its ``kth_distance``, and an edge weighs the greatest of its ends' core
+    distances and their distance over `alpha`.
+    """
+    metric = points.metric
+    if distance_graph.is_graph(points):
+        cores = distance_graph.kth_distance(points, k, host_weights(weights))
+        edges = distance_graph.spanning_tree(points, cores * alpha)
+    # The tree measures chords, and a multiple of an arc is no multiple of its chord.
+    elif tree_search.suits_tree(points) and (alpha == 1 or metric.name not in SPHERE_RADII):
+        measured = tree_search.measure_cores(points, k, weights)
+        cores = tree_search.by_row(points, measured)
+        measured *= alpha**2 if metric.name == "euclidean" else alpha
+        edges = tree_search.spanning_tree(points, measured)
+    else:
+        near = neighbourhoods(points, k, weights, _LIST_WIDTH)
+        cores = near.cores
+        edges = _tree_of_all_pairs(points, near._replace(cores=cores * alpha))
+    if alpha != 1:
+        ends = np.column_stack(edges[:2])
+        edges = sorted_edges(ends, np.maximum(edges.weight / alpha, cores[ends].max(axis=1)))
+    return edges, cores
+
+
+def _tree_of_all_pairs(points: Points, near: Neighbourhoods) -> Edges:
+    n, put = len(points), backend_of(points.X).put
+    forest = Forest(np.arange(n, dtype=np.int32), min(_LIST_WIDTH, n))
+    forest.take_lists(np.arange(n), *_certain_edges(near, forest.width))
+    cores = put(near.cores)
+    with progress("Spanning tree", n - 1) as advance:
+        while (before := forest.n_components) > 1:
+            forest.offer(slice(0, n))
+            if len(rows := forest.unsettled()):
+                labels = np.asarray(forest.components)
+                sources = Ends(points.take(rows).X, put(near.cores[rows]), put(labels[rows]))
+                targets = Ends(points.X, cores, put(labels))
+                found = least_edges(sources, targets, points.metric, forest.width)
+                forest.take_lists(rows, *map(to_host, found))
+            forest.merge()
+            advance(before - forest.n_components)
+    return sorted_edges(*forest.edges())
+
+
+def _certain_edges(near: Neighbourhoods, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's least edges, as far as its list proves them so, and then a floor for the rest."""
+    cores, partners, distances = near
+    floors = np.maximum(cores, distances[:, -1])[:, None]
+    weights = np.maximum(distances, np.maximum(cores[:, None], cores[partners]))
+    weights[partners == np.arange(len(cores))[:, None]] = np.inf
+    order = np.lexsort((partners, weights))[:, np.minimum(np.arange(width), partners.shape[1] - 1)]
+    partners, weights = (np.take_along_axis(part, order, axis=1) for part in (partners, weights))
+    partners = np.where(weights < floors, partners, -1)
+    return np.ascontiguousarray(partners), np.ascontiguousarray(np.minimum(weights, floors))
