@@ -1,0 +1,262 @@
+"""HDBSCAN: the most stable clusters over all of DBSCAN's radii."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.inputs import check_matrix
+from arrayclust._core.params import check_choice, check_flag, check_int, check_real
+from arrayclust._core.threads import spans
+from arrayclust._ops.condensed_tree import condense
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.linkage import linkage_matrix, sorted_edges
+from arrayclust._ops.metric import Points
+from arrayclust._ops.spanning import reachability_tree
+from arrayclust.density.reachability import (
+    ReachabilityEstimator,
+    Sample,
+    check_reachable,
+    sample_of,
+)
+from arrayclust.density.selection import cut_at, select_clusters
+from arrayclust.distances.names import MetricLike
+
+_TILE_CELLS = 2**22
+
+
+def density_hierarchy(
+    sample: Sample, min_samples: int, alpha: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The linkage matrix under mutual reachability, and each row's core distance and weight."""
+    edges, cores = reachability_tree(sample.points, min_samples, sample.weights, alpha)
+    if not len(sample.weightless):
+        return linkage_matrix(edges), cores, sample.host_weights()
+    # A row of no weight hangs from its stand-in, where it can join nothing to anything.
+    hanging = np.maximum(sample.distance / alpha, cores[sample.stand_in])
+    hooks = np.column_stack([sample.rows[sample.stand_in], sample.weightless])
+    ends = np.vstack([sample.rows[np.column_stack(edges[:2])], np.sort(hooks)])
+    merges = linkage_matrix(sorted_edges(ends, np.append(edges.weight, hanging)))
+    by_row = np.argsort(np.append(sample.rows, sample.weightless))
+    weights = np.append(sample.host_weights(), np.zeros(len(hanging)))
+    return merges, np.append(cores, hanging)[by_row], weights[by_row]
+
+
+def medoid(points: Points, strengths: np.ndarray) -> int:
+    """The point with the least sum of distances to the others, each times its strength."""
+    factors = backend_of(points.X).put(strengths)
+    sums = [
+        to_host(distance_tile(points.X[span, :], points.X, points.metric) @ factors)
+        for span in spans(len(points), _TILE_CELLS // len(points))
+    ]
+    return int(np.argmin(np.concatenate(sums)))
+
+
+@public
+class HDBSCAN(ReachabilityEstimator):
+    """Clusters of differing densities, chosen from the hierarchy of all DBSCAN clusterings.
+
+    The spanning tree behind the hierarchy is exact, and memory is linear in the rows.
+
+    Parameters
+    ----------
+    min_cluster_size : int, default=5
+        The fewest rows, or the least weight, in a cluster.
+    min_samples : int, optional
+        A row's core distance reaches this many rows, itself included. By default
+        `min_cluster_size`. Larger values smooth the density and give more noise.
+    cluster_selection_epsilon : float, default=0.0
+        Clusters are not split at distances below this.
+    max_cluster_size : int, optional
+        The most rows, or the greatest weight, in a cluster that "eom" chooses.
+    metric : str or callable, default="euclidean"
+        Any metric of :func:`pairwise_distances`, or "precomputed": then X is a square matrix of
+        distances, in which infinity or, if it is sparse, a missing entry means out of reach.
+    metric_params : dict, optional
+        Arguments of the metric.
+    alpha : float, default=1.0
+        Distances between rows are divided by this before they are compared with core distances.
+    algorithm, leaf_size, copy
+        Accepted as in scikit-learn, and ignored. X is never modified.
+    n_jobs : int, optional
+        The number of threads; by default, every usable CPU.
+    cluster_selection_method : {"eom", "leaf"}, default="eom"
+        Choose the most stable clusters (excess of mass), or the finest ones.
+    allow_single_cluster : bool, default=False
+        Whether all rows together may be chosen as the one cluster.
+    store_centers : {"centroid", "medoid", "both"}, optional
+        Which centres to compute. Medoids take time quadratic in the size of a cluster.
+    xp : module, str or None, default=None
+        Where to compute: an array library or its name, "auto", or None for where X is.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        Clusters, numbered from the largest down; -1 is noise.
+    probabilities_ : array of shape (n_samples,)
+        How long each row stays in its cluster, from 0 (noise) to 1 (to the end).
+    core_distances_ : array of shape (n_samples,)
+    linkage_matrix_ : array of shape (n_samples - 1, 4)
+        The single-linkage tree under mutual reachability, in SciPy's format.
+    centroids_, medoids_ : arrays of shape (n_clusters, n_features)
+        As `store_centers` asks. Rows count by probability times weight.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+
+    Notes
+    -----
+    For `predict`, a cluster's radius is the distance at which it splits off from the other rows.
+
+    References
+    ----------
+    Campello, Moulavi and Sander, "Density-based clustering based on hierarchical density
+    estimates", PAKDD 2013.
+
+    Examples
+    --------
+    >>> from arrayclust import HDBSCAN
+    >>> X = [[0.0], [0.1], [0.2], [0.3], [5.0], [5.5], [6.0], [6.5], [30.0]]
+    >>> model = HDBSCAN(min_cluster_size=3).fit(X)
+    >>> model.labels_.tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1, -1]
+    >>> model.predict([[5.2], [-20.0]]).tolist()
+    [1, -1]
+    """
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = True,
+        *,
+        xp: XpLike = None,
+        verbose: bool = False,
+    ) -> None:
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.cluster_selection_method = cluster_selection_method
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
+        self.xp = xp
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            How many rows each row stands for.
+
+        Returns
+        -------
+        self
+        """
+        min_size = check_int("min_cluster_size", self.min_cluster_size, 2)
+        size_name = "min_cluster_size" if self.min_samples is None else "min_samples"
+        min_samples = check_int(size_name, getattr(self, size_name), 1)
+        alpha = check_real("alpha", self.alpha, 0, closed="()")
+        choice = self._checked_choice()
+        self._check_hints()
+        self._check_centres()
+
+        prepared = self._points(X, sample_weight, fit=True)
+        sample = sample_of(prepared)
+        check_reachable(size_name, min_samples, sample)
+        merges, cores, weights = density_hierarchy(sample, min_samples, alpha)
+        tree = condense(merges, cores, weights, min_size)
+        labels, probabilities, radii = select_clusters(tree, weights, *choice)
+
+        self._remember(sample, labels, radii * alpha)
+        self._weights = None if sample.weights is None else weights
+        put = prepared.rows.home.put
+        self.labels_, self.probabilities_ = put(labels), put(probabilities)
+        self.core_distances_, self.linkage_matrix_ = put(cores), put(merges)
+        for name in ("centroids_", "medoids_"):
+            self.__dict__.pop(name, None)
+        if self.store_centers:
+            centres = self._centres(X, prepared.whole(), labels, probabilities * weights)
+            self.__dict__.update({name: put(value) for name, value in centres.items()})
+        return self
+
+    @needs_fit
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
+        """The labels of DBSCAN without its border rows, from the fitted hierarchy.
+
+        Parameters
+        ----------
+        cut_distance : float
+            Rows are joined if their mutual reachability is below this.
+        min_cluster_size : int, default=5
+            Smaller groups are noise.
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+        """
+        height = check_real("cut_distance", cut_distance, 0, closed="[]")
+        min_size = check_int("min_cluster_size", min_cluster_size, 1)
+        merges = to_host(self.linkage_matrix_)
+        weights = np.ones(len(merges) + 1) if self._weights is None else self._weights
+        return backend_of(self.labels_).put(cut_at(merges, weights, height, min_size))
+
+    def _checked_choice(self) -> tuple[str, float, float, bool]:
+        limit = self.max_cluster_size
+        return (
+            check_choice(
+                "cluster_selection_method", self.cluster_selection_method, ("eom", "leaf")
+            ),
+            check_real("cluster_selection_epsilon", self.cluster_selection_epsilon, 0),
+            math.inf if limit is None else check_int("max_cluster_size", limit, 1),
+            check_flag("allow_single_cluster", self.allow_single_cluster),
+        )
+
+    def _check_centres(self) -> None:
+        check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
+        if self.store_centers and self.metric in ("precomputed", "gower"):
+            raise ValueError(
+                f"store_centers needs rows of coordinates, which metric={self.metric!r} does not "
+                "have. Use store_centers=None."
+            )
+
+    def _centres(
+        self, X: Any, points: Points, labels: np.ndarray, strengths: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        X, rows = to_host(check_matrix(X)), np.flatnonzero(strengths > 0)
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        clusters = np.split(rows, np.cumsum(np.bincount(labels[rows])))[:-1]
+        centres = {}
+        if self.store_centers != "medoid":
+            means = [np.average(X[rows], axis=0, weights=strengths[rows]) for rows in clusters]
+            centres["centroids_"] = np.array(means, X.dtype).reshape(-1, X.shape[1])
+        if self.store_centers != "centroid":
+            chosen = [rows[medoid(points.take(rows), strengths[rows])] for rows in clusters]
+            centres["medoids_"] = X[np.array(chosen, np.int64)]
+        return centres

@@ -1,0 +1,102 @@
+"""What HDBSCAN and OPTICS share: the rows that count, and the rule for new rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.estimator import needs_fit
+from arrayclust._core.params import check_choice, check_int
+from arrayclust._core.rows import Block
+from arrayclust._ops.metric import Metric, Points
+from arrayclust._ops.nearest import nearest_point
+from arrayclust.distances import MetricEstimator
+from arrayclust.distances.points import Prepared
+
+
+class Sample(NamedTuple):
+    """The rows of positive weight: their `points`, their `weights` if any, and their numbers.
+
+    Each `weightless` row has a `stand_in`, its nearest among the `points`, at a `distance`.
+    """
+
+    points: Points
+    weights: Array | None
+    rows: np.ndarray
+    weightless: np.ndarray
+    stand_in: np.ndarray
+    distance: np.ndarray
+
+    def host_weights(self) -> np.ndarray:
+        return np.ones(len(self.rows)) if self.weights is None else to_host(self.weights)
+
+
+def sample_of(prepared: Prepared) -> Sample:
+    points, weights = prepared.whole(), prepared.rows.whole().weights
+    if weights is None or (counts := to_host(weights) > 0).all():
+        none = np.empty(0, np.int64)
+        return Sample(points, weights, np.arange(len(points)), none, none, np.empty(0))
+    rows, weightless = np.flatnonzero(counts), np.flatnonzero(~counts)
+    kept = points.take(rows)
+    weights = prepared.rows.backend.put(to_host(weights)[rows])
+    return Sample(kept, weights, rows, weightless, *nearest_point(kept, points.take(weightless)))
+
+
+def check_reachable(name: str, size: int, sample: Sample) -> int:
+    """Refuse a number of rows that the whole sample does not come to."""
+    total = len(sample.rows) if sample.weights is None else float(sample.host_weights().sum())
+    if size > total:
+        found = f"n_samples={total}" if sample.weights is None else f"a total weight of {total:g}"
+        raise ValueError(f"{name}={size} is more than X holds: {found}. Lower {name}.")
+    return size
+
+
+def labels_within(labels: np.ndarray, distances: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """The `labels`, or -1 where the distance is beyond that cluster's radius or is infinite."""
+    within = (distances <= np.append(radii, 0)[labels]) & np.isfinite(distances)
+    return np.where(within, labels, -1)
+
+
+def _label_block(
+    block: Block, metric: Metric, fitted: Array, labels: np.ndarray, radii: np.ndarray
+) -> Array:
+    backend = backend_of(block.X)
+    nearest, distances = nearest_point(Points(backend.put(fitted), metric), Points(block.X, metric))
+    return backend.put(labels_within(labels[nearest], distances, radii))
+
+
+class ReachabilityEstimator(ClusterMixin, MetricEstimator):
+    """Labels a new row as its nearest fitted row, if that is within the cluster's radius."""
+
+    algorithm: str
+    leaf_size: int
+    _takes_incomplete_distances = True
+
+    def _check_hints(self) -> None:
+        check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
+        check_int("leaf_size", self.leaf_size, 1)
+
+    def _remember(self, sample: Sample, labels: np.ndarray, radii: np.ndarray) -> None:
+        X = sample.points.X
+        self._fitted_points = backend_of(X).xp.asarray(X, copy=True)
+        self._fitted_labels, self._radii = labels[sample.rows], radii
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """Give each row the label of its nearest fitted row, or -1 if it is too far from that.
+
+        Too far is beyond the radius of the cluster, which the class's notes define.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows or, with ``metric="precomputed"``, their distances to the fitted rows.
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+        """
+        prepared = self._points(X, fit=False)
+        fitted = self._fitted_points, self._fitted_labels, self._radii
+        return prepared.rows.map(_label_block, prepared.metric, *fitted)

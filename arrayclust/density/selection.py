@@ -1,0 +1,71 @@
+"""Reads flat clusters off HDBSCAN's hierarchy."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from arrayclust._ops.condensed_tree import CondensedTree, highest_chosen, most_stable, raised
+
+
+class Selection(NamedTuple):
+    """Each row's label and strength of membership, and each cluster's radius."""
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    radii: np.ndarray
+
+
+def select_clusters(
+    tree: CondensedTree,
+    weights: np.ndarray,
+    method: str,
+    epsilon: float,
+    max_size: float,
+    allow_root: bool,
+) -> Selection:
+    """Choose clusters by excess of mass ("eom") or as the leaves, none split below `epsilon`."""
+    allowed = np.ones(len(tree.parent), bool)
+    allowed[0] = allow_root
+    if method == "eom":
+        chosen = most_stable(tree, allowed & (tree.size <= max_size))
+    else:
+        chosen = allowed.copy()
+        chosen[tree.parent[1:]] = False
+    if epsilon:
+        chosen = raised(tree, chosen, (tree.birth < epsilon) & allowed[tree.parent])
+    radii = tree.birth.copy()
+    # The root reaches to infinity, so it keeps only the rows that stay with it to the end.
+    radii[0] = epsilon or tree.death[0]
+    owners = highest_chosen(tree, chosen)[tree.last_cluster]
+    if chosen[0]:
+        owners[tree.exit > radii[0]] = -1
+    labels, clusters = numbered(owners, weights, -tree.size, tree.death)
+    deaths = tree.death[owners]
+    probabilities = np.divide(deaths, tree.exit, out=np.ones(len(labels)), where=tree.exit > deaths)
+    return Selection(labels, probabilities * (labels >= 0), radii[clusters])
+
+
+def cut_at(merges: np.ndarray, weights: np.ndarray, height: float, min_size: float) -> np.ndarray:
+    """Labels for what a linkage matrix merges below `height`; -1 for groups under `min_size`."""
+    n, count = len(weights), np.searchsorted(merges[:, 2], height)
+    links = merges[:count, :2].astype(np.int64).ravel(), np.repeat(n + np.arange(count), 2)
+    graph = coo_array((np.ones(2 * count, bool), links), shape=(n + count, n + count))
+    n_groups, groups = connected_components(graph, directed=False)
+    groups, sizes = groups[:n], np.bincount(groups[:n], weights, n_groups)
+    return numbered(np.where(sizes[groups] >= min_size, groups, -1), weights, -sizes)[0]
+
+
+def numbered(
+    groups: np.ndarray, weights: np.ndarray, *keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels for the groups, in the order of their `keys` and first rows; each label's group."""
+    n = len(groups)
+    firsts = np.full(len(keys[0]) + 1, n)  # the last entry takes the noise
+    np.minimum.at(firsts, groups, np.where(weights > 0, np.arange(n), n))
+    present = np.flatnonzero(firsts[:-1] < n)
+    ordered = present[np.lexsort([key[present] for key in (firsts, *reversed(keys))])]
+    labels = np.full(len(firsts), -1)
+    labels[ordered] = np.arange(len(ordered))
+    return labels[groups], ordered
