@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from functools import cache
 
 import array_api_strict
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from arrayclust._core.backend import HOST, Backend, gpu_problem, resolve_backend
 from arrayclust._ext import dispatch
 from arrayclust._ops.forms import forced
+from tests.cuda.emulator import emulated_card
 
 settings.register_profile(
     "quick",
@@ -22,6 +24,14 @@ settings.load_profile("quick")
 STRICT = Backend(array_api_strict, array_api_strict.Device("device1"))
 
 no_gpu = cache(gpu_problem)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-cuda",
+        action="store_true",
+        help="run the 'portable' cases through the CUDA forms, on the host (slow)",
+    )
 
 
 def pytest_runtest_setup(item):
@@ -50,7 +60,8 @@ def backend(request, monkeypatch):
         monkeypatch.setattr(dispatch, "instruction_set", name)
         yield HOST
     elif name == "portable":
-        yield STRICT
+        with emulated_card() if request.config.getoption("--emulate-cuda") else nullcontext():
+            yield STRICT
     else:
         with forced("portable" if name == "cupy-portable" else None):
             yield resolve_backend("cupy", HOST)

@@ -19,8 +19,8 @@ _forced: ContextVar[Form | None] = ContextVar("forced_form", default=None)
 def choose(data: Array, *, portable: T, cpu: T | None = None, cuda: T | None = None) -> T:
     """The fused form for the place where `data` lives or, failing that, the portable one."""
     form = _forced.get()
-    if cpu is not None and form in (None, "cpu") and isinstance(data, np.ndarray):
-        return cpu
+    if isinstance(data, np.ndarray):
+        return portable if cpu is None or form == "portable" else cpu
     if cuda is not None and (form == "cuda" or (form is None and is_cupy_array(data))):
         return cuda
     return portable

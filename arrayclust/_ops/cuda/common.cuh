@@ -1,0 +1,86 @@
+// What every kernel uses. THREADS (per block) and WARP come from source.py.
+// NVRTC has no standard headers.
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+#define INLINE __device__ __forceinline__
+
+constexpr u32 ALL_LANES = 0xffffffffu;
+constexpr int WARPS = THREADS / WARP;
+
+INLINE double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }
+INLINE int lane() { return threadIdx.x % WARP; }
+INLINE i64 thread_number() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
+INLINE i64 warp_number() { return thread_number() / WARP; }
+template <class T> INLINE T lesser(T a, T b) { return b < a ? b : a; }
+template <class T> INLINE T greater(T a, T b) { return a < b ? b : a; }
+
+// A C-ordered matrix of either float type. One of the two pointers is null.
+struct Matrix {
+    const float* floats;
+    const double* doubles;
+    i64 rows;
+    int columns;
+
+    INLINE double operator()(i64 row, int column) const {
+        i64 at = row * columns + column;
+        return floats ? double(floats[at]) : doubles[at];
+    }
+};
+
+// An array that may be absent, in which case every entry is one.
+INLINE double or_one(const double* values, i64 at) { return values ? values[at] : 1.0; }
+
+// The first of 0..count-1 for which `reached` holds, or count. It must hold from there on.
+template <class Test> INLINE i64 first_where(i64 count, Test reached) {
+    i64 low = 0;
+    while (low < count) {
+        i64 middle = low + (count - low) / 2;
+        if (reached(middle)) count = middle;
+        else low = middle + 1;
+    }
+    return low;
+}
+
+// Reductions run in a fixed order, so their bits repeat. Every lane must take part, and every lane
+// gets the result. With `stride`, lanes combine only with those a multiple of it away.
+template <class T, class Combine> INLINE T warp_reduce(T value, Combine combine, int stride = 1) {
+    for (int gap = WARP / 2; gap >= stride; gap /= 2)
+        value = combine(value, __shfl_xor_sync(ALL_LANES, value, gap));
+    return value;
+}
+
+template <class T> INLINE T warp_sum(T value, int stride = 1) {
+    return warp_reduce(value, [](T a, T b) { return a + b; }, stride);
+}
+
+template <class T> INLINE T warp_min(T value, int stride = 1) {
+    return warp_reduce(value, [](T a, T b) { return lesser(a, b); }, stride);
+}
+
+template <class T> INLINE T warp_max(T value, int stride = 1) {
+    return warp_reduce(value, [](T a, T b) { return greater(a, b); }, stride);
+}
+
+INLINE double block_sum(double value) {
+    __shared__ double parts[WARPS];
+    value = warp_sum(value);
+    __syncthreads();  // an earlier call may still be reading
+    if (lane() == 0) parts[threadIdx.x / WARP] = value;
+    __syncthreads();
+    double total = 0;
+    for (int warp = 0; warp < WARPS; ++warp) total += parts[warp];
+    return total;
+}
+
+// A list that any thread may add to. Its order varies, so results must not depend on it.
+struct RowList {
+    int* rows;
+    int* count;
+
+    INLINE void add(int row) const { rows[atomicAdd(count, 1)] = row; }
+};

@@ -1,0 +1,38 @@
+"""Lloyd's step on a GPU: label the rows, sort them by label, and sum each cluster in float64."""
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.rows import Block
+from arrayclust._ops.cuda.centre_filter import RowList, label_most
+from arrayclust._ops.cuda.groups import add_pieces, group_rows
+from arrayclust._ops.cuda.launcher import blocks_for, blocks_for_warps, launch
+from arrayclust._ops.cuda.tiles import pack
+from arrayclust._ops.portable.kmeans import ClusterSums, unit_factors
+
+# With fewer values in all centres, measuring every one costs about as much as reading a sketch.
+FILTER_FROM_VALUES = 256
+# The filter numbers rows in 32 bits, and its error bound grows with the columns.
+_FILTER_LIMITS = (2**31 - 2**8, 2**15)
+
+
+def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
+    X, (xp, device) = block.X, backend_of(block.X)
+    factors = unit_factors(block) if spherical else None
+    labels, listed = xp.empty(X.shape[0], dtype=xp.int32, device=device), RowList()
+    within_limits = all(size < limit for size, limit in zip(X.shape, _FILTER_LIMITS, strict=True))
+    if centres.size >= FILTER_FROM_VALUES and within_limits:
+        listed = label_most(block, factors, centres, labels)
+    grid = blocks_for(X.shape[0])
+    launch("kmeans.label_exactly", grid, X, factors, pack(centres), listed, labels)
+    return labels
+
+
+def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool) -> ClusterSums:
+    xp, device = backend_of(centres)
+    n_centres, n_columns = centres.shape
+    groups = group_rows(nearest_centres(block, centres, spherical), n_centres)
+    rows = block.X, unit_factors(block) if spherical else None, block.weights
+    pieces = xp.empty((groups.n_pieces, n_columns + 2), dtype=xp.float64, device=device)
+    grid = blocks_for_warps(groups.n_pieces)
+    launch("kmeans.piece_moments", grid, *rows, centres, groups, pieces)
+    totals = add_pieces(groups, pieces)
+    return ClusterSums(totals[:, -1], totals[:, :-2], totals[:, -2])

@@ -1,0 +1,120 @@
+"""The one way to start a kernel.
+
+CuPy passes arguments on as they are, whatever the kernel expects. Here each one is checked against
+the kernel's own declaration and packed to its width.
+"""
+
+import operator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._ops.cuda.source import OPTIONS, THREADS, WARP, Constants, Field, kernels, program
+
+_DTYPES = {
+    "bool": np.dtype(np.bool_),
+    "u16": np.dtype(np.uint16),
+    "int": np.dtype(np.int32),
+    "u32": np.dtype(np.uint32),
+    "i64": np.dtype(np.int64),
+    "u64": np.dtype(np.uint64),
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+}
+_MAX_GRID = (2**31 - 1, 2**16 - 1)
+
+
+class Launch(NamedTuple):
+    """`reads` and `writes` hold the arrays whose addresses are among the packed `arguments`."""
+
+    file: str
+    constants: Constants
+    name: str
+    grid: tuple[int, int]
+    arguments: list[Any]
+    reads: list[Array]
+    writes: list[Array]
+
+
+def blocks_for(n_threads: int) -> int:
+    return -(-n_threads // THREADS)
+
+
+def blocks_for_warps(n_warps: int) -> int:
+    return blocks_for(n_warps * WARP)
+
+
+def launch(kernel: str, grid: int | tuple[int, int], *arguments: Any, **constants: int) -> None:
+    """Queue `kernel`, given as "file.name", on the current stream, in blocks of THREADS threads.
+
+    A pointer takes an array of its type or None, a struct takes a tuple, and a Matrix takes a 2D
+    float array. The file is compiled once for each set of `constants`.
+    """
+    file, name = kernel.split(".")
+    x, y = grid if isinstance(grid, tuple) else (grid, 1)
+    if x > _MAX_GRID[0] or y > _MAX_GRID[1]:
+        raise ValueError(f"{kernel} cannot run on a grid of {x} by {y} blocks.")
+    if x == 0 or y == 0:
+        return
+    call = Launch(file, tuple(constants.items()), name, (int(x), int(y)), [], [], [])
+    for field, argument in zip(kernels(file)[name], arguments, strict=True):
+        value, dtype = _value(field, argument, call), _dtype(field)
+        # CuPy passes a NumPy array of one element by value.
+        call.arguments.append(np.array([value], dtype) if field.members else dtype.type(value))
+    first, *others = (array.device for array in call.reads + call.writes)
+    if any(device != first for device in others):
+        raise ValueError(f"The arrays of {kernel} are on different devices.")
+    run(call)
+
+
+def run(call: Launch) -> None:
+    with (call.reads + call.writes)[0].device:
+        function = _function(call.file, call.constants, call.name)
+        function(call.grid, (THREADS,), tuple(call.arguments))
+
+
+@cache
+def _function(file: str, constants: Constants, name: str) -> Any:
+    import cupy
+
+    # CuPy keeps one build of the module for each device.
+    return cupy.RawModule(code=program(file, constants), options=OPTIONS).get_function(name)
+
+
+@cache
+def _dtype(field: Field) -> np.dtype:
+    if field.members:
+        return np.dtype([(member.name, _dtype(member)) for member in field.members], align=True)
+    return np.dtype(np.uint64) if field.is_pointer else _DTYPES[field.type]
+
+
+def _value(field: Field, argument: Any, call: Launch) -> Any:
+    if field.type == "Matrix":
+        is_double = argument.dtype == backend_of(argument).xp.float64
+        argument = (*((None, argument) if is_double else (argument, None)), *argument.shape)
+    if field.members:
+        pairs = zip(field.members, argument, strict=True)
+        return tuple(_value(member, item, call) for member, item in pairs)
+    if field.is_pointer:
+        return 0 if argument is None else _address(field, argument, call)
+    if backend_of(argument).xp is not np:
+        raise TypeError(f"{call.name} takes {field.name} from the host; reading it would wait.")
+    # NumPy refuses a Python int that does not fit.
+    return float(argument) if _DTYPES[field.type].kind == "f" else operator.index(argument)
+
+
+def _address(field: Field, array: Array, call: Launch) -> int:
+    if backend_of(array).xp is np:
+        raise TypeError(f"{call.name} takes {field.name} on the device, not on the host.")
+    layout = array.__cuda_array_interface__
+    if layout["typestr"] != _DTYPES[field.type].str:
+        raise TypeError(f"{call.name} takes {field.name} as {field.type}, not {array.dtype}.")
+    if layout["strides"] is not None:
+        if not field.is_const:
+            raise ValueError(f"{call.name} writes to {field.name}, which must be in C order.")
+        array = backend_of(array).xp.reshape(array, (-1,), copy=True)
+        layout = array.__cuda_array_interface__
+    (call.reads if field.is_const else call.writes).append(array)
+    return layout["data"][0]

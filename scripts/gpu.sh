@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# Tests and measures arrayclust on a machine with an NVIDIA card. Only `wheels` needs a network.
+#
+#   scripts/gpu.sh wheels [PIP OPTIONS]   collect gpu-requirements.txt into wheels/, beforehand
+#   scripts/gpu.sh                        build, test, sanitize, bench
+#   scripts/gpu.sh STEP [ARGUMENTS]       one of those; arguments go to pytest or the benchmarks
+#
+# $PYTHON (default python3) must have CuPy. Logs and results go to $OUTPUT (default build/gpu).
+set -euo pipefail
+cd "$(dirname "$0")/.."
+python=${PYTHON:-python3}
+output=${OUTPUT:-build/gpu}
+site=$PWD/build/gpu-site
+export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
+
+step_wheels() {
+    rm -f wheels/*.whl
+    "$python" -m pip download --no-deps --only-binary=:all: --dest wheels \
+        --requirement scripts/gpu-requirements.txt "$@"
+}
+
+step_build() {
+    if [[ -d wheels ]]; then
+        "$python" -m pip install --quiet --no-index --no-deps --upgrade --target "$site" wheels/*.whl
+    fi
+    "$python" setup.py --quiet build_ext --inplace
+    "$python" -c "import arrayclust; arrayclust.show_versions()"
+}
+
+# Without this, a broken driver would make every test skip, and the step pass.
+need_card() {
+    "$python" -c "import sys, arrayclust._core.backend as b; sys.exit(b.gpu_problem())"
+}
+
+step_test() {
+    need_card
+    "$python" -m pytest -q -m gpu --numprocesses 4 "$@"
+}
+
+step_sanitize() {
+    need_card
+    for tool in memcheck racecheck synccheck initcheck; do
+        # CuPy's memory pool would hide accesses that stray into a neighbouring array.
+        compute-sanitizer --tool "$tool" --error-exitcode 1 \
+            "$python" -m pytest -q -m "gpu and not large" tests/cuda --no-memory-pool "$@"
+    done
+}
+
+step_bench() {
+    need_card
+    "$python" -m benchmarks "${@:-gpu}" --xp cupy --check --out "$output/results"
+}
+
+mkdir -p "$output"
+case ${1:-all} in
+    wheels | build | test | sanitize | bench)
+        "step_$1" "${@:2}" 2>&1 | tee "$output/$1.log"
+        ;;
+    all)
+        bash scripts/gpu.sh build
+        status=0
+        for step in test sanitize bench; do bash scripts/gpu.sh "$step" || status=1; done
+        exit $status
+        ;;
+    *)
+        echo "Unknown step '$1': use wheels, build, test, sanitize or bench." >&2
+        exit 2
+        ;;
+esac

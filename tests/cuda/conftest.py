@@ -1,0 +1,34 @@
+import pytest
+
+from arrayclust._core.backend import HOST, resolve_backend
+from arrayclust._ops.cuda import launcher
+from tests.conftest import STRICT
+from tests.cuda.emulator import emulated_card
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("emulated", marks=pytest.mark.cuda_source),
+        pytest.param("cupy", marks=pytest.mark.gpu),
+    ]
+)
+def card(request):
+    """A backend on which the CUDA forms run: emulated, and a real one if there is one."""
+    if request.param == "cupy":
+        yield resolve_backend("cupy", HOST)
+    else:
+        with emulated_card():
+            yield STRICT
+
+
+@pytest.fixture
+def launched(card, monkeypatch):
+    """The names of the kernels launched so far."""
+    names, run = [], launcher.run
+
+    def note_and_run(call):
+        names.append(f"{call.file}.{call.name}")
+        run(call)
+
+    monkeypatch.setattr(launcher, "run", note_and_run)
+    return names

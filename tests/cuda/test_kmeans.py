@@ -1,0 +1,126 @@
+"""The CUDA forms of k-means against brute force."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from arrayclust import KMeans
+from arrayclust._core.backend import to_host
+from arrayclust._core.rows import Block, as_rows
+from arrayclust._ops.cuda import centre_filter, groups, kmeans, seeding
+from arrayclust._ops.kmeans import lloyd_step, nearest_centres
+from arrayclust.partition.seeding import kmeans_plusplus
+from tests.kmeans import test_passes as passes
+from tests.kmeans.reference import blobs, cluster_sums, squared_distances, unit
+
+
+@pytest.fixture(params=["filtered", "brute-force"])
+def either_search(request, monkeypatch):
+    limit = 0 if request.param == "filtered" else 2**31
+    monkeypatch.setattr(kmeans, "FILTER_FROM_VALUES", limit)
+
+
+def assert_exact_labels(card, X, centres):
+    labels = nearest_centres(Block(card.put(X)), card.put(centres), False)
+    assert_array_equal(to_host(labels), squared_distances(X, centres).argmin(axis=1))
+
+
+@pytest.mark.parametrize("strain", passes.STRAINS)
+@pytest.mark.parametrize(("n_columns", "n_centres"), [(2, 70), (37, 19)])
+def test_steps_match_brute_force(card, either_search, monkeypatch, strain, n_columns, n_centres):
+    monkeypatch.setattr(groups, "WINDOW", 50)
+    rng = np.random.default_rng(n_columns)
+    X = passes.STRAINS[strain](blobs(300, n_columns), rng)
+    weights, centres = rng.integers(0, 4, len(X)) * 0.7, X[:n_centres].astype(np.float64)
+    sums = lloyd_step(Block(card.put(X), card.put(weights)), card.put(centres), False)
+    labels = squared_distances(X, centres).argmin(axis=1)
+    weight, offset, scatter = cluster_sums(X, weights, centres, labels)
+    assert_allclose(to_host(sums.weight), weight, rtol=1e-12)
+    assert np.all(abs(to_host(sums.offset) - offset) <= 1e-12 * np.sqrt(weight * scatter)[:, None])
+    assert_allclose(to_host(sums.scatter), scatter, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3, 40])
+@pytest.mark.parametrize("offset", [0, 50])
+def test_rows_next_to_the_border_between_two_centres(card, either_search, n_columns, offset):
+    rng = np.random.default_rng(n_columns)
+    centres = rng.standard_normal((12, n_columns)) + offset * (np.arange(12) % 2)[:, None]
+    first = rng.integers(12, size=600)
+    second = squared_distances(centres, centres).argsort(axis=1)[first, 1]
+    share = 0.5 + rng.choice([-1, 1], 600) * 10 ** rng.uniform(-9, -1, 600)
+    X = centres[first] + share[:, None] * (centres[second] - centres[first])
+    assert_exact_labels(card, X, centres)
+
+
+@pytest.mark.parametrize("copies", [2, 12])
+def test_ties_go_to_the_lowest_centre(card, either_search, copies):
+    X = np.random.default_rng(0).integers(-2, 3, (300, 3)).astype(np.float32)
+    X[:100] = 0
+    assert_exact_labels(card, X, np.tile(X[95:105], (copies, 1)).astype(np.float64))
+
+
+def test_a_row_at_the_origin_of_the_sketch(card, either_search):
+    centres = np.vstack([np.eye(3), -np.eye(3), np.zeros((1, 3))])
+    assert_exact_labels(card, np.repeat(centres, [1] * 6 + [40], axis=0), centres)
+
+
+def test_centres_may_jump_out_of_the_range_of_the_sketch(card, either_search):
+    X, rng = blobs(200, 5), np.random.default_rng(0)
+    block = Block(card.put(X))
+    for spread in (3, 1e9, 1e-9, 4e3, 10.0 ** rng.integers(-3, 9, (17, 1))):
+        centres = rng.standard_normal((17, 5)) * spread
+        labels = nearest_centres(block, card.put(centres), False)
+        assert_array_equal(to_host(labels), squared_distances(X, centres).argmin(axis=1))
+
+
+@pytest.mark.parametrize("strain", ["plain", "float32-utm", "float32-tiny", "outliers"])
+def test_the_filter_leaves_few_rows_to_brute_force(card, strain):
+    X = passes.STRAINS[strain](blobs(400, 20), np.random.default_rng(0))
+    labels = card.put(np.zeros(len(X), np.int32))
+    left = centre_filter.label_most(Block(card.put(X)), None, card.put(X[:40] * 1.0), labels)
+    assert int(left.count[0]) <= 8
+
+
+def test_spherical_labels(card, either_search):
+    X = blobs(200, 6) * np.random.default_rng(0).uniform(0.01, 100, (200, 1))
+    labels = nearest_centres(Block(card.put(X)), card.put(unit(X[:9])), True)
+    assert_array_equal(to_host(labels), squared_distances(unit(X), unit(X[:9])).argmin(axis=1))
+
+
+@pytest.mark.parametrize(("strain", "spherical"), [("float32-utm", False), ("outliers", True)])
+def test_seeding_draws_the_rows_of_the_plain_algorithm(card, monkeypatch, strain, spherical):
+    monkeypatch.setattr(seeding, "CHUNK", 300)
+    rng = np.random.default_rng(1)
+    X = passes.STRAINS[strain](blobs(1000, 5), rng)
+    weights = rng.integers(0, 3, len(X)).astype(np.float64)
+    rows = as_rows(card.put(X), weights, card)
+    _, found = kmeans_plusplus(rows, 12, np.random.RandomState(3), spherical)
+    points = unit(X) if spherical else X
+    assert_array_equal(found, passes.plain_plusplus(points, weights, 12, np.random.RandomState(3)))
+
+
+def test_more_candidates_than_a_tile_holds(card):
+    X = blobs(150, 3)
+    block = Block(card.put(X))
+    coverage = seeding.Coverage(block, False, 2)
+    coverage.add(block, card.put(X[:1]), None)
+    before, trials = squared_distances(X, X[:1]), squared_distances(X, X[1:20])
+    gains = coverage.gains(block, card.put(X[1:20]))
+    assert_allclose(gains, np.maximum(before - trials, 0).sum(axis=0))
+    coverage.add(block, card.put(X[19:20]), 18)
+    assert coverage.mass(block) == pytest.approx(np.minimum(before[:, 0], trials[:, 18]).sum())
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_fit_matches_the_cpu_and_repeats_its_bits(card, launched, metric):
+    X, model = (
+        blobs(300, 30).astype(np.float32),
+        KMeans(9, metric=metric, random_state=0, max_iter=4),
+    )
+    labels, centres = model.fit(X).labels_, model.cluster_centers_
+    first = to_host(model.fit(card.put(X)).cluster_centers_), model.inertia_
+    assert {"centre_filter.screen", "seeding.try_candidates"} <= set(launched)
+    assert_array_equal(to_host(model.labels_), labels)
+    assert_allclose(first[0], centres, rtol=1e-6)
+    assert_array_equal(to_host(model.fit(card.put(X)).cluster_centers_), first[0])
+    assert model.inertia_ == first[1]
