@@ -1,7 +1,8 @@
 """Clustering into a given number of groups around centres or medoids."""
 
 from arrayclust.partition.kmeans import KMeans
+from arrayclust.partition.kprototypes import KPrototypes
 from arrayclust.partition.medoids import CLARANS, KMedoids
 from arrayclust.partition.minibatch import MiniBatchKMeans
 
-__all__ = ["CLARANS", "KMeans", "KMedoids", "MiniBatchKMeans"]
+__all__ = ["CLARANS", "KMeans", "KMedoids", "KPrototypes", "MiniBatchKMeans"]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.backend import HOST, Array, backend_of
 from arrayclust._core.estimator import Estimator, needs_fit
@@ -19,6 +20,23 @@ from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres
 from arrayclust.partition.seeding import kmeans_plusplus, random_rows
 
 _SEEDINGS = {"k-means++": kmeans_plusplus, "random": random_rows}
+
+
+def check_cluster_count(n_clusters: Any, n_weighted: int, n_rows: int) -> int:
+    if n_weighted < check_int("n_clusters", n_clusters, 1):
+        note = " Rows of weight zero do not count." * (n_weighted < n_rows)
+        raise ValueError(f"n_samples={n_weighted} should be >= n_clusters={n_clusters}.{note}")
+    return int(n_clusters)
+
+
+def warn_of_empty_clusters(n_found: int, n_clusters: int) -> None:
+    if n_found < n_clusters:
+        warnings.warn(
+            f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+            f"({n_clusters}). Possibly due to duplicate points in X.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
 
 class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -66,12 +84,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _count_starts(self, rows: Rows) -> int:
         """Check ``n_clusters``, ``init`` and ``n_init``, and return the number of starts."""
-        n_clusters = check_int("n_clusters", self.n_clusters, 1)
-        if rows.n_weighted < n_clusters:
-            note = " Rows of weight zero do not count." * (rows.n_weighted < rows.n_rows)
-            raise ValueError(
-                f"n_samples={rows.n_weighted} should be >= n_clusters={n_clusters}.{note}"
-            )
+        n_clusters = check_cluster_count(self.n_clusters, rows.n_weighted, rows.n_rows)
         need = 8 * 8 * n_clusters * rows.n_columns
         require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
         is_named = isinstance(self.init, str)

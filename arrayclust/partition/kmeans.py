@@ -1,12 +1,10 @@
 """The KMeans estimator."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.backend import Array, XpLike
 from arrayclust._core.estimator import fitting, public
@@ -18,7 +16,7 @@ from arrayclust._core.params import (
     check_real,
     seeded,
 )
-from arrayclust.partition.centre_model import CentreModel
+from arrayclust.partition.centre_model import CentreModel, warn_of_empty_clusters
 from arrayclust.partition.lloyd import lloyd
 from arrayclust.partition.refinement import refine
 
@@ -153,18 +151,13 @@ default="k-means++"
                     best = run
             assert best is not None
             if self.refine:
-                best = refine(rows, best, settle, rng, spherical)
+                best = refine(rows, best, partial(settle, tol=tol / 10), rng, spherical)
 
         self._keep_centres(rows, best.centres)
         self.labels_ = self._labels(rows)
         self.inertia_ = best.inertia * self._inertia_factor
         self.inertia_history_ = np.array(best.history) * self._inertia_factor
         self.n_iter_, self.converged_ = best.n_iter, best.converged
-        if (n_found := int(rows.backend.xp.count_nonzero(best.sums.weight))) < self.n_clusters:
-            warnings.warn(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        n_found = int(rows.backend.xp.count_nonzero(best.sums.weight))
+        warn_of_empty_clusters(n_found, self.n_clusters)
         return self

@@ -13,6 +13,7 @@ from arrayclust._ops.metric import Metric
 from arrayclust.partition.lloyd import LloydResult
 
 _LEAST_GAIN = 1e-4
+_LAST_TRIES = 8
 _SQUARED = Metric("sqeuclidean", 2.0)
 
 
@@ -26,8 +27,8 @@ def refine(
     """Move the least useful centres into the worst clusters for as long as the inertia falls.
 
     A move splits the clusters of largest scatter, lets Lloyd's iteration `settle`, merges as many
-    of the pairs that cost least, and settles again. Each failure makes the next move smaller. This
-    follows Fritzke's "Breathing k-means" (2020), with Ward's cost as the measure of use.
+    of the pairs that cost least, and settles again. Failures make the moves smaller, then end them.
+    This follows Fritzke's "Breathing k-means" (2020), with Ward's cost as the measure of use.
     """
     n_clusters = best.centres.shape[0]
 
@@ -35,11 +36,13 @@ def refine(
         return rows.backend.put(unit_length(centres) if spherical else centres)
 
     size = min(max(5, n_clusters // 10), n_clusters // 2, rows.n_weighted - n_clusters)
-    while size > 0 and best.inertia > 0:
+    tries_left = _LAST_TRIES
+    while size > 0 and tries_left and best.inertia > 0:
         grown = settle(placed(_split_worst(best, size, rng)))
         moved = settle(placed(_merge_cheapest(grown, size)))
         if moved.inertia > best.inertia * (1 - _LEAST_GAIN):
-            size = size * 2 // 3
+            tries_left -= size <= 2
+            size = min(size, max(2, size * 4 // 5))
         if moved.inertia < best.inertia * (1 - 1e-10):
             history = [*best.history, moved.inertia]
             best = moved._replace(n_iter=best.n_iter + 1, history=history)
@@ -48,7 +51,8 @@ def refine(
 
 def _split_worst(run: LloydResult, count: int, rng: np.random.RandomState) -> np.ndarray:
     centres, weight, scatter = map(to_host, (run.centres, run.sums.weight, run.sums.scatter))
-    worst = np.argsort(-scatter, kind="stable")[:count]
+    # Jittered, so that a failed move is not simply tried again.
+    worst = np.argsort(-scatter * rng.uniform(0.6, 1, len(scatter)), kind="stable")[:count]
     spread = np.sqrt(scatter[worst] / np.where(weight > 0, weight, 1)[worst] / centres.shape[1])
     nudges = 0.05 * spread[:, None] * rng.standard_normal((count, centres.shape[1]))
     split = np.vstack([centres, centres[worst] + nudges])

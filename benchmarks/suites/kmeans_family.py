@@ -1,4 +1,4 @@
-"""KMeans with local search and on sparse rows, and MiniBatchKMeans."""
+"""KMeans with local search and on sparse rows, MiniBatchKMeans and KPrototypes."""
 
 from functools import partial
 from importlib import import_module
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from benchmarks.case import Case, Job
-from benchmarks.data import blobs
+from benchmarks.data import blobs, nyc_flights
 from benchmarks.suites.kmeans import default_fits, fashion, inertia, no_worse, no_worse_on_average
 
 
@@ -53,7 +53,47 @@ def refine_case(n_rows: int, n_columns: int, k: int) -> Case:
     )
 
 
+FLIGHT_NUMBERS = ["dep_delay", "arr_delay", "air_time", "distance", "hour"]
+
+
+def flight_sample(n_rows: int) -> Any:
+    """Standardised and without gaps, as kmodes needs it."""
+    table = nyc_flights("flights.csv.zip")[[*FLIGHT_NUMBERS, "carrier", "origin", "dest"]]
+    table = table.dropna().sample(n_rows, random_state=0)
+    numbers = table[FLIGHT_NUMBERS]
+    return table.assign(**(numbers - numbers.mean()) / numbers.std(ddof=0))
+
+
+def our_prototypes(table: Any, backend: Any, n_init: int = 10) -> Job:
+    from arrayclust import KPrototypes
+
+    model = KPrototypes(6, n_init=n_init, random_state=0, xp=backend.xp)
+    return Job(lambda: model.fit(table), lambda fitted: fitted.inertia_)
+
+
+def kmodes_prototypes(table: Any) -> Job:
+    from kmodes.kprototypes import KPrototypes
+
+    model, rows = KPrototypes(6, gamma=0.5, n_init=2, random_state=0), table.to_numpy()
+    return Job(lambda: model.fit(rows, categorical=[5, 6, 7]), lambda fitted: fitted.cost_)
+
+
 CASES = [
+    Case(
+        "prototypes flights 5kx8 k=6",
+        partial(flight_sample, 5000),
+        partial(our_prototypes, n_init=2),
+        {"kmodes": kmodes_prototypes},
+        no_worse,
+        20,
+    ),
+    Case(
+        "prototypes all flights 337kx19 k=6",
+        partial(nyc_flights, "flights.csv.zip"),
+        our_prototypes,
+        {},
+        no_worse,
+    ),
     refine_case(10_000, 2, 30),
     refine_case(20_000, 5, 100),
     refine_case(20_000, 30, 60),

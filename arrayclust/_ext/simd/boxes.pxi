@@ -85,15 +85,15 @@ cdef class Boxes:
         """Sort and summarise these batches. Sort keys resolve `extent` around `origin`."""
         cdef Py_ssize_t index, start = span.start, stop = span.stop, first = start * BATCH
         cdef Py_ssize_t count = min(stop * BATCH, self.points.n_rows) - first
-        cdef uint64_t* keys
+        cdef const void* X = self.points.table.values
         cdef int level
         cdef int32_t[::1] key_words = aligned_words(2 * count)
-        keys = <uint64_t*>&key_words[0]
+        cdef uint64_t* keys = <uint64_t*>&key_words[0]
         with nogil:
             if self.points.table.single:
-                self._z_keys(<const float*>self.points.table.values, first, count, origin, extent, keys)
+                self._z_keys(<const float*>X, first, count, origin, extent, keys)
             else:
-                self._z_keys(<const double*>self.points.table.values, first, count, origin, extent, keys)
+                self._z_keys(<const double*>X, first, count, origin, extent, keys)
         np.asarray(key_words[:2 * count]).view(np.uint64).sort()
         with nogil:
             # The last batch is filled up with its last row, which weighs nothing there.
@@ -101,9 +101,9 @@ cdef class Boxes:
                 self.order[first + index] = first + keys[min(index, count - 1)] % (1 << PLACE_BITS)
             for index in range(start, stop):
                 if self.points.table.single:
-                    self._fill(<const float*>self.points.table.values, index)
+                    self._fill(<const float*>X, index)
                 else:
-                    self._fill(<const double*>self.points.table.values, index)
+                    self._fill(<const double*>X, index)
             for level in range(1, LEVELS):
                 for index in range(start >> FAN_BITS * level, ((stop - 1) >> FAN_BITS * level) + 1):
                     self._enclose(level, index)

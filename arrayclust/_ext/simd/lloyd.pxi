@@ -56,7 +56,7 @@ def move_centres(
     const double[:, ::1] centres, const double[:] weights, const double[:, :] offsets,
     const double[:] scatters, double rounding,
 ):
-    """The means, the inertia, the squared moves beyond `rounding`, and whether a cluster is empty."""
+    """The means, the inertia, the squared moves beyond `rounding`, and whether any is empty."""
     result = np.empty((centres.shape[0], centres.shape[1]))
     cdef double[:, ::1] means = result
     cdef double share, move, inertia = 0, shift = 0

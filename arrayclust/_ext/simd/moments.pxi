@@ -111,7 +111,7 @@ cdef class Moments:
         return 0
 
     def about_centres(self, double[::1] weights, double[:, ::1] offsets, double[::1] scatters):
-        """Write the moments about the centres. Return whether some turned stale and need redoing."""
+        """Write the moments about the centres. Return whether some turned stale."""
         cdef const double[:, ::1] centres = self.assignment.centres.exact
         cdef Py_ssize_t cluster, j
         cdef double gap, scatter

@@ -106,7 +106,8 @@ cdef class SketchSeeds(Seeds):
         cdef Table table = self.points.table
         cdef int32_t[::1] scratch = self._scratch()
         cdef uint64_t bits
-        cdef double gain, distance
+        cdef const double* exact
+        cdef double gain, saved
         result = np.zeros(self.candidates.count)
         cdef double[::1] gains = result
         with nogil:
@@ -117,10 +118,11 @@ cdef class SketchSeeds(Seeds):
                     self._filter(index + 1, scratch)
                 for candidate in range(self.candidates.count):
                     bits, gain = self.hits[index, candidate] & self.points.rows_of(index), 0
+                    exact = &self.candidates.exact[candidate, 0]
                     while bits:
                         row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
-                        distance = squared_distance(table, row, &self.candidates.exact[candidate, 0])
-                        gain += max(self.closest[row] - distance, 0) * self.points.weight(row)
+                        saved = self.closest[row] - squared_distance(table, row, exact)
+                        gain += max(saved, 0) * self.points.weight(row)
                     gains[candidate] += gain
         return result
 
@@ -196,12 +198,15 @@ cdef class BoxSeeds(Seeds):
     def propose(self, const double[:, ::1] candidates):
         self.candidates = candidates
 
-    cdef inline bint _is_near(self, const Box* box, Py_ssize_t candidate, double reach) noexcept nogil:
+    cdef inline bint _is_near(
+        self, int level, Py_ssize_t index, Py_ssize_t candidate, double reach
+    ) noexcept nogil:
+        cdef const Box* box = &self.boxes.boxes[level][index]
         cdef Py_ssize_t j
         cdef double gap, total = 0
         for j in range(self.points.n_columns):
             gap = fabs(self.candidates[candidate, j] - box.middle[j]) * (1 - 1e-15) - box.half[j]
-            gap += fabs(gap)
+            gap += fabs(gap)  # twice the gap or zero, without a branch
             total += gap * gap
         return 0.2499999 * total <= reach
 
@@ -225,10 +230,10 @@ cdef class BoxSeeds(Seeds):
                 for index in range(group << FAN_BITS, end):
                     reach = max(reach, self.reach[index])
                 for candidate in range(self.candidates.shape[0]):
-                    if not self._is_near(&self.boxes.boxes[1][group], candidate, reach):
+                    if not self._is_near(1, group, candidate, reach):
                         continue
                     for index in range(group << FAN_BITS, end):
-                        if not self._is_near(&self.boxes.boxes[0][index], candidate, self.reach[index]):
+                        if not self._is_near(0, index, candidate, self.reach[index]):
                             continue
                         place = index - (group << FAN_BITS)
                         if not gathered >> place & 1:
@@ -247,7 +252,7 @@ cdef class BoxSeeds(Seeds):
         cdef double least
         with nogil:
             for index in range(start, stop):
-                if not self._is_near(&self.boxes.boxes[0][index], candidate, self.reach[index]):
+                if not self._is_near(0, index, candidate, self.reach[index]):
                     continue
                 self._gather(index, closest)
                 if not shortfall(self.boxes.batch(index), point, closest, ONES, distances):

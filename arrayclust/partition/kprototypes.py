@@ -1,0 +1,196 @@
+"""The KPrototypes estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags
+
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
+from arrayclust._core.inputs import check_weights
+from arrayclust._core.params import Seed, check_int, check_real, seeded
+from arrayclust._core.progress import progress
+from arrayclust._ops.prototypes import ColumnCosts, means_and_modes, nearest_prototypes
+from arrayclust.distances.cells import as_table, read_cells
+from arrayclust.distances.table import Column, encode_table, learn_table, per_column
+from arrayclust.partition.centre_model import check_cluster_count, warn_of_empty_clusters
+from arrayclust.partition.prototypes import Table, kprototypes, seed_prototypes
+
+
+@public
+class KPrototypes(ClusterMixin, Estimator):
+    """K-means for tables of numbers, categories and gaps; k-modes if all are categories.
+
+    A row's cost against a prototype adds the squared differences of its numbers, in standard
+    deviations, and ``gamma`` for each category that differs. Gaps add nothing. Time and memory are
+    linear in the rows.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    gamma : float, default=0.5
+        The cost of a differing category or flag.
+    kinds : str, list or dict, optional
+        Overrides the kinds that the column types suggest, as for ``metric="gower"``. One string
+        applies to all: ``kinds="nominal"`` gives k-modes on integer codes. Ordered columns count
+        as the numbers of their levels.
+    column_weights : list or dict, optional
+        A factor on each column's cost, by name or position; 1 where none is given.
+    n_init : int, default=10
+        The number of k-means++ starts, of which the lowest cost is kept.
+    max_iter : int, default=100
+        The most iterations from one start.
+    random_state, verbose, xp, n_jobs
+        As in `KMeans`.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        Means in the original units (dates in seconds since 1970) and modes as the original values.
+        Its dtype is object unless all columns are numeric.
+    labels_ : int32 array of shape (n_samples,)
+        -1 for a row that holds only gaps.
+    inertia_ : float
+        The weighted sum of the rows' costs.
+    n_iter_, converged_, n_features_in_, feature_names_in_
+        As in `KMeans`.
+
+    References
+    ----------
+    Huang (1998), "Extensions to the k-means algorithm for clustering large data sets with
+    categorical values".
+
+    Examples
+    --------
+    >>> from arrayclust import KPrototypes
+    >>> table = [[20, "bike"], [24, "bike"], [None, "car"], [60, "car"]]
+    >>> model = KPrototypes(2, random_state=0).fit(table)
+    >>> sorted(model.cluster_centers_[:, 1])
+    ['bike', 'car']
+    >>> bool(model.predict([[58, None]])[0] == model.labels_[3])
+    True
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        gamma: float = 0.5,
+        kinds: Any = None,
+        column_weights: Any = None,
+        n_init: int = 10,
+        max_iter: int = 100,
+        random_state: Seed = None,
+        verbose: bool | int = False,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.gamma = gamma
+        self.kinds = kinds
+        self.column_weights = column_weights
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+        self.xp = xp
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the prototypes of `X`. A row of weight w counts as w copies of it."""
+        n_init, max_iter = (
+            check_int("n_init", self.n_init, 1),
+            check_int("max_iter", self.max_iter, 1),
+        )
+        table = self._learn_table(X, sample_weight)
+        with seeded(self.random_state) as rng, progress("starts", n_init) as advance:
+            best = None
+            for _ in range(n_init):
+                run = kprototypes(table, seed_prototypes(table, self.n_clusters, rng), max_iter)
+                if best is None or run.cost < best.cost * (1 - 1e-10):
+                    best = run
+                advance(1)
+        assert best is not None
+        self._prototypes = best.prototypes
+        self.cluster_centers_ = _decoded(
+            best.prototypes * self._scale + self._origin, self._columns
+        )
+        self.labels_ = backend_of(X).put(_without_blank_rows(best.labels, table.codes))
+        self.inertia_, self.n_iter_, self.converged_ = best.cost, best.n_iter, best.converged
+        n_found = np.count_nonzero(np.bincount(best.labels, table.weights))
+        warn_of_empty_clusters(int(n_found), self.n_clusters)
+        return self
+
+    def _learn_table(self, X: Any, sample_weight: Any) -> Table:
+        gamma, backend = check_real("gamma", self.gamma, 0), self._backend(X, fit=True)
+        cells = read_cells(X := as_table(X))
+        self._check_columns(X, fit=True)
+        kinds = [self.kinds] * len(cells) if isinstance(self.kinds, str) else self.kinds
+        self._columns, codes = learn_table(cells, kinds)
+        given = check_weights(sample_weight, len(codes))
+        weights = (1.0 if given is None else to_host(given)) * ~np.isnan(codes).all(axis=1)
+        check_cluster_count(self.n_clusters, int(np.count_nonzero(weights)), len(codes))
+
+        n_levels = np.array([_count_levels(column) for column in self._columns], np.int64)
+        factors = np.array(
+            [
+                1.0 if weight is None else check_real("column_weights", weight, 0)
+                for weight in per_column("column_weights", self.column_weights, cells)
+            ]
+        )
+        everyone = np.zeros(len(codes), np.int32)
+
+        def usual(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(means_and_modes(values, weights, everyone, 1, levels)[0])
+
+        self._origin = np.where(n_levels, 0, usual(codes, n_levels))
+        codes -= self._origin
+        # The second moment is taken about the mean of what is left, so constant columns have none.
+        left = usual(codes, 0 * n_levels)
+        spread = np.sqrt(usual((codes - left) ** 2, 0 * n_levels))
+        varies = (n_levels == 0) & (spread > 1e-6 * abs(left))
+        self._scale = np.where(varies, spread, 1)
+        codes /= self._scale
+        self._costs = factors * np.where(n_levels, gamma, varies), n_levels
+        columns = ColumnCosts(*self._costs)
+        return Table(codes, backend.put(codes), weights, columns, usual(codes, n_levels))
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """The cheapest prototype for each row of `X`. A new category differs from all."""
+        home, backend = backend_of(X), self._backend(X, fit=False)
+        self._check_columns(X := as_table(X), fit=False)
+        codes = (encode_table(read_cells(X), self._columns) - self._origin) / self._scale
+        placed = backend.put(np.ascontiguousarray(codes))
+        labels, _ = nearest_prototypes(placed, self._prototypes, ColumnCosts(*self._costs))
+        return home.put(_without_blank_rows(labels, codes))
+
+
+def _count_levels(column: Column) -> int:
+    """Zero for a column that is averaged."""
+    if column["kind"] in ("numeric", "ordered"):
+        return 0
+    return max(1, len(column["levels"])) if column["kind"] == "nominal" else 2
+
+
+def _without_blank_rows(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(codes).all(axis=1), np.int32(-1), labels)
+
+
+def _decoded(prototypes: np.ndarray, columns: list[Column]) -> np.ndarray:
+    if all(column["kind"] == "numeric" for column in columns):
+        return prototypes
+    values = prototypes.astype(object)
+    for j, column in enumerate(columns):
+        if column["kind"] != "numeric":
+            named = column["kind"] in ("nominal", "ordered")
+            levels = (column["levels"] or [None]) if named else [False, True]
+            values[:, j] = [levels[round(code)] for code in prototypes[:, j]]
+    return values
