@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV := .venv
+PY := $(VENV)/bin/python
+export PYTHONPATH := $(CURDIR)
+
+.PHONY: build demo test lint bench
+
+# `$(VENV)/has-NAME` records that the extra NAME is installed.
+$(VENV)/has-build: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet "pip>=26.3" "setuptools>=77" "Cython>=3.1"
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-build
+	$(PY) -m pip install --quiet --no-build-isolation --only-deps ".[$*]"
+	touch $@
+
+.PRECIOUS: $(VENV)/has-%
+
+build: $(VENV)/has-build
+	$(PY) setup.py --quiet build_ext --inplace
+
+demo: build $(VENV)/has-plot
+	$(PY) examples/photograph.py demo.png
+
+test: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-dask
+	OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses=auto --dist=loadfile
+
+lint: $(VENV)/has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/cython-lint arrayclust
+	$(VENV)/bin/lint-imports
+
+bench: build $(VENV)/has-bench
+	$(PY) -m benchmarks
