@@ -14,3 +14,9 @@ cdef class Tiles:
 
     # Overwrites target `to` with target `origin`, to keep a shrinking set of targets contiguous.
     cdef void move_target(self, Py_ssize_t to, Py_ssize_t origin) noexcept nogil
+
+    # `fill` for scattered sources: row r of `out` is for sources[r].
+    cdef int fill_chosen(
+        self, const Py_ssize_t* sources, Py_ssize_t count, Py_ssize_t j0, Py_ssize_t j1,
+        double* out, Py_ssize_t stride,
+    ) except -1 nogil

@@ -29,6 +29,15 @@ cdef class Tiles:
     cdef void move_target(self, Py_ssize_t to, Py_ssize_t origin) noexcept nogil:
         pass
 
+    cdef int fill_chosen(
+        self, const Py_ssize_t* sources, Py_ssize_t count, Py_ssize_t j0, Py_ssize_t j1,
+        double* out, Py_ssize_t stride,
+    ) except -1 nogil:
+        cdef Py_ssize_t r
+        for r in range(count):
+            self.fill(sources[r], sources[r] + 1, j0, j1, out + r * stride, stride)
+        return 0
+
     def write(self, double[:, :] out, Py_ssize_t i0=0, Py_ssize_t j0=0):
         """Fill `out`, whose rows are contiguous, starting at source `i0` and target `j0`."""
         cdef Py_ssize_t stride = out.strides[0] // <Py_ssize_t>sizeof(double)

@@ -29,8 +29,8 @@ def distance_matrix(
     return form(sources, targets, metric, dtype, exact)
 
 
-def host_tiles(sources: Array, targets: Array, metric: Metric) -> Any:
+def host_tiles(sources: Array, targets: Array, metric: Metric, *, exact: bool = True) -> Any:
     """An ``_ext.tiles.Tiles`` for a sequential routine, from points on any backend."""
     if metric.matrix is not None and not issparse(metric.matrix):
         metric = replace(metric, matrix=to_host(metric.matrix))
-    return cpu.make_tiles(to_host(sources), to_host(targets), metric)
+    return cpu.make_tiles(to_host(sources), to_host(targets), metric, exact=exact)

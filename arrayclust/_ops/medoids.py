@@ -14,14 +14,17 @@ from arrayclust._ops.portable import medoids as portable
 
 class SwapScores(NamedTuple):
     """Changes of cost, on the host. ``added[c]`` comes from making candidate c one more medoid, and
-    ``added[c] + removed[c, m]`` from putting it in the place of medoid m.
+    ``added[c] + removed[c, m]`` from putting it in the place of medoid m. Unless they are
+    `exact`, those two are lower bounds.
     """
 
     added: np.ndarray
     removed: np.ndarray
+    exact: bool = True
 
     def merge(self, later: Self) -> "SwapScores":
-        return SwapScores(self.added + later.added, self.removed + later.removed)
+        exact = self.exact and later.exact
+        return SwapScores(self.added + later.added, self.removed + later.removed, exact)
 
 
 def nearest_medoid(block: Block, medoids: Array, metric: Metric) -> Array:
@@ -47,6 +50,15 @@ def swap_scores(block: Block, medoids: Array, candidates: Array, metric: Metric)
     nearest = _two_nearest(block, medoids, metric)
     totals = to_host(form(block, nearest, medoids.shape[0], candidates, metric))
     return SwapScores(totals[:, -1], totals[:, :-1])
+
+
+def swap_bounds(block: Block, medoids: Array, candidates: Array, metric: Metric) -> SwapScores:
+    """Close lower bounds on `swap_scores` where those are quicker; otherwise the scores."""
+    if form := choose(block.X, portable=None, cpu=cpu.swap_bounds):
+        nearest = _two_nearest(block, medoids, metric)
+        if (totals := form(block, nearest, len(medoids), candidates, metric)) is not None:
+            return SwapScores(totals[:, -1], totals[:, :-1], exact=False)
+    return swap_scores(block, medoids, candidates, metric)
 
 
 def _two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Array, Array]:

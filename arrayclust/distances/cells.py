@@ -53,7 +53,7 @@ def read_cells(X: Any, name: str = "X") -> list[Cells]:
     """Every column of `X`. Those of an array are named by position."""
     X = as_table(X, name)
     if (frame := as_frame(X)) is not None:
-        return [_from_series(series) for series in frame.iter_columns()]
+        return [_from_series(frame.get_column(column)) for column in frame.columns]
     if not isinstance(X, np.ndarray) or X.dtype.kind in "cV":
         X = to_host(numeric_matrix(X, name))
     return [_from_array(position, column) for position, column in enumerate(X.T)]

@@ -11,6 +11,7 @@ from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows, as_rows
 from arrayclust._ops.metric import SPHERE_RADII, Metric, Points
+from arrayclust._ops.pieces import in_pieces
 from arrayclust.distances import embedding
 from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_cells
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
@@ -98,7 +99,7 @@ def learn_table_points(
     weights = check_weights(sample_weight, len(table[0].values))
     kinds = params.get("kinds") if name == "gower" else ["nominal"] * len(table)
     columns, codes = learn_table(table, kinds, None if weights is None else to_host(weights) > 0)
-    state = {"name": name, "p": None, "columns": columns}
+    state: dict[str, Any] = {"name": name, "p": None, "columns": columns}
     if name == "gower":
         state["weights"] = column_weights(params.get("weights"), table)
     return _coded(codes, weights, backend, home, state)
@@ -167,9 +168,13 @@ def _embedded(
     return Prepared(as_rows(points, sample_weight, backend, finite=False), metric, state)
 
 
+def _extremes(X: Array) -> tuple[float, float]:
+    xp = backend_of(X).xp
+    return float(xp.max(X)), -float(xp.min(X))
+
+
 def _largest_magnitude(block: Block) -> float:
-    xp = backend_of(block.X).xp
-    largest = max(float(xp.max(block.X)), -float(xp.min(block.X)))
+    largest = float(np.max(in_pieces(block.X, lambda span: _extremes(block.X[span, :]))))
     if not np.isfinite(largest):
         refuse_non_finite(block.X, first_row=block.start)
     return largest

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
-from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ops.pieces import in_pieces
 
 # As a share of the largest distance. Distances from float32 dot products are off by this much.
 _ROUNDING = float(np.finfo(np.float32).eps) ** 0.5
@@ -46,22 +46,21 @@ def _checked_sparse(matrix: csr_array) -> csr_array:
 def _checked(matrix: Array, square: bool, incomplete: bool) -> Array:
     backend = backend_of(matrix)
     xp = backend.xp
-    bands = spans(matrix.shape[0], _SIDE)
 
-    def extremes(band: slice) -> tuple[float, float, float, bool]:
+    def extremes(band: slice) -> tuple[float, ...]:
         values = matrix[band, :]
         least, greatest = float(xp.min(values)), float(xp.max(values))
         finite = greatest if greatest < np.inf else xp.max(xp.where(xp.isinf(values), 0, values))
         mirrored = not square or all(
             xp.all(matrix[band, other] == matrix[other, band].T)
-            for other in bands[band.start // _SIDE :]
+            for other in _from_diagonal(band, matrix)
         )
-        return least, greatest, float(finite), mirrored
+        return least, greatest, float(finite), mirrored, band.start, band.stop
 
-    least, greatest, finite, mirrored = np.array(parallel_map(extremes, bands)).T
+    least, greatest, finite, mirrored, *borders = np.array(in_pieces(matrix, extremes, _SIDE)).T
     slack = _ROUNDING * float(np.nan_to_num(finite).max())
     if (wrong := ~(least >= -slack) | (np.isinf(greatest) & (not incomplete))).any():
-        band = bands[wrong.argmax()]
+        band = slice(*(int(border[wrong.argmax()]) for border in borders))
         values = to_host(matrix[band, :])
         i, j = np.argwhere(~(values >= -slack) | (np.isinf(values) & (not incomplete)))[0]
         raise _bad_entry(values[i, j], band.start + i, j)
@@ -81,10 +80,9 @@ def _checked(matrix: Array, square: bool, incomplete: bool) -> Array:
 def _symmetrised(matrix: Array, slack: float) -> Array:
     xp, device = backend_of(matrix)
     mended = xp.empty_like(matrix)
-    bands = spans(matrix.shape[0], _SIDE)
 
     def mend(band: slice) -> None:
-        for other in bands[band.start // _SIDE :]:
+        for other in _from_diagonal(band, matrix):
             upper, lower = matrix[band, other], matrix[other, band].T
             tile = xp.minimum(upper, lower)
             if xp.any(apart := xp.maximum(upper, lower) > tile + slack):
@@ -99,8 +97,14 @@ def _symmetrised(matrix: Array, slack: float) -> Array:
                 tile = xp.where(xp.eye(tile.shape[0], dtype=xp.bool, device=device), 0, tile)
             mended[band, other], mended[other, band] = tile, tile.T
 
-    parallel_map(mend, bands)
+    in_pieces(matrix, mend, _SIDE)
     return mended
+
+
+def _from_diagonal(band: slice, matrix: Array) -> list[slice]:
+    """The columns that cut a band of rows into squares, from the diagonal on."""
+    n, side = matrix.shape[0], band.stop - band.start
+    return [slice(start, min(start + side, n)) for start in range(band.start, n, side)]
 
 
 def _bad_entry(value: float, row: int, column: int) -> ValueError:

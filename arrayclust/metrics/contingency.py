@@ -1,5 +1,6 @@
 """The table of two labellings, and what is read straight off it."""
 
+from collections.abc import Callable
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from arrayclust._ops.labels import count_pairs
 from arrayclust.metrics.labels import Coded, read_labels
 
 _THREADED_LABELS = 2**16
-_AVERAGES = {
+_AVERAGES: dict[str, Callable[[float, float], float]] = {
     "arithmetic": lambda a, b: (a + b) / 2,
     "geometric": lambda a, b: (a * b) ** 0.5,
     "min": min,

@@ -10,7 +10,7 @@ from arrayclust._core.rows import as_rows
 from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects
 
 # A batch of fewer distances than this takes less time than the call that scores it.
-_LEAST_DISTANCES = 2**18
+_LEAST_DISTANCES = 2**19
 
 
 class Outcome(NamedTuple):
@@ -91,14 +91,11 @@ def clara(
 ) -> Outcome:
     """Solve samples that include the `best` medoids so far, and judge each answer on all rows."""
     objects = best.objects
-    rows, weights = objects.rows, objects.weights
+    rows = objects.rows
     n_passes, converged = 0, True
     with progress("CLARA samples", n_draws) as advance:
         for _ in range(n_draws):
-            if weights is None:
-                drawn = objects.draw(sample_size, rng)
-            else:
-                drawn = rng.choice(rows.n_rows, sample_size, p=weights / weights.sum())
+            drawn = rows.draw(sample_size, rng) if rows.weighted else objects.draw(sample_size, rng)
             sample, places = np.unique(np.concat([drawn, best.indices]), return_inverse=True)
             counts = np.bincount(places[:sample_size], minlength=len(sample)).astype(np.float64)
             sampled = as_rows(rows.take(sample), counts, rows.backend, finite=False)

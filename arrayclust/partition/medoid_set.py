@@ -14,6 +14,7 @@ from arrayclust._ops.medoids import (
     medoid_cost,
     medoid_distance,
     nearest_medoid,
+    swap_bounds,
     swap_scores,
 )
 from arrayclust._ops.metric import Metric
@@ -77,11 +78,22 @@ class MedoidSet:
         rows, metric = self.objects[:2]
         return rows.reduce(swap_scores, self.points, rows.take(candidates), metric)
 
+    def screened_scores(self, candidates: np.ndarray) -> SwapScores:
+        """`scores`, but a candidate that cannot gain may get lower bounds that show it."""
+        rows, metric = self.objects[:2]
+        added, removed, exact = rows.reduce(swap_bounds, self.points, rows.take(candidates), metric)
+        if not exact:
+            is_medoid = np.isin(candidates, self.indices)
+            added[is_medoid] = removed[is_medoid] = 0
+            if (hopeful := added + removed.min(axis=1) < 0).any():
+                added[hopeful], removed[hopeful], _ = self.scores(candidates[hopeful])
+        return SwapScores(added, removed, exact)
+
     def best_swaps(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each candidate, the medoid that it replaces best, and the change of cost."""
         slots, changes = np.empty(len(candidates), np.intp), np.empty(len(candidates))
         for span in spans(len(candidates), self.largest_batch):
-            added, removed = self.scores(candidates[span])
+            added, removed, _ = self.screened_scores(candidates[span])
             slots[span] = self.first_least(removed)
             changes[span] = added + removed.min(axis=1)
         return slots, changes
@@ -104,7 +116,7 @@ class MedoidSet:
 
         Swaps that touch other clusters are made with it, if together they gain more.
         """
-        added, removed = self.scores(candidates)
+        added, removed, _ = self.screened_scores(candidates)
         changes = added + removed.min(axis=1)
         gaining = np.flatnonzero(changes < -ROUNDING * self.cost)
         if not gaining.size:

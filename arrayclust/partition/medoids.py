@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.backend import Array, XpLike, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
-from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, check_seed
+from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, seeded
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Block
 from arrayclust._ops.distances import distance_tile
@@ -35,7 +35,7 @@ class _MedoidEstimator(
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Choose the medoids. A row of weight zero gets a label, but is never a medoid."""
-        k, rng = check_int("n_clusters", self.n_clusters, 1), check_seed(self.random_state)
+        k = check_int("n_clusters", self.n_clusters, 1)
         prepared = self._points(X, sample_weight, fit=True)
         objects = Objects.of(prepared.rows, prepared.metric)
         if len(objects.eligible) < k:
@@ -43,7 +43,8 @@ class _MedoidEstimator(
             raise ValueError(
                 f"n_samples={len(objects.eligible)}{counted} should be >= n_clusters={k}."
             )
-        indices = np.sort(self._search(objects, k, rng).indices)
+        with seeded(self.random_state) as rng:
+            indices = np.sort(self._search(objects, k, rng).indices)
         self._keep(X, prepared, MedoidSet(objects, indices))
         return self
 
@@ -238,7 +239,7 @@ class CLARANS(_MedoidEstimator):
         How many searches to run, each from random medoids. The best result is kept.
     max_neighbors : int, optional
         A search ends after this many trials in a row have failed. By default 1.25% of
-        ``k * (n - k)``, and at least 250.
+        ``k * (n - k)``, and at least 250. As a trial covers k swaps, k counts only up to 4.
     metric : str or callable, default="euclidean"
         Any metric of ``pairwise_distances``, including ``"gower"`` and ``"precomputed"``.
     metric_params : dict, optional
@@ -306,7 +307,7 @@ class CLARANS(_MedoidEstimator):
     def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
         n_searches = check_int("num_local", self.num_local, 1)
         if self.max_neighbors is None:
-            patience = max(250, k * (len(objects.eligible) - k) // 80)
+            patience = max(250, min(k, 4) * (len(objects.eligible) - k) // 80)
         else:
             patience = check_int("max_neighbors", self.max_neighbors, 1)
         # A search tries several times `patience` rows, and a matrix costs as much as half of all.

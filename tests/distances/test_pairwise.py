@@ -29,6 +29,12 @@ def test_every_metric_matches_its_definition(backend, metric, params):
         assert not square.diagonal().any()
 
 
+def test_a_few_rows_against_many():
+    X = sample("euclidean", 9000, 20).astype(np.float32)
+    assert_allclose(pairwise_distances(X[:3], X), distances(X[:3], X), 1e-7)
+    assert_allclose(pairwise_distances(X, X[:3], "cosine"), distances(X, X[:3], "cosine"), 0, 1e-7)
+
+
 def test_minkowski_4():
     X = [[0, 2], [2, 0], [3, 1], [5, 1]]
     last_rows = {
@@ -93,6 +99,14 @@ def test_rows_without_a_direction(backend):
     assert_allclose(to_host(pairwise_distances(X, metric="cosine"))[0], [0, 0, 1, 1])
     assert_allclose(to_host(pairwise_distances(X, metric="correlation"))[0], [0, 0, 0, 1])
     assert_allclose(to_host(pairwise_distances(X, metric="jaccard"))[0], [0, 0, 1, 1])
+
+
+def test_directions_ignore_any_scale(backend):
+    X = sample("cosine", 4)
+    scaled = backend.put(X * [[1e-300], [1], [1e300], [1e-320]])
+    found = to_host(pairwise_distances(scaled, metric="cosine"))
+    assert_allclose(found[:3, :3], distances(X[:3], X[:3], "cosine"), atol=1e-15)
+    assert np.isfinite(found).all()
 
 
 def test_the_globe(backend):

@@ -11,7 +11,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from arrayclust import CLARANS, KMedoids
 from arrayclust._core import rows
-from arrayclust._core.backend import backend_of, to_host
+from arrayclust._core.backend import HOST, backend_of, to_host
+from arrayclust._ops.cpu import medoids as cpu_medoids
+from arrayclust._ops.medoids import swap_bounds, swap_scores
+from arrayclust.distances import learn_points
 from tests.contract import CONTAINERS, through_pickle
 from tests.distances.reference import METRICS, R, distances, sample
 
@@ -104,6 +107,25 @@ def test_fasterpam_ends_where_no_swap_gains(backend, d, k, whole):
     X = np.round(X * 5) if whole else X
     model = KMedoids(k, random_state=0).fit(backend.put(X))
     assert_describes(model, distances(X, X), np.ones(900))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("outlier", [1, 1e5])
+def test_screening_on_a_lattice_hides_no_gain(instruction_set, monkeypatch, metric, outlier):
+    monkeypatch.setattr(cpu_medoids, "_LATTICE_ROWS", 0)
+    X, weights = sample(metric, 300, 100) * 1e-9, np.random.default_rng(0).random(300)
+    X[7] *= outlier
+    points = learn_points(X, None, HOST, metric).whole()
+    arguments = rows.Block(points.X, weights), points.X[:4], points.X, points.metric
+    bounds, scores = swap_bounds(*arguments), swap_scores(*arguments)
+    assert not bounds.exact
+    low, true = (found.added[:, None] + found.removed for found in (bounds, scores))
+    assert np.all(low <= true + 1e-12 * abs(true).max())
+    assert outlier > 1 or np.all(low >= true - 0.03 * true.max())
+    model = KMedoids(4, metric=metric, random_state=0).fit(X, sample_weight=weights)
+    D = distances(X, X, metric)
+    cost = D[model.medoid_indices_].min(axis=0) @ weights
+    assert costs_of_swaps(D, model.medoid_indices_, weights).min() >= cost * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -39,14 +39,14 @@ SIMD_INLINE void accumulate(ptrdiff_t d, const double* rows, const double* panel
                             ptrdiff_t stride, Add add, Finish finish) {
     Sums sums[ROWS][COUNT];
     for (ptrdiff_t c = 0; c < d; ++c, panel += WIDTH) {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
         for (int r = 0; r < ROWS; ++r) {
             V x = simd::splat(rows[r * d + c]);
 #pragma GCC unroll 4
             for (int v = 0; v < COUNT; ++v) add(sums[r][v], x, simd::load(panel + v * LANES), c);
         }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int r = 0; r < ROWS; ++r)
 #pragma GCC unroll 4
         for (int v = 0; v < COUNT; ++v)
@@ -101,7 +101,8 @@ static void minkowski(ptrdiff_t d, double p, const Patch patch) {
     const unsigned whole = p < 1024 && p == unsigned(p) ? p : 0;
     for (ptrdiff_t i = 0; i < patch.n_rows; ++i)
         for (ptrdiff_t j = 0; j < patch.n_targets; j += LANES) {
-            const double *x = (const double*)patch.rows + i * d, *y = (const double*)patch.panel + j;
+            const double* x = (const double*)patch.rows + i * d;
+            const double* y = (const double*)patch.panel + j;
             auto gap = [&](ptrdiff_t c) { return simd::abs(x[c] - simd::load(y + c * WIDTH)); };
             V largest{}, total{};
             for (ptrdiff_t c = 0; c < d; ++c) largest = simd::max(largest, gap(c));

@@ -131,45 +131,75 @@ cdef class ComputedTiles(Tiles):
         widened.assign(singles, singles + count * self.recipe.n_columns)
         return widened.data()
 
+    cdef inline const double* squares_from(self, Py_ssize_t i) noexcept nogil:
+        return &self.source_squares[i] if self.products else NULL
+
     cdef inline void measure(
-        self, const Patch& patch, Py_ssize_t i, const double* squares
+        self, const Patch& patch, const double* source_squares, const double* squares
     ) noexcept nogil:
         if not self.products:
             by_differences(self.recipe, patch)
         elif self.word == 4:
-            by_integer_products(self.recipe, patch, &self.source_squares[i], squares)
+            by_integer_products(self.recipe, patch, source_squares, squares)
         else:
-            by_products(self.recipe, patch, &self.source_squares[i], squares)
+            by_products(self.recipe, patch, source_squares, squares)
+
+    cdef inline void fill_pass(
+        self, const void* rows, const double* squares, Py_ssize_t n_rows,
+        Py_ssize_t j0, Py_ssize_t j1, double* out, Py_ssize_t stride,
+    ) noexcept nogil:
+        cdef double edge[SOURCES_PER_PASS * WIDTH]
+        cdef Py_ssize_t r, low, high, j = j0 // WIDTH * WIDTH
+        cdef Patch patch
+        patch.rows, patch.n_rows = rows, n_rows
+        while j < j1:
+            low, high = max(j, j0), min(j + WIDTH, j1)
+            patch.panel, patch.n_targets = self.target(j), high - j
+            if high - low == WIDTH:
+                patch.out, patch.stride = out + j - j0, stride
+            else:
+                patch.out, patch.stride = edge, WIDTH
+            self.measure(patch, squares, &self.target_squares[j] if self.products else NULL)
+            if high - low < WIDTH:
+                for r in range(n_rows):
+                    memcpy(
+                        out + r * stride + low - j0, &edge[r * WIDTH + low - j],
+                        (high - low) * sizeof(double),
+                    )
+            j += WIDTH
 
     cdef int fill(
         self, Py_ssize_t i0, Py_ssize_t i1, Py_ssize_t j0, Py_ssize_t j1,
         double* out, Py_ssize_t stride,
     ) except -1 nogil:
-        cdef double edge[SOURCES_PER_PASS * WIDTH]
         cdef vector[double] widened
-        cdef Py_ssize_t i = i0, j, r, low, high
-        cdef Patch patch
-        while i < i1:
-            patch.n_rows = min(SOURCES_PER_PASS, i1 - i)
-            patch.rows = self.rows(i, patch.n_rows, widened)
-            j = j0 // WIDTH * WIDTH
-            while j < j1:
-                low, high = max(j, j0), min(j + WIDTH, j1)
-                patch.panel, patch.n_targets = self.target(j), high - j
-                if high - low == WIDTH:
-                    patch.out, patch.stride = out + j - j0, stride
-                else:
-                    patch.out, patch.stride = edge, WIDTH
-                self.measure(patch, i, &self.target_squares[j] if self.products else NULL)
-                if high - low < WIDTH:
-                    for r in range(patch.n_rows):
-                        memcpy(
-                            out + r * stride + low - j0, &edge[r * WIDTH + low - j],
-                            (high - low) * sizeof(double),
-                        )
-                j += WIDTH
-            i += patch.n_rows
-            out += patch.n_rows * stride
+        cdef Py_ssize_t n_rows
+        while i0 < i1:
+            n_rows = min(SOURCES_PER_PASS, i1 - i0)
+            self.fill_pass(
+                self.rows(i0, n_rows, widened), self.squares_from(i0), n_rows, j0, j1, out, stride
+            )
+            i0 += n_rows
+            out += n_rows * stride
+        return 0
+
+    cdef int fill_chosen(
+        self, const Py_ssize_t* sources, Py_ssize_t count, Py_ssize_t j0, Py_ssize_t j1,
+        double* out, Py_ssize_t stride,
+    ) except -1 nogil:
+        cdef Py_ssize_t r, n_rows, row_bytes = self.recipe.n_columns * self.word
+        cdef vector[double] widened, rows
+        cdef double squares[SOURCES_PER_PASS]
+        rows.resize(min(SOURCES_PER_PASS, count) * self.recipe.n_columns)
+        while count > 0:
+            n_rows = min(SOURCES_PER_PASS, count)
+            for r in range(n_rows):
+                memcpy(
+                    <char*>rows.data() + r * row_bytes, self.rows(sources[r], 1, widened), row_bytes
+                )
+                squares[r] = self.source_squares[sources[r]] if self.products else 0
+            self.fill_pass(rows.data(), squares, n_rows, j0, j1, out, stride)
+            sources, count, out = sources + n_rows, count - n_rows, out + n_rows * stride
         return 0
 
     cdef int gather(
@@ -190,7 +220,7 @@ cdef class ComputedTiles(Tiles):
                 )
                 if self.products:
                     squares[t] = self.target_squares[targets[start + t]]
-            self.measure(patch, i, squares)
+            self.measure(patch, self.squares_from(i), squares)
             memcpy(out + start, found, patch.n_targets * sizeof(double))
             start += WIDTH
         return 0

@@ -1,66 +1,111 @@
-// The arcsine and powers of float64 vectors, to within a few roundings.
+// Vector exp and log, shuffles, and partial loads, for the likelihood kernels.
 #pragma once
-#include <array>
+#include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "simd.hpp"
 
-namespace elementary {
+namespace simd {
 
-using V = simd::Vec<double>;
-using Bits = simd::Vec<int64_t>;
-constexpr double LN2 = 0.6931471805599453, HALF_PI = 1.5707963267948966;
+template <class V> constexpr int lanes_of = sizeof(V) / sizeof(Element<V>);
+template <class V> using Bits = decltype(V{} < V{});
+template <class T> constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
 
-// Taylor coefficients, from the first one and the ratio of each to the one before.
-template <int N, class Ratio> constexpr std::array<double, N> series(double first, Ratio ratio) {
-    std::array<double, N> terms{first};
-    for (int k = 1; k < N; ++k) terms[k] = terms[k - 1] * ratio(double(k));
-    return terms;
+template <class T> SIMD_INLINE T* aligned(T* buffer) {
+    return (T*)(((uintptr_t)buffer + 63) & ~uintptr_t(63));
 }
 
-// Even and odd terms form two chains, which halves the latency.
-template <size_t N> SIMD_INLINE V polynomial(const std::array<double, N>& terms, V x) {
-    static_assert(N % 2 == 0);
-    V square = x * x, even = simd::splat(terms[N - 2]), odd = simd::splat(terms[N - 1]);
+constexpr double inverse_factorial(int n) { return n ? inverse_factorial(n - 1) / n : 1; }
+
+template <int From, int To, class V> SIMD_INLINE V exp_series(V x) {
+    constexpr Element<V> coefficient = inverse_factorial(From);
+    if constexpr (From == To) return splat(coefficient);
+    else return fma(exp_series<From + 1, To>(x), x, splat(coefficient));
+}
+
+// exp(x) for x <= 0, and exactly 0 below `cutoff`, whose exp must be a normal number.
+template <class V> SIMD_INLINE V exp_above(V x, Element<V> cutoff) {
+    using T = Element<V>;
+    constexpr bool single = is_single<V>;
+    // Adding this leaves the nearest whole number, biased as an exponent is, in the low bits.
+    constexpr T rounder = single ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
+    constexpr T ln2_head = 0x1.62e4p-1, ln2_tail = 1.42860682030941723212e-6;
+    const V kept = max(splat(cutoff), x);
+    const V rounded = fma(kept, splat(T(1.4426950408889634)), splat(rounder));
+    const V power = rounded - rounder;
+    const V rest = fma(power, splat(-ln2_tail), fma(power, splat(-ln2_head), kept));
+    const V scale = (V)((Bits<V>)rounded << fraction_bits<T>);
+    return x < cutoff ? V{} : exp_series<0, single ? 6 : 12>(rest) * scale;
+}
+
+// For positive normal numbers. With x = m 2^e, log m = 2 atanh((m - 1) / (m + 1)).
+template <class V> SIMD_INLINE V log(V x) {
+    using T = Element<V>;
+    const Bits<V> power = ((Bits<V>)x - (Bits<V>)splat(T(0.7071067811865476))) >> fraction_bits<T>;
+    const V mantissa = (V)((Bits<V>)x - (power << fraction_bits<T>));
+    const V z = (mantissa - T(1)) / (mantissa + T(1));
+    V series{};
 #pragma GCC unroll 16
-    for (int k = N - 4; k >= 0; k -= 2) {
-        even = even * square + terms[k];
-        odd = odd * square + terms[k + 1];
+    for (int n = is_single<V> ? 9 : 21; n > 0; n -= 2) series = fma(series, z * z, splat(T(2) / n));
+    return fma(__builtin_convertvector(power, V), splat(T(0.6931471805599453)), series * z);
+}
+
+template <int First, int Step, class V, int... I>
+SIMD_INLINE V pick(V a, V b, std::integer_sequence<int, I...>) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, (First + Step * I)...);
+#else
+    return __builtin_shuffle(a, b, Bits<V>{(First + Step * I)...});
+#endif
+}
+
+// Lanes First, First + Step, ... of `a` followed by `b`.
+template <int First, int Step, class V> SIMD_INLINE V pick(V a, V b) {
+    return pick<First, Step>(a, b, std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
+template <int First, int Count, int N, class V> SIMD_INLINE V sum_tree(const V (&vectors)[N]) {
+    if constexpr (First >= N) {
+        return V{};
+    } else if constexpr (Count == 1) {
+        return vectors[First];
+    } else {
+        const V a = sum_tree<First, Count / 2>(vectors);
+        const V b = sum_tree<First + Count / 2, Count / 2>(vectors);
+        return pick<0, 2>(a, b) + pick<1, 2>(a, b);
     }
-    return even + odd * x;
 }
 
-// For x in [0, 1]. All terms are positive, so rounding cannot make it fall as x grows.
-SIMD_INLINE V asin(V x) {
-    static constexpr auto TERMS = series<24>(
-        1.0 / 6, [](double k) { return (2 * k + 1) * (2 * k + 1) / ((2 * k + 2) * (2 * k + 3)); });
-    V small = x > 0.5 ? simd::sqrt((1 - x) * 0.5) : x, square = small * small;
-    V angle = small + small * square * polynomial(TERMS, square);
-    return x > 0.5 ? HALF_PI - 2 * angle : angle;
+// The sum of each vector, at three operations apiece. Writes whole vectors to `sums`.
+template <int First = 0, int N, class V>
+SIMD_INLINE void sum_each(const V (&vectors)[N], Element<V>* sums) {
+    store(sums + First, sum_tree<First, lanes_of<V>>(vectors));
+    if constexpr (First + lanes_of<V> < N) sum_each<First + lanes_of<V>>(vectors, sums);
 }
 
-// For x >= 0 and p > 0. Results under 2^-1022 become 0.
-SIMD_INLINE V pow(V x, double p) {
-    static constexpr auto ATANH =
-        series<10>(2 / LN2, [](double k) { return (2 * k - 1) / (2 * k + 1); });
-    static constexpr auto EXP2 = series<14>(1, [](double k) { return LN2 / k; });
-    // Adding this rounds to an integer and leaves it in the low bits.
-    const V shift = simd::splat(0x1.8p52);
-    Bits exponent = ((Bits)x - (Bits)simd::splat(0.7071067811865476)) >> 52;
-    V mantissa = (V)((Bits)x - (exponent << 52)), ratio = (mantissa - 1) / (mantissa + 1);
-    V log2 = ((V)((Bits)shift + exponent) - shift) + ratio * polynomial(ATANH, ratio * ratio);
-    V scaled = simd::min(simd::max(p * log2, simd::splat(-1023.0)), simd::splat(1024.0));
-    V whole = scaled + shift;
-    V scale = (V)(((Bits)whole - (Bits)shift + 1023) << 52);
-    return x > 0 ? scale * polynomial(EXP2, scaled - (whole - shift)) : 0.0;
+// The first `count` doubles at `from`, and `fill` in the other lanes.
+SIMD_INLINE Vec<double> load_first(const double* from, ptrdiff_t count, double fill) {
+    if (count >= lanes<double>) return load(from);
+    Vec<double> v = splat(fill);
+#if defined(__AVX512F__)
+    return _mm512_mask_loadu_pd(v, count > 0 ? (1 << count) - 1 : 0, from);
+#elif defined(__AVX2__)
+    const auto wanted = Bits<Vec<double>>{0, 1, 2, 3} < count;
+    return wanted ? _mm256_maskload_pd(from, (__m256i)wanted) : v;
+#else
+    if (count > 0) v[0] = *from;
+    return v;
+#endif
 }
 
-SIMD_INLINE V whole_pow(V x, unsigned p) {
-    V result = p & 1 ? x : simd::splat(1.0);
-    while (p >>= 1) {
-        x *= x;
-        if (p & 1) result *= x;
-    }
-    return result;
+// Calls body(size, first) for blocks that cover 0..count; `size` is a compile-time constant.
+template <int Most, class Body>
+SIMD_INLINE void in_blocks(ptrdiff_t count, Body body, ptrdiff_t first = 0) {
+    for (; first + Most <= count; first += Most) body(std::integral_constant<int, Most>{}, first);
+    if constexpr (Most > 1) in_blocks<Most - 1>(count, body, first);
 }
 
-}  // namespace elementary
+}  // namespace simd
+
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); ++i)

@@ -10,8 +10,19 @@ constexpr double CANCELLED = 0x1p-10;
 static void by_products(const Recipe& recipe, const Patch& patch, const double* row_squares,
                         const double* target_squares) {
     const ptrdiff_t d = recipe.n_columns;
-    sweep<1>(d, patch, [](Sums& s, V x, V y, ptrdiff_t) { s.total = simd::fma(x, y, s.total); },
-             [](Sums s) { return s.total; });
+    auto add = [](Sums& s, V x, V y, ptrdiff_t) { s.total = simd::fma(x, y, s.total); };
+    auto total = [](Sums s) { return s.total; };
+    // A product needs no register for a difference, so more rows share each load of the panel.
+    constexpr int ROWS = REGISTERS == 32 ? 6 : 2;
+    Patch rest = patch;
+    for (; rest.n_targets > WIDTH - LANES && rest.n_rows >= ROWS; rest.n_rows -= ROWS) {
+        const double* rows = (const double*)rest.rows;
+        accumulate<ROWS, VECTORS>(d, rows, (const double*)rest.panel, rest.out, rest.stride, add,
+                                  total);
+        rest.rows = rows + ROWS * d;
+        rest.out += ROWS * rest.stride;
+    }
+    sweep<1>(d, rest, add, total);
     for (ptrdiff_t i = 0; i < patch.n_rows; ++i) {
         double *out = patch.out + i * patch.stride, direct[WIDTH];
         bool measured = false;

@@ -12,12 +12,13 @@ from arrayclust._ops.metric import SPHERE_RADII, SQUARE_FACTORS, Metric
 from arrayclust._ops.portable import distances as portable
 
 # In the units of `Metric.pair_cost`: a task worth handing to a thread, and one that delays Ctrl-C.
-SHORT_TASK = 2**23
-LONG_TASK = 2**33
+SHORT_TASK = 2**22
+LONG_TASK = 2**32
 # Dot products repay their preparation from this many columns, and this many rows on each side.
 _PRODUCT_COLUMNS = 16
 _PRODUCT_ROWS = 32
 _MIRRORED_COST = 40
+_CACHED_CELLS = 2**16
 
 
 class Operand:
@@ -25,7 +26,7 @@ class Operand:
 
     def __init__(self, X: np.ndarray) -> None:
         self.X = np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64)
-        self._pieces = spans(len(X), 2**17 // X.shape[1])
+        self._pieces = spans(len(X), _CACHED_CELLS // X.shape[1])
 
     @cached_property
     def squares(self) -> np.ndarray:
@@ -104,6 +105,14 @@ def distance_matrix(
     targets = sources if targets is None else targets
     matrix = np.empty((len(sources), len(targets)), dtype)
     if not matrix.size:
+        return matrix
+    width = max(32, _CACHED_CELLS // targets.shape[1])
+    if len(sources) < _PRODUCT_ROWS and len(targets) > width:
+        # Rearranging the targets is most of this job, so do it in the cache and on every thread.
+        def write_columns(span: slice) -> None:
+            matrix[:, span] = distance_tile(sources, targets[span], metric)
+
+        parallel_map(write_columns, spans(len(targets), width))
         return matrix
     tiles = make_tiles(sources, targets, metric, exact=exact)
 
