@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.memory import require_memory
 from arrayclust._ops.cpu import least_edges as cpu
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Metric, Points
@@ -52,6 +53,8 @@ class Neighbourhoods(NamedTuple):
 def neighbourhoods(points: Points, k: float, weights: Array | None, spare: int) -> Neighbourhoods:
     """Core distances, and lists that reach `spare` rows farther unless that makes them too long."""
     n, count = len(points), int(k) + spare
+    need = n * (16 * points.X.shape[1] + 48 * min(count, MAX_COUNT))
+    require_memory(need, "Searching these rows for neighbours", "Fit on a sample.")
     if count > MAX_COUNT:
         cores = to_host(kth_of_all(points, k, weights))
         return Neighbourhoods(cores, np.arange(n, dtype=np.int32)[:, None], np.zeros((n, 1)))

@@ -22,7 +22,7 @@ def kth_distance(points: Points, k: float, weights: Array | None = None) -> Arra
     if distance_graph.is_graph(points):
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         return backend_of(points.X).put(cores)
-    if tree_search.suits_tree(points) and k <= _TREE_SHARE * len(points):
+    if k <= _TREE_SHARE * len(points) and tree_search.suits_tree(points):
         measured = tree_search.measure_cores(points, k, weights)
         return tree_search.by_row(points, measured)
     return kth_of_all(points, k, weights)
@@ -35,7 +35,7 @@ def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarr
     """
     if distance_graph.is_graph(queries):
         return distance_graph.nearest_point(points, queries)
-    if tree_search.suits_tree(points) and len(queries) >= _TREE_QUERIES:
+    if len(queries) >= _TREE_QUERIES and tree_search.suits_tree(points):
         return tree_search.nearest_point(points, queries)
     partners, distances = nearest_of_all(points, queries, 1)
     return partners[:, 0].astype(np.int64), distances[:, 0]

@@ -16,7 +16,8 @@ from arrayclust._ops.least_edges import neighbourhoods
 from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import host_weights
 
-_TREE_COLUMNS = 12
+# The walk on a tree has one thread, so it must prune far more than a parallel search.
+_TREE_SHARE, _TREE_COLUMNS = 0.06, 32
 _SPARE_NEIGHBOURS = 32
 _TASK_TERMS = 2**22
 
@@ -37,7 +38,7 @@ def optics_order(points: Points, k: float, weights: Array | None, max_eps: float
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         lists = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
         found = _finish(ListWalk(*lists, cores, np.full_like(cores, np.inf), max_eps, None), points)
-    elif tree_search.suits_tree(points) and points.X.shape[1] <= _TREE_COLUMNS:
+    elif tree_search.suits_tree(points, _TREE_SHARE, _TREE_COLUMNS):
         measured = tree_search.measure_cores(points, k, weights)
         cores = tree_search.by_row(points, measured)
         found = tree_search.optics_order(points, measured, max_eps)

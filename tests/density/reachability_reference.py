@@ -16,9 +16,9 @@ def _inputs():
     return {
         "blobs": blobs(260, 3),
         "line": rng.normal(size=(150, 1)),
-        "wide": blobs(120, 70),
+        "wide": blobs(120, 90),
         "lattice": rng.integers(0, 14, (240, 2)).astype(float),
-        "wide-lattice": rng.integers(0, 2, (100, 70)).astype(float),
+        "wide-lattice": rng.integers(0, 2, (100, 90)).astype(float),
         "piles": rng.integers(0, 2, (200, 2)).astype(float),
         "equal": np.ones((70, 2)),
         "offset": (blobs(150) * 10 + 1e6).astype(np.float32),

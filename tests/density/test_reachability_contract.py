@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from arrayclust import HDBSCAN, OPTICS, pairwise_distances
+from arrayclust._core import memory
 from arrayclust._core.backend import to_host
 from tests.contract import CONTAINERS, through_pickle
 from tests.density.reachability_reference import blobs, distances
@@ -101,6 +102,14 @@ def test_the_model_does_not_share_memory_with_its_input(Model):
     model = Model().fit(X)
     X[:] = 0
     assert_array_equal(model.predict(blobs()), model.labels_)
+
+
+@both
+@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+def test_a_job_that_cannot_fit_is_refused(Model, metric, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda backend: 0)
+    with pytest.raises(MemoryError, match="Fit on a sample"):
+        Model(metric=metric).fit(np.zeros((200_000, 2)))
 
 
 @both

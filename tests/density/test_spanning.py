@@ -7,6 +7,7 @@ from scipy.spatial import cKDTree
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.threads import thread_limit
+from arrayclust._ops.cpu.tree_search import suits_tree
 from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.nearest import kth_distance, nearest_point
@@ -114,9 +115,12 @@ def test_many_rows_give_the_same_bits_on_any_number_of_threads():
     assert_array_equal(results[0][1][:2000], cKDTree(X).query(X[:2000], 6)[0][:, -1])
 
 
-def test_the_linkage_matrix_is_scipys():
-    X = naive.blobs(2500, 4)
-    assert_allclose(linkage_matrix(spanning_tree(Points(X))), linkage(X, "single"), rtol=1e-13)
+@pytest.mark.parametrize(("rank", "uses_tree"), [(2, True), (20, False)])
+def test_the_linkage_matrix_is_scipys_whether_or_not_a_tree_prunes(rank, uses_tree):
+    rng = np.random.default_rng(0)
+    points = Points(rng.normal(size=(2000, rank)) @ rng.normal(size=(rank, 20)))
+    assert suits_tree(points) == uses_tree
+    assert_allclose(linkage_matrix(spanning_tree(points)), linkage(points.X, "single"), rtol=1e-13)
 
 
 def test_a_pile_of_equal_rows_is_a_star():

@@ -121,6 +121,7 @@ cdef class TreeWalk:
         cdef int32_t parent, position = self.positions[step], node = self.leaves[position]
         for j in range(self.tree.n_columns):
             self.x[j] = coordinate(self.tree, position, j)
+        self.visits += 8
         self.step, self.plain_core, self.floor = step, self.cores[position], INFINITY
         self.core = sqrt(self.plain_core) if self.rooted else self.plain_core
         if is_new:

@@ -44,6 +44,7 @@ cdef class Search:
     cdef Packet packet
     cdef vector[double] columns
     cdef double[WIDTH] found
+    cdef readonly Py_ssize_t n_scans  # how often a query has measured a leaf
 
     def __init__(self, KDTree tree, double p):
         self.owner, self.tree, self.norm = tree, &tree.tree, norm_of(p)
@@ -77,6 +78,7 @@ cdef class Search:
 
     @cython.final
     cdef inline Mask measure(self, const Node* leaf, int query, const double* cores) noexcept nogil:
+        self.n_scans += 1
         return points_near(
             self.norm, self.tree.n_columns, self.packet.columns + query, WIDTH,
             self.tree.columns + leaf.start, self.tree.stride, leaf.stop - leaf.start,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayclust._core.memory import require_memory
 from arrayclust._core.progress import progress
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.boruvka import Forest
@@ -15,18 +16,44 @@ from arrayclust._ops.forms import choose
 from arrayclust._ops.linkage import Edges, sorted_edges
 from arrayclust._ops.metric import Metric, Points
 
-MAX_COLUMNS = 32
+# Up to this width, a tree always pays.
+_FEW_COLUMNS = 4
+# Up to this many values, any method is quick and the tree has the least overhead.
+_SMALL_INPUT = 2**14
+# For the searches and what is made of their results.
+_BYTES_PER_ROW = 120
+_TRIAL_LEAVES = 16
 _SMALL_K = 64
 _OFFER_POINTS = 2**16
 
 
-def suits_tree(points: Points) -> bool:
-    fits = points.metric.p in (1, 2, np.inf) and points.X.shape[1] <= MAX_COLUMNS
-    return fits and choose(points.X, portable=False, cpu=True)
+def suits_tree(points: Points, max_share: float = 0.3, max_columns: int = 80) -> bool:
+    """Whether a tree can be searched and would measure at most `max_share` of all pairs.
+
+    That depends on how the rows lie more than on their width, so a few searches are tried.
+    """
+    X, p = points.X, points.metric.p
+    if p not in (1, 2, np.inf) or not choose(X, portable=False, cpu=X.shape[1] <= max_columns):
+        return False
+    if X.shape[1] <= _FEW_COLUMNS or X.size <= _SMALL_INPUT:
+        return True
+    if "search_share" not in points.cache:
+        tree = tree_of(points)
+        leaves = tree.leaves[:: len(tree.leaves) // _TRIAL_LEAVES + 1].copy()
+        search = simd("tree_search").SmallKthSearch(tree, p)
+        search.run(leaves, 8, np.empty(len(X)))
+        n_queries = np.diff(tree.nodes[leaves, :2]).sum()
+        points.cache["search_share"] = search.n_scans / n_queries / len(tree.leaves)
+    if points.cache["search_share"] > max_share:
+        points.cache.pop("search_tree", None)
+        return False
+    return True
 
 
 def tree_of(points: Points) -> Any:
     if "search_tree" not in points.cache:
+        need = len(points) * (10 * points.X.shape[1] + _BYTES_PER_ROW)
+        require_memory(need, "Searching these rows for neighbours", "Fit on a sample.")
         points.cache["search_tree"] = KDTree(points.X, simd("tree_search").LEAF_SIZE)
     return points.cache["search_tree"]
 
