@@ -1,0 +1,48 @@
+"""Rewrite the tables of docs/performance.md from the stored results."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+MARKER = "<!-- The rest is written by `python -m benchmarks.table`. -->"
+HEADER = (
+    "| Case | Time | Extra memory | Fastest peer | Its time | Speed-up | AVX2 build | Aim |\n"
+    "|---|--:|--:|---|--:|--:|--:|--:|"
+)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.1f}x"
+
+
+def row(name: str, record: dict[str, Any]) -> str:
+    memory = "" if record["extra_mb"] is None else f"{record['extra_mb']:.0f} MB"
+    cells = [name, duration(record["seconds"]), memory, "", "", "", "", ""]
+    ran = {peer: found["seconds"] for peer, found in record["peers"].items() if "seconds" in found}
+    if ran:
+        fastest = min(ran, key=ran.__getitem__)
+        cells[3:6] = fastest, duration(ran[fastest]), times(record["ratio"])
+        if seconds := record.get("builds", {}).get("avx2"):
+            cells[6] = times(ran[fastest] / seconds)
+        if target := record["target"]:
+            cells[7] = f"{target:g}x" + " (missed)" * (record["ratio"] < target)
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    sections = []
+    for path in sorted(RESULTS.glob("*/*.json")):
+        rows = [row(name, record) for name, record in json.loads(path.read_text()).items()]
+        sections.append("\n".join([f"## {path.stem} ({path.parent.name})", "", HEADER, *rows]))
+    introduction = PAGE.read_text().partition(MARKER)[0]
+    PAGE.write_text("\n\n".join([introduction + MARKER, *sections]) + "\n")
+
+
+if __name__ == "__main__":
+    main()
