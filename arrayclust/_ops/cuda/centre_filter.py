@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.memory import fits_in_memory
 from arrayclust._core.rows import Block
 from arrayclust._ops.cuda.launcher import blocks_for, launch
 from arrayclust._ops.cuda.source import THREADS
 
 _STEP = 16
 _SAMPLE = 256
+_ROOM_TO_WORK = 2**30
 # Nine rows in ten are scaled to within this, far from both ends of half precision's range.
 _TYPICAL_SIZE = 64.0
 
@@ -32,10 +34,14 @@ def label_most(block: Block, factors: Array | None, centres: Array, labels: Arra
     """Fill in `labels`, except for the rows that are returned."""
     X, (xp, device) = block.X, backend_of(block.X)
     n_rows, key = X.shape[0], "sketch" if factors is None else "unit_sketch"
-    if key not in block.cache:
+    if key in block.cache:
+        frame, rows = block.cache[key]
+    else:
         frame = _frame(X, factors)
-        block.cache[key] = frame, _sketch(X, factors, frame, None)
-    frame, rows = block.cache[key]
+        rows = _sketch(X, factors, frame, None)
+        # Blocks that stream through the card must not fill it with their sketches.
+        if fits_in_memory(_ROOM_TO_WORK, backend_of(X)):
+            block.cache[key] = frame, rows
     worst = xp.zeros(1, dtype=xp.uint32, device=device)
     targets = _sketch(centres, None, frame, worst)
     counts = xp.zeros(2, dtype=xp.int32, device=device)

@@ -32,6 +32,14 @@ struct Matrix {
     }
 };
 
+// The items that a launch covers, one to a thread.
+struct Span {
+    i64 start;
+    i64 stop;
+
+    INLINE i64 item() const { return start + thread_number(); }
+};
+
 // An array that may be absent, in which case every entry is one.
 INLINE double or_one(const double* values, i64 at) { return values ? values[at] : 1.0; }
 
@@ -75,6 +83,28 @@ INLINE double block_sum(double value) {
     double total = 0;
     for (int warp = 0; warp < WARPS; ++warp) total += parts[warp];
     return total;
+}
+
+// A reduction that is chosen at run time; see Reduction in groups.py.
+struct Reduction {
+    int kind;
+
+    INLINE double neutral() const { return kind == 0 ? 0 : kind == 1 ? infinity() : -infinity(); }
+    INLINE double operator()(double a, double b) const {
+        return kind == 0 ? a + b : kind == 1 ? fmin(a, b) : fmax(a, b);
+    }
+};
+
+// Doubles that are not negative are ordered as their bits are.
+INLINE u64 bits_of(double value) { return u64(__double_as_longlong(value)); }
+INLINE double from_bits(u64 bits) { return __longlong_as_double(i64(bits)); }
+
+// The present value of a cell that other threads may be changing.
+template <class T> INLINE T peek(const T* cell) { return *static_cast<const volatile T*>(cell); }
+
+// Looking first spares most of the atomics, which would queue on a popular cell.
+template <class T> INLINE void lower_to(T* cell, T value) {
+    if (value < peek(cell)) atomicMin(cell, value);
 }
 
 // A list that any thread may add to. Its order varies, so results must not depend on it.

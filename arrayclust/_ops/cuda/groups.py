@@ -1,4 +1,4 @@
-"""Sums by label without float atomics, whose order would change the bits from run to run."""
+"""Reductions by label without float atomics, whose order would change the bits between runs."""
 
 from typing import NamedTuple
 
@@ -8,31 +8,58 @@ from arrayclust._ops.cuda.launcher import blocks_for, blocks_for_warps, launch
 WINDOW = 512
 
 
-class Groups(NamedTuple):
-    """See groups.cuh."""
+class Reduction(NamedTuple):
+    kind: int
 
-    order: Array
+
+SUM, MIN, MAX = map(Reduction, range(3))
+
+
+class Groups(NamedTuple):
+    """See groups.cuh. Without an `order`, the rows are sorted already."""
+
+    order: Array | None
     starts: Array
     n_groups: int
     n_pieces: int
     window: int
 
 
-def group_rows(labels: Array, n_groups: int) -> Groups:
-    """Sort the rows by their int32 labels, which lie in ``range(n_groups)``."""
-    xp, device = backend_of(labels)
-    n_rows = labels.shape[0]
-    # A radix sort makes one pass for each byte of its keys.
-    key = xp.uint8 if n_groups <= 2**8 else xp.uint16 if n_groups <= 2**16 else xp.int32
-    order = xp.argsort(xp.astype(labels, key, copy=False), stable=True)
-    starts = xp.empty(n_groups + 1, dtype=xp.int64, device=device)
-    launch("groups.find_starts", blocks_for(n_groups + 1), labels, order, n_rows, n_groups, starts)
+def groups_from(order: Array | None, starts: Array, n_rows: int) -> Groups:
+    n_groups = starts.shape[0] - 1
     return Groups(order, starts, n_groups, n_groups + n_rows // WINDOW, WINDOW)
 
 
-def add_pieces(groups: Groups, pieces: Array) -> Array:
-    """From a row of sums for each piece to a row for each group."""
+def stable_order(keys: Array, n_keys: int) -> Array:
+    """The order that sorts integers in ``range(n_keys)``."""
+    xp = backend_of(keys).xp
+    # A radix sort makes one pass for each byte of its keys.
+    widths = (xp.uint8, xp.uint16, xp.uint32, xp.uint64)
+    narrowest = next(dtype for dtype in widths if n_keys - 1 <= xp.iinfo(dtype).max)
+    return xp.argsort(xp.astype(keys, narrowest, copy=False), stable=True)
+
+
+def group_rows(labels: Array, n_groups: int) -> Groups:
+    """Sort the rows by their int32 labels, which lie in ``range(n_groups)``."""
+    xp, device = backend_of(labels)
+    n_rows, order = labels.shape[0], stable_order(labels, n_groups)
+    starts = xp.empty(n_groups + 1, dtype=xp.int64, device=device)
+    launch("groups.find_starts", blocks_for(n_groups + 1), labels, order, n_rows, n_groups, starts)
+    return groups_from(order, starts, n_rows)
+
+
+def reduce_groups(groups: Groups, values: Array, reduction: Reduction = SUM) -> Array:
+    """From a float64 value for each row to one for each group."""
+    xp, device = backend_of(values)
+    pieces = xp.empty((groups.n_pieces, 1), dtype=xp.float64, device=device)
+    grid = blocks_for_warps(groups.n_pieces)
+    launch("groups.reduce_pieces", grid, groups, values, reduction, pieces)
+    return join_pieces(groups, pieces, reduction)[:, 0]
+
+
+def join_pieces(groups: Groups, pieces: Array, reduction: Reduction = SUM) -> Array:
+    """From a row of values for each piece to a row for each group."""
     xp, device = backend_of(pieces)
     totals = xp.empty((groups.n_groups, pieces.shape[1]), dtype=xp.float64, device=device)
-    launch("groups.add_pieces", blocks_for_warps(totals.size), groups, pieces, totals)
+    launch("groups.join_pieces", blocks_for_warps(totals.size), groups, pieces, reduction, totals)
     return totals

@@ -3,7 +3,7 @@
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.rows import Block
 from arrayclust._ops.cuda.centre_filter import RowList, label_most
-from arrayclust._ops.cuda.groups import add_pieces, group_rows
+from arrayclust._ops.cuda.groups import Groups, group_rows, join_pieces
 from arrayclust._ops.cuda.launcher import blocks_for, blocks_for_warps, launch
 from arrayclust._ops.cuda.tiles import pack
 from arrayclust._ops.portable.kmeans import ClusterSums, unit_factors
@@ -27,12 +27,15 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
 
 
 def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool) -> ClusterSums:
+    labels = nearest_centres(block, centres, spherical)
+    return cluster_sums(block, centres, spherical, group_rows(labels, centres.shape[0]))
+
+
+def cluster_sums(block: Block, centres: Array, spherical: bool, groups: Groups) -> ClusterSums:
     xp, device = backend_of(centres)
-    n_centres, n_columns = centres.shape
-    groups = group_rows(nearest_centres(block, centres, spherical), n_centres)
     rows = block.X, unit_factors(block) if spherical else None, block.weights
-    pieces = xp.empty((groups.n_pieces, n_columns + 2), dtype=xp.float64, device=device)
+    pieces = xp.empty((groups.n_pieces, centres.shape[1] + 2), dtype=xp.float64, device=device)
     grid = blocks_for_warps(groups.n_pieces)
     launch("kmeans.piece_moments", grid, *rows, centres, groups, pieces)
-    totals = add_pieces(groups, pieces)
+    totals = join_pieces(groups, pieces)
     return ClusterSums(totals[:, -1], totals[:, :-2], totals[:, -2])

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.threads import spans
 from arrayclust._ops.cuda.source import OPTIONS, THREADS, WARP, Constants, Field, kernels, program
 
 _DTYPES = {
@@ -24,6 +25,9 @@ _DTYPES = {
     "double": np.dtype(np.float64),
 }
 _MAX_GRID = (2**31 - 1, 2**16 - 1)
+# About what fills a large card. It is not read off the card, since it decides the order of sums.
+BUSY_THREADS = 2**17
+_TURN_COST = 2**38
 
 
 class Launch(NamedTuple):
@@ -50,7 +54,7 @@ def launch(kernel: str, grid: int | tuple[int, int], *arguments: Any, **constant
     """Queue `kernel`, given as "file.name", on the current stream, in blocks of THREADS threads.
 
     A pointer takes an array of its type or None, a struct takes a tuple, and a Matrix takes a 2D
-    float array. The file is compiled once for each set of `constants`.
+    float array or None. The file is compiled once for each set of `constants`.
     """
     file, name = kernel.split(".")
     x, y = grid if isinstance(grid, tuple) else (grid, 1)
@@ -67,6 +71,32 @@ def launch(kernel: str, grid: int | tuple[int, int], *arguments: Any, **constant
     if any(device != first for device in others):
         raise ValueError(f"The arrays of {kernel} are on different devices.")
     run(call)
+
+
+def launch_in_turns(
+    kernel: str, n_items: int, cost: int, *arguments: Any, parts: int = 1, **constants: int
+) -> None:
+    """Launch a thread for each item and part, giving the kernel a Span of items first.
+
+    An item costs `cost` columns of distances, and the last argument is an array. A long job is cut
+    into turns that are waited for, so that Ctrl-C and a desktop's watchdog get an answer.
+    """
+    turns = spans(n_items, max(BUSY_THREADS // parts, _TURN_COST // max(1, cost)))
+    for turn in turns:
+        grid = blocks_for(turn.stop - turn.start), parts
+        launch(kernel, grid, (turn.start, turn.stop), *arguments, **constants)
+        if len(turns) > 1:
+            to_host(arguments[-1][(0,) * arguments[-1].ndim])
+
+
+def parts_for(n_items: int) -> int:
+    """Into how many parts, a power of two, to cut the work of each item to fill a card."""
+    return 1 << (min(BUSY_THREADS // max(1, n_items), 256) | 1).bit_length() - 1
+
+
+def strands_for(n_rows: int, n_threads: int) -> int:
+    """Among how many sets of `n_threads` to deal out rows, so as to fill a card."""
+    return max(1, min(BUSY_THREADS // n_threads, n_rows // 16))
 
 
 def run(call: Launch) -> None:
@@ -91,7 +121,9 @@ def _dtype(field: Field) -> np.dtype:
 
 
 def _value(field: Field, argument: Any, call: Launch) -> Any:
-    if field.type == "Matrix":
+    if field.type == "Matrix" and argument is None:
+        argument = (None, None, 0, 0)
+    elif field.type == "Matrix":
         is_double = argument.dtype == backend_of(argument).xp.float64
         argument = (*((None, argument) if is_double else (argument, None)), *argument.shape)
     if field.members:

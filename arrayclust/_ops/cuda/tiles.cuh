@@ -6,6 +6,12 @@
 
 constexpr int TILE = 16;
 
+struct Point {
+    const double* first;
+
+    INLINE double operator()(int column) const { return first[i64(column) * TILE]; }
+};
+
 // Points in float64, TILE at a time and column by column. The last point pads the last tile.
 struct Tiles {
     const double* values;
@@ -15,11 +21,8 @@ struct Tiles {
     INLINE const double* column(i64 tile, int c) const {
         return values + (tile * columns + c) * TILE;
     }
-    INLINE double operator()(i64 row, int c) const { return column(row / TILE, c)[row % TILE]; }
-    INLINE auto point(i64 row) const {
-        const double* first = column(row / TILE, 0) + row % TILE;
-        return [first](int c) { return first[i64(c) * TILE]; };
-    }
+    INLINE Point point(i64 row) const { return {column(row / TILE, 0) + row % TILE}; }
+    INLINE i64 count() const { return (rows + TILE - 1) / TILE; }
 };
 
 // Calls step(t, x, y) for each target t of a tile, with its and the source's value in column c.

@@ -1,11 +1,14 @@
 """Points laid out for the tile code in tiles.cuh."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.threads import spans
 from arrayclust._ops.cuda.launcher import blocks_for, launch
 
 TILE = 16
+_SPAN_VALUES = 2**24
 
 
 class Tiles(NamedTuple):
@@ -22,3 +25,8 @@ def pack(X: Array, order: Array | None = None) -> Tiles:
     values = xp.empty(size, dtype=xp.float64, device=device)
     launch("tiles.pack", blocks_for(size), X, order, n_rows, size, values)
     return Tiles(values, n_rows, n_columns)
+
+
+def packed_spans(X: Array) -> Iterator[tuple[slice, Tiles]]:
+    """The rows of `X`, a bounded number at a time."""
+    return ((span, pack(X[span, :])) for span in spans(X.shape[0], _SPAN_VALUES // X.shape[1]))

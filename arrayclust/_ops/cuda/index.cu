@@ -1,0 +1,50 @@
+// Builds the index of index.cuh.
+#include "tiles.cuh"
+
+constexpr int MAX_COLUMNS = 16;
+
+// Each row's place on a Hilbert curve through `frame` (the least values, then the side). Rows
+// outside it are clamped. The construction is Skilling's, "Programming the Hilbert curve" (2004).
+KERNEL curve_places(Matrix X, const double* frame, u64* places) {
+    i64 row = thread_number();
+    if (row >= X.rows) return;
+    int d = X.columns, bits = lesser(64 / d, 31);
+    u32 cell[MAX_COLUMNS], top = 1u << (bits - 1);
+    for (int c = 0; c < d; ++c) {
+        double share = (X(row, c) - frame[c]) / frame[d];
+        cell[c] = u32(fmin(fmax(share * (2.0 * top), 0.0), 2.0 * top - 1));
+    }
+    // Each level reflects or swaps the axes of the levels below it.
+    u64 gray = 0;
+    for (u32 bit = top; bit; bit /= 2)
+        for (int c = 0; c < d; ++c) {
+            bool is_set = cell[c] & bit;
+            gray = gray << 1 | is_set;
+            u32 change = is_set ? bit - 1 : (cell[0] ^ cell[c]) & (bit - 1);
+            cell[0] ^= change;
+            if (!is_set) cell[c] ^= change;
+        }
+    for (int shift = 1; shift < 64; shift *= 2) gray ^= gray >> shift;
+    places[row] = gray;
+}
+
+// One thread to each leaf and column. Leaves past the last tile are neutral.
+KERNEL reduce_leaves(Tiles values, int depth, Reduction reduce, double* nodes) {
+    i64 tile = thread_number() / values.columns, n_leaves = i64(1) << depth;
+    if (tile >= n_leaves) return;
+    double total = reduce.neutral();
+    for (i64 at = tile * TILE; at < lesser((tile + 1) * TILE, values.rows); ++at)
+        total = reduce(total, values.point(at)(int(thread_number() % values.columns)));
+    nodes[n_leaves * values.columns + thread_number()] = total;
+}
+
+// Fills the nodes from `first` up to `done` out of the level that starts at node `done`.
+KERNEL reduce_levels(i64 first, i64 done, int columns, Reduction reduce, double* nodes) {
+    i64 node = first + thread_number() / columns, column = thread_number() % columns, width = 1;
+    if (node >= done) return;
+    while (node * width < done) width *= 2;
+    double total = reduce.neutral();
+    for (i64 below = node * width; below < (node + 1) * width; ++below)
+        total = reduce(total, nodes[below * columns + column]);
+    nodes[node * columns + column] = total;
+}

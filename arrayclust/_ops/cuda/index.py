@@ -1,0 +1,110 @@
+"""Builds the neighbour index of index.cuh, and summaries of its nodes."""
+
+import math
+from typing import Any, NamedTuple
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._ops.cuda.groups import MAX, MIN, Reduction
+from arrayclust._ops.cuda.launcher import blocks_for, launch, launch_in_turns, parts_for
+from arrayclust._ops.cuda.measure import Measure, measure_of
+from arrayclust._ops.cuda.tiles import TILE, Tiles, pack
+from arrayclust._ops.metric import Points
+
+# In more columns, boxes prune too little to make up for threads that part ways.
+MAX_COLUMNS = 12
+# Positions are 32-bit.
+MAX_POINTS = 2**31 - 2**8
+_SAMPLE = 4096
+
+
+class Sorted(NamedTuple):
+    tiles: Tiles
+    rows: Array
+
+
+class Index(NamedTuple):
+    measure: Measure
+    tiles: Tiles
+    rows: Array
+    depth: int
+    lower: Array | None
+    upper: Array | None
+
+    def arrange(self, values: Array) -> Array:
+        """Values by row, as values by position."""
+        return backend_of(values).xp.take(values, self.rows, axis=0)
+
+    def summarise(self, values: Array, reduction: Reduction) -> Array:
+        """For each node, the reduction of float64 `values`, which are by position."""
+        xp = backend_of(values).xp
+        return _summarise(pack(xp.reshape(values, (self.tiles.n_rows, -1))), self.depth, reduction)
+
+    def parts_for(self, n_queries: int) -> int:
+        """Into how many subtrees to split each search."""
+        return min(parts_for(n_queries), 2 ** max(0, self.depth - 2))
+
+    def search(self, kernel: str, n_queries: int, *arguments: Any, **options: int) -> None:
+        """Launch a kernel that takes a Span of queries, this index, and then `arguments`."""
+        _, n_rows, n_columns = self.tiles
+        # A guess at how many points a search meets; it only sizes the turns.
+        met = n_rows if self.lower is None else min(n_rows, 2 ** (9 + n_columns))
+        launch_in_turns(kernel, n_queries, met * (n_columns + 12), self, *arguments, **options)
+
+
+def has_boxes(points: Points) -> bool:
+    return points.metric.p in (1, 2, math.inf) and points.X.shape[1] <= MAX_COLUMNS
+
+
+def sorted_points(points: Points) -> Sorted:
+    """The points, so ordered that the threads of a warp search the same part of a tree."""
+    if "cuda_sorted" not in points.cache:
+        X, (xp, device) = points.X, backend_of(points.X)
+        if len(points) > MAX_POINTS:
+            raise ValueError(f"A search on a GPU takes up to {MAX_POINTS:,} rows. Fit on a sample.")
+        if has_boxes(points) and len(points) > TILE:
+            places = xp.empty(len(points), dtype=xp.uint64, device=device)
+            launch("index.curve_places", blocks_for(len(points)), X, _frame(X), places)
+            rows = xp.argsort(places, stable=True)
+        else:
+            rows = xp.arange(len(points), dtype=xp.int64, device=device)
+        points.cache["cuda_sorted"] = Sorted(pack(X, rows), rows)
+    return points.cache["cuda_sorted"]
+
+
+def index_of(points: Points) -> Index:
+    if "cuda_index" not in points.cache:
+        tiles, rows = sorted_points(points)
+        depth = (max(0, len(points) - 1) // TILE).bit_length()
+        lower = upper = None
+        if has_boxes(points):
+            lower, upper = _summarise(tiles, depth, MIN), _summarise(tiles, depth, MAX)
+        measure = measure_of(points.metric, backend_of(points.X))
+        points.cache["cuda_index"] = Index(measure, tiles, rows, depth, lower, upper)
+    return points.cache["cuda_index"]
+
+
+def _frame(X: Array) -> Array:
+    """The corner and side of a cube around the rows, but for the far outliers that would blur it."""
+    xp = backend_of(X).xp
+    sample = xp.sort(xp.astype(X[:: -(-X.shape[0] // _SAMPLE), :], xp.float64), axis=0)
+    skipped = sample.shape[0] // 128
+    low, high = sample[skipped, :], sample[-1 - skipped, :]
+    spread = xp.max(high - low, keepdims=True)
+    spread = xp.where(spread > 0, spread, xp.max(sample[-1, :] - sample[0, :]))
+    # The fewer the columns, the more bits each has to spare for the tails.
+    margin = 2.0 ** (16 // X.shape[1] - 2)
+    return xp.concat([low - margin * spread, (1 + 2 * margin) * spread])
+
+
+def _summarise(values: Tiles, depth: int, reduction: Reduction) -> Array:
+    xp, device = backend_of(values.values)
+    done, width = 2**depth, values.n_columns
+    nodes = xp.empty((2 * done, width), dtype=xp.float64, device=device)
+    launch("index.reduce_leaves", blocks_for(done * width), values, depth, reduction, nodes)
+    while done > 1:
+        first = max(1, done // 32)
+        launch(
+            "index.reduce_levels", blocks_for(done * width), first, done, width, reduction, nodes
+        )
+        done = first
+    return nodes

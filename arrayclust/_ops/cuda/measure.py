@@ -1,0 +1,66 @@
+"""A metric as the kernels take it; see measure.cuh."""
+
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import Array, Backend
+from arrayclust._ops.metric import SPHERE_RADII, SQUARE_FACTORS, Metric
+
+Form = TypeVar("Form")
+
+
+class Formula(IntEnum):
+    LENGTH = 0
+    SQUARE = 1
+    ARC = 2
+    MANHATTAN = 3
+    CHEBYSHEV = 4
+    MINKOWSKI = 5
+    HAMMING = 6
+    JACCARD = 7
+    GOWER = 8
+    LOOK_UP = 9
+    LOOK_UP_BACKWARDS = 10
+
+
+class Measure(NamedTuple):
+    formula: Formula
+    constant: float = 1.0
+    table: Array | None = None
+
+    def backwards(self) -> "Measure":
+        """The measure for a kernel whose threads own the targets."""
+        if self.formula == Formula.LOOK_UP:
+            return self._replace(formula=Formula.LOOK_UP_BACKWARDS)
+        return self
+
+
+def if_measurable(metric: Metric, form: Form) -> Form | None:
+    """`form`, unless the metric is a Python function or a sparse matrix."""
+    return None if metric.function is not None or issparse(metric.matrix) else form
+
+
+def measure_of(metric: Metric, backend: Backend) -> Measure:
+    if metric.name == "precomputed":
+        return Measure(Formula.LOOK_UP, table=metric.matrix)
+    if metric.terms is not None:
+        return Measure(Formula.GOWER, table=backend.put(np.array(metric.terms, np.float64)))
+    if metric.name in SQUARE_FACTORS:
+        return Measure(Formula.SQUARE, SQUARE_FACTORS[metric.name])
+    if metric.name in SPHERE_RADII:
+        return Measure(Formula.ARC, 2 * SPHERE_RADII[metric.name])
+    if metric.is_euclidean:
+        return Measure(Formula.LENGTH)
+    return Measure(Formula[metric.name.upper()], metric.p or 1.0)
+
+
+def key_of(distance: float, metric: Metric) -> float:
+    """The largest key at which points are within `distance`."""
+    return metric.squared_radius(distance) if metric.is_euclidean else distance
+
+
+def distances_of(keys: Array, metric: Metric) -> Array:
+    return metric.from_squared(keys) if metric.is_euclidean else keys

@@ -1,0 +1,37 @@
+#include "groups.cuh"
+#include "measure.cuh"
+
+KERNEL two_nearest(Measure measure, Tiles rows, Tiles medoids, i64* slots, double* firsts,
+                   double* seconds) {
+    i64 i = thread_number(), slot = 0;
+    if (i >= rows.rows) return;
+    double first = infinity(), second = infinity();
+    visit_targets(measure, rows.point(i), medoids, 0, medoids.rows, [&](i64 j, double key) {
+        double distance = measure.distance(key);
+        if (distance < first) second = first, first = distance, slot = j;
+        else second = lesser(second, distance);
+    });
+    slots[i] = slot, firsts[i] = first, seconds[i] = second;
+}
+
+// `rows` are sorted by medoid, and `terms` has the first and second distance and the weight of
+// each. A warp takes one piece of the rows and up to WARP candidates. The piece's row of `changes`
+// gets what removing its medoid costs for each candidate, and then what adding each one saves.
+KERNEL swap_changes(Measure measure, Tiles candidates, Tiles rows, const double* terms,
+                    Groups groups, double* changes) {
+    i64 warps_per_piece = (candidates.rows + WARP - 1) / WARP;
+    i64 number = warp_number() / warps_per_piece;
+    i64 candidate = warp_number() % warps_per_piece * WARP + lane();
+    if (number >= groups.n_pieces || candidate >= candidates.rows) return;
+    Piece piece = groups.piece(number);
+    double removed = 0, added = 0;
+    visit_targets(measure, candidates.point(candidate), rows, piece.start, piece.stop,
+                  [&](i64 j, double key) {
+                      double first = terms[3 * j], second = terms[3 * j + 1];
+                      double change = measure.distance(key) - first;
+                      if (change < 0) added += terms[3 * j + 2] * change;
+                      else removed += terms[3 * j + 2] * lesser(change, second - first);
+                  });
+    changes[2 * number * candidates.rows + candidate] = removed;
+    changes[(2 * number + 1) * candidates.rows + candidate] = added;
+}

@@ -1,0 +1,43 @@
+// The points are sorted by cluster: cluster g is [ends[g - 1], ends[g]), and none is empty.
+#include "measure.cuh"
+
+KERNEL silhouette_terms(Span span, Measure measure, Tiles points, const i64* ends, double* own,
+                        double* other) {
+    i64 i = span.item(), start = 0, end = *ends;
+    if (i >= span.stop) return;
+    double sum = 0, least = infinity();
+    visit_targets(measure, points.point(i), points, 0, points.rows, [&](i64 j, double key) {
+        if (j == end) start = end, end = *++ends, sum = 0;
+        sum += measure.distance(key);
+        if (j + 1 < end) return;
+        if (start <= i && i < end) own[i] = sum;
+        else least = lesser(least, sum / double(end - start));
+    });
+    other[i] = least;
+}
+
+// Each point's least distance to an earlier cluster, and its greatest to an earlier point of its own.
+KERNEL extremes(Span span, Measure measure, Tiles points, const i64* ends, i64 n_clusters,
+                double* separations, double* diameters) {
+    i64 i = span.item();
+    if (i >= span.stop) return;
+    i64 cluster = first_where(n_clusters, [&](i64 g) { return ends[g] > i; });
+    i64 start = cluster ? ends[cluster - 1] : 0;
+    double least = infinity(), greatest = 0;
+    visit_targets(measure, points.point(i), points, 0, i, [&](i64 j, double key) {
+        if (j < start) least = lesser(least, key);
+        else greatest = greater(greatest, key);
+    });
+    separations[i] = measure.distance(least), diameters[i] = measure.distance(greatest);
+}
+
+KERNEL offset_lengths(Matrix X, const int* labels, Matrix centres, double* lengths) {
+    i64 row = thread_number();
+    if (row >= X.rows) return;
+    double square = 0;
+    for (int c = 0; c < X.columns; ++c) {
+        double gap = X(row, c) - centres(labels[row], c);
+        square += gap * gap;
+    }
+    lengths[row] = sqrt(square);
+}
