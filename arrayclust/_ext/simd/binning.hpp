@@ -1,0 +1,61 @@
+// Inner kernels of the grid methods. Each sees a tile of rows as one flat run of values, beside
+// per-column constants that are repeated to the same length and padded to whole vectors.
+#pragma once
+#include "simd.hpp"
+
+namespace binning {
+
+using Real = simd::Vec<double>;
+constexpr int width = simd::lanes<double>;
+using Whole = simd::Pack<int32_t, width>::type;
+
+template <class T> SIMD_INLINE Real load_some(const T* from, std::ptrdiff_t available) {
+    if (available >= width) return simd::load_as<double>(from);
+    T padded[width] = {};
+    std::memcpy(padded, from, available * sizeof(T));
+    return simd::load_as<double>(padded);
+}
+
+// `poison` becomes NaN where a value is not finite.
+template <class T>
+void widen(const T* x, std::ptrdiff_t count, double* low, double* high, double* poison) {
+    std::ptrdiff_t i = 0;
+    for (; i + width <= count; i += width) {
+        const Real v = simd::load_as<double>(x + i);
+        simd::store(low + i, simd::min(v, simd::load(low + i)));
+        simd::store(high + i, simd::max(v, simd::load(high + i)));
+        simd::store(poison + i, simd::load(poison + i) + v * 0.0);
+    }
+    for (; i < count; ++i) {
+        if (x[i] < low[i]) low[i] = x[i];
+        if (x[i] > high[i]) high[i] = x[i];
+        poison[i] += x[i] * 0.0;
+    }
+}
+
+// Guesses each value's interval by arithmetic. A guess holds if the value is within bounds and
+// farther than `slack` intervals from an edge; the places of the others go to `doubts`.
+template <class T>
+std::ptrdiff_t guess(const T* x, std::ptrdiff_t count, const double* low, const double* high,
+                     const double* scale, const double* offset, double slack, int32_t* out,
+                     int32_t* doubts) {
+    const Real reach = simd::splat(0.5 - slack), ceiling = simd::splat(1e9);
+    std::ptrdiff_t n_doubts = 0;
+    for (std::ptrdiff_t i = 0; i < count; i += width) {
+        const Real v = load_some(x + i, count - i), first = simd::load(low + i);
+        Real position = (v - first) * simd::load(scale + i) + simd::load(offset + i);
+        position = simd::min(simd::max(position, Real{}), ceiling);
+        const Whole interval = __builtin_convertvector(position, Whole);
+        simd::store(out + i, interval);
+        const Real from_middle = position - __builtin_convertvector(interval, Real) - 0.5;
+        const unsigned sure = simd::at_most(first, v) & simd::at_most(v, simd::load(high + i)) &
+                              simd::at_most(simd::abs(from_middle), reach);
+        for (unsigned rest = ~sure & ((1u << width) - 1); rest; rest &= rest - 1) {
+            doubts[n_doubts] = i + __builtin_ctz(rest);
+            n_doubts += doubts[n_doubts] < count;
+        }
+    }
+    return n_doubts;
+}
+
+}  // namespace binning

@@ -1,0 +1,267 @@
+"""Passes that put rows into the cells of a grid.
+
+`X` is always a C-ordered float32 or float64 matrix, seen as bytes, and `size` that of one value.
+"""
+
+from libc.math cimport INFINITY, fabs, isfinite
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libcpp.vector cimport vector
+
+import numpy as np
+
+cdef extern from "binning.hpp" namespace "binning" nogil:
+    void widen[T](const T* x, Py_ssize_t count, double* low, double* high, double* poison)
+    Py_ssize_t guess[T](
+        const T* x, Py_ssize_t count, const double* low, const double* high, const double* scale,
+        const double* offset, double slack, int32_t* out, int32_t* doubts,
+    )
+
+cdef enum:
+    TILE_VALUES = 512
+    PADDING = 8
+
+
+def column_ranges(const uint8_t[:, ::1] X, int size):
+    """Three rows: each column's minimum, its maximum, and NaN if any value is not finite."""
+    cdef Py_ssize_t d = X.shape[1] // size, step = max(1, 128 // d), row = 0, count
+    found = np.empty((3, step * d))
+    found.T[:] = INFINITY, -INFINITY, 0
+    cdef double[:, ::1] out = found
+    with nogil:
+        while row < X.shape[0]:
+            count = min(step, X.shape[0] - row) * d
+            if size == 4:
+                widen(<const float*>&X[row, 0], count, &out[0, 0], &out[1, 0], &out[2, 0])
+            else:
+                widen(<const double*>&X[row, 0], count, &out[0, 0], &out[1, 0], &out[2, 0])
+            row += step
+    low, high, poison = found.reshape(3, step, d)
+    return low.min(axis=0), high.max(axis=0), poison.sum(axis=0)
+
+
+cdef class Binner:
+    """Finds the interval of each of `columns` that holds a value, or -1 outside the bounds.
+
+    ``edges[starts[j]:starts[j + 1]]`` belong to axis j, and alone decide; intervals are right-open
+    but for the last. It is quick if the inner edges are evenly spaced. Threads may share it.
+    """
+
+    cdef const double[::1] edges
+    cdef const Py_ssize_t[::1] starts, columns
+    cdef vector[double] low, high, scale, offset
+    cdef vector[int32_t] shape, axis_at
+    cdef double slack
+    cdef Py_ssize_t d, step, room
+    cdef int size
+    cdef bint gathers
+    cdef readonly bint met_non_finite
+
+    def __init__(self, edges, starts, columns, Py_ssize_t n_columns, int size):
+        cdef Py_ssize_t i, j
+        self.edges, self.starts, self.columns, self.size = edges, starts, columns, size
+        self.d = len(columns)
+        self.gathers = self.d < n_columns
+        self.step = max(1, TILE_VALUES // self.d)
+        self.room = self.step * self.d + PADDING
+        for j in range(self.d):
+            self.add_axis(&self.edges[self.starts[j]], self.starts[j + 1] - self.starts[j] - 1)
+        for i in range(self.room):
+            j = i % self.d
+            self.axis_at.push_back(j)
+            if i >= self.d:
+                self.low.push_back(self.low[j])
+                self.high.push_back(self.high[j])
+                self.scale.push_back(self.scale[j])
+                self.offset.push_back(self.offset[j])
+
+    cdef void add_axis(self, const double* edges, Py_ssize_t n):
+        cdef double scale = 0, offset = 0.5, miss
+        cdef Py_ssize_t i
+        if n > 1:
+            scale = (n - 2) / (edges[n - 1] - edges[1]) if n > 2 else 1 / (edges[2] - edges[0])
+            offset = 1 - (edges[1] - edges[0]) * scale
+        # The arithmetic is monotonic, so it errs nowhere by more than it does at the edges.
+        for i in range(n + 1):
+            miss = (edges[i] - edges[0]) * scale + offset - i
+            if (i == 0 and miss > 0) or (i == n and miss < 0):
+                miss = 0
+            self.slack = max(self.slack, fabs(miss) + 1e-9) if isfinite(miss) else 1
+        self.shape.push_back(n)
+        self.low.push_back(edges[0])
+        self.high.push_back(edges[n])
+        self.scale.push_back(scale)
+        self.offset.push_back(offset)
+
+    cdef inline double value(self, const uint8_t* values, Py_ssize_t i) noexcept nogil:
+        return (<const float*>values)[i] if self.size == 4 else (<const double*>values)[i]
+
+    cdef bint bin(
+        self, const uint8_t* rows, Py_ssize_t stride, Py_ssize_t n, int32_t* out
+    ) noexcept nogil:
+        """Bin up to `step` rows into `out`, from `scratch`. True if any value is outside."""
+        cdef int32_t* doubts = out + self.room
+        cdef double* gathered = <double*>(out + 2 * self.room)
+        cdef Py_ssize_t i, j, place, n_doubts, interval
+        cdef const double* edges
+        cdef double x
+        cdef bint outside = False
+        if self.gathers:
+            for i in range(n):
+                for j in range(self.d):
+                    gathered[i * self.d + j] = self.value(rows + i * stride, self.columns[j])
+        if self.size == 4 and not self.gathers:
+            n_doubts = guess(
+                <const float*>rows, n * self.d, self.low.data(), self.high.data(),
+                self.scale.data(), self.offset.data(), self.slack, out, doubts,
+            )
+        else:
+            n_doubts = guess(
+                gathered if self.gathers else <double*>rows, n * self.d, self.low.data(),
+                self.high.data(), self.scale.data(), self.offset.data(), self.slack, out, doubts,
+            )
+        for i in range(n_doubts):
+            place = doubts[i]
+            j = self.axis_at[place]
+            x = gathered[place] if self.gathers else self.value(rows, place)
+            if not self.low[j] <= x <= self.high[j]:
+                out[place] = -1
+                outside = True
+                if not isfinite(x):
+                    self.met_non_finite = True
+                continue
+            edges = &self.edges[self.starts[j]]
+            interval = min(out[place], self.shape[j] - 1)
+            while x < edges[interval]:
+                interval -= 1
+            while interval + 1 < self.shape[j] and x >= edges[interval + 1]:
+                interval += 1
+            out[place] = interval
+        return outside
+
+    cdef int32_t* keys(
+        self, const uint8_t* rows, Py_ssize_t stride, Py_ssize_t n, int32_t* cells
+    ) noexcept nogil:
+        """One more than the C-order number of each row's cell, and 0 for rows outside."""
+        cdef bint outside = self.bin(rows, stride, n, cells)
+        cdef int32_t* keys = cells + self.room
+        cdef Py_ssize_t i, j, d = self.d
+        cdef int32_t radix = self.shape[d - 1]
+        if d == 2:  # a known stride vectorises
+            for i in range(n):
+                keys[i] = cells[2 * i] * radix + cells[2 * i + 1] + 1
+        else:
+            for i in range(n):
+                keys[i] = cells[i * d]
+            for j in range(1, d):
+                radix = self.shape[j]
+                for i in range(n):
+                    keys[i] = keys[i] * radix + cells[i * d + j]
+            for i in range(n):
+                keys[i] += 1
+        if outside:
+            for i in range(n):
+                for j in range(d):
+                    if cells[i * d + j] < 0:
+                        keys[i] = 0
+        return keys
+
+    cdef vector[int32_t] scratch(self):
+        return vector[int32_t](4 * self.room)
+
+    def count(self, const uint8_t[:, ::1] X, uint32_t[::1] totals):
+        """Add 1 to `totals` at each row's key."""
+        cdef vector[int32_t] work = self.scratch()
+        cdef Py_ssize_t row = 0, n, i
+        cdef int32_t* keys
+        with nogil:
+            while row < X.shape[0]:
+                n = min(self.step, X.shape[0] - row)
+                keys = self.keys(&X[row, 0], X.shape[1], n, work.data())
+                for i in range(n):
+                    totals[keys[i]] += 1
+                row += n
+
+    def look_up(self, const uint8_t[:, ::1] X, const int32_t[::1] table, int32_t[::1] out):
+        """Write the entry of `table` at each row's key or, with no table, the key less one."""
+        cdef vector[int32_t] work = self.scratch()
+        cdef Py_ssize_t row = 0, n, i
+        cdef int32_t* keys
+        cdef bint direct = table is None
+        with nogil:
+            while row < X.shape[0]:
+                n = min(self.step, X.shape[0] - row)
+                keys = self.keys(&X[row, 0], X.shape[1], n, work.data())
+                for i in range(n):
+                    out[row + i] = keys[i] - 1 if direct else table[keys[i]]
+                row += n
+
+    def cells(self, const uint8_t[:, ::1] X):
+        """The interval of every value."""
+        cdef vector[int32_t] work = self.scratch()
+        cdef Py_ssize_t row = 0, n, i
+        found = np.empty((X.shape[0], self.d), np.int32)
+        cdef int32_t[::1] out = found.reshape(-1)
+        with nogil:
+            while row < X.shape[0]:
+                n = min(self.step, X.shape[0] - row)
+                self.bin(&X[row, 0], X.shape[1], n, work.data())
+                for i in range(n * self.d):
+                    out[row * self.d + i] = work[i]
+                row += n
+        return found
+
+    def interval_stats(self, const uint8_t[:, ::1] X, const double[::1] weights):
+        """Weight, least and greatest value of each interval, at the place of its upper edge.
+
+        The place of an axis's first edge takes the values outside.
+        """
+        cdef vector[int32_t] work = self.scratch()
+        cdef Py_ssize_t row = 0, n, i, j
+        cdef double weight, x
+        cdef double* entry
+        cdef bint weighted = weights is not None
+        found = np.empty((self.edges.shape[0], 3))
+        found[:] = 0, INFINITY, -INFINITY
+        cdef double[:, ::1] out = found
+        with nogil:
+            while row < X.shape[0]:
+                n = min(self.step, X.shape[0] - row)
+                self.bin(&X[row, 0], X.shape[1], n, work.data())
+                for i in range(n):
+                    weight = weights[row + i] if weighted else 1
+                    for j in range(self.d if weight > 0 else 0):
+                        x = self.value(&X[row + i, 0], self.columns[j])
+                        entry = &out[self.starts[j] + 1 + work[i * self.d + j], 0]
+                        entry[0] += weight
+                        if x < entry[1]:
+                            entry[1] = x
+                        if x > entry[2]:
+                            entry[2] = x
+                row += n
+        return found
+
+    def bitmaps(self, const uint8_t[:, ::1] X, const int32_t[::1] slots, uint64_t[:, ::1] out):
+        """Set bit r of ``out[slots[e]]`` if row r is in the interval whose upper edge is e.
+
+        Slot -1 discards an interval.
+        """
+        cdef vector[int32_t] work = self.scratch()
+        # One word of every bitmap is built at a time, side by side, to stay in the cache.
+        cdef vector[uint64_t] building = vector[uint64_t](out.shape[0] + 1)
+        cdef uint64_t* words = building.data() + 1
+        cdef Py_ssize_t row = 0, n, i, j, slot, d = self.d
+        cdef const Py_ssize_t* starts = &self.starts[0]
+        cdef uint64_t bit
+        with nogil:
+            while row < X.shape[0]:
+                n = min(self.step, X.shape[0] - row)
+                self.bin(&X[row, 0], X.shape[1], n, work.data())
+                for i in range(n):
+                    bit = <uint64_t>1 << (row & 63)
+                    for j in range(d):
+                        words[slots[starts[j] + 1 + work[i * d + j]]] |= bit
+                    row += 1
+                    if row & 63 == 0 or row == X.shape[0]:
+                        for slot in range(out.shape[0]):
+                            out[slot, (row - 1) >> 6] = words[slot]
+                            words[slot] = 0

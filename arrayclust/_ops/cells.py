@@ -1,0 +1,122 @@
+"""Grids, and the lists of occupied cells that passes over them return. All live on the host.
+
+A cell is a row of int32 interval numbers. Lists of cells are sorted lexicographically.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from arrayclust._ext import cells as native
+
+# Coordinates sort as 16-bit numbers, with room for a wavelet's overhang.
+MAX_CELLS = 2**15
+MEAN, SQUARES, CUBES, FOURTHS, MINIMUM, MAXIMUM = range(6)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The edges of the intervals on each axis, and the ascending columns that the axes cut.
+
+    An interval holds its lower edge, and the last one its upper edge too.
+    """
+
+    edges: Sequence[np.ndarray]
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, edges: Sequence[np.ndarray]) -> Self:
+        """A grid over all columns."""
+        return cls(edges, np.arange(len(edges)))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(edges) - 1 for edges in self.edges)
+
+    def project(self, axes: np.ndarray) -> Self:
+        return type(self)([self.edges[axis] for axis in axes], self.columns[axes])
+
+
+class CellStats(NamedTuple):
+    """The occupied cells, their weight, and the moments of an attribute if there is one.
+
+    `SQUARES`, `CUBES` and `FOURTHS` are weighted sums of powers of deviations from the `MEAN`.
+    """
+
+    cells: np.ndarray
+    counts: np.ndarray
+    moments: np.ndarray | None = None
+
+    def merge(self, later: "CellStats") -> "CellStats":
+        return merge_stats([self, later])
+
+
+def merge_stats(parts: Iterable[CellStats]) -> CellStats:
+    """One sorted list from several, which need not be sorted themselves."""
+    cells, counts, moments = zip(*parts, strict=True)
+    joined = None if moments[0] is None else np.concatenate(moments)
+    return combine(np.concatenate(cells), np.concatenate(counts), joined)[0]
+
+
+def combine(
+    cells: np.ndarray, counts: np.ndarray, moments: np.ndarray | None
+) -> tuple[CellStats, np.ndarray]:
+    """The statistics of each distinct cell, and the place among them of each of `cells`."""
+    distinct, places = distinct_cells(cells)
+    return CellStats(distinct, *pool(places, len(distinct), counts, moments)), places
+
+
+def distinct_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``np.unique(cells, axis=0, return_inverse=True)``, many times faster."""
+    index = native.CellIndex(np.ascontiguousarray(cells))
+    distinct = index.distinct()
+    narrow = np.uint16 if distinct.max(initial=0) < 2**16 else np.int32  # 16 bits sort by radix
+    order = np.lexsort(distinct.T[::-1].astype(narrow))
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    return distinct.take(order, axis=0), rank.take(index.numbers)
+
+
+def find_cells(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The place of each `wanted` cell among the distinct `known` ones, or -1."""
+    return native.CellIndex(np.ascontiguousarray(known)).find(np.ascontiguousarray(wanted))
+
+
+def pool(
+    groups: np.ndarray, n_groups: int, counts: np.ndarray | None, moments: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The weight and moments of each group of cells. Group -1 is left out."""
+    return native.pool(groups, n_groups, counts, moments)
+
+
+def connected_cells(
+    cells: np.ndarray, *, corners: bool, starts: np.ndarray | None = None
+) -> np.ndarray:
+    """Number the sets of cells that are joined through faces, or `corners` too, by first cell.
+
+    `starts` divides `cells` into the lists of separate grids.
+    """
+    starts = np.array([0, len(cells)]) if starts is None else starts
+    return native.connect(cells, starts, corners)
+
+
+def filter_cells(
+    cells: np.ndarray, values: np.ndarray, filters: Sequence[np.ndarray], limit: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Convolve each axis with its filter and keep the odd places, as a wavelet transform does.
+
+    Cells that are not listed are zero. The result is None if it has over `limit` cells.
+    """
+    for taps in reversed(filters):
+        if (filtered := native.filter_last_axis(cells, values, taps, limit)) is None:
+            return None
+        cells, values = filtered
+    return cells, values
+
+
+def group_starts(sorted_groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Where each group begins, and where the last ends."""
+    return np.searchsorted(sorted_groups, np.arange(n_groups + 1, dtype=sorted_groups.dtype))

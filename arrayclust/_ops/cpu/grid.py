@@ -1,0 +1,156 @@
+"""Fused binning. A small grid is a plain table, and a large one a hash table of occupied cells."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from arrayclust._core.backend import Array, to_host
+from arrayclust._core.inputs import refuse_non_finite
+from arrayclust._core.rows import Block
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext import dispatch
+from arrayclust._ext.cells import CellIndex
+from arrayclust._ops.cells import CellStats, Grid, merge_stats, pool
+
+Result = TypeVar("Result")
+
+_SPAN_VALUES = 2**19
+_MAX_SPAN_VALUES = 2**23
+_MAX_TABLE = 2**22
+_SPANS_AT_ONCE = 32
+
+
+def make_binner(X: np.ndarray, grid: Grid) -> Any:
+    starts = np.cumsum([0, *map(len, grid.edges)])
+    edges = np.concatenate(grid.edges)
+    return dispatch.simd("binning").Binner(edges, starts, grid.columns, X.shape[1], X.itemsize)
+
+
+def weights_of(block: Block, span: slice) -> np.ndarray | None:
+    return None if block.weights is None else np.ascontiguousarray(block.weights[span])
+
+
+def _row_spans(X: np.ndarray, least_rows: int = 0) -> list[slice]:
+    """Spans of equal size, long enough for their rows to outweigh a table of their own."""
+    n_rows, n_columns = X.shape
+    size = min(max(_SPAN_VALUES, least_rows * n_columns), _MAX_SPAN_VALUES) // n_columns + 1
+    n_spans = math.ceil(n_rows / size)
+    return spans(n_rows, math.ceil(n_rows / (n_spans + n_spans % 2)) if n_spans > 1 else n_rows)
+
+
+def _batches(task: Callable[[slice], Result], pieces: list[slice]) -> Iterator[list[Result]]:
+    """The results of `task`, a bounded number at a time."""
+    return (parallel_map(task, pieces[batch]) for batch in spans(len(pieces), _SPANS_AT_ONCE))
+
+
+def _table_size(X: np.ndarray, grid: Grid) -> int:
+    """The number of cells if a plain table of them is small beside the rows, else 0."""
+    size = math.prod(grid.shape)
+    return size if size <= min(_MAX_TABLE, 2**14 + 4 * len(X)) else 0
+
+
+def column_ranges(block: Block, fences: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
+    X = block.X
+    kernel = dispatch.simd("binning").column_ranges
+
+    def scan(span: slice) -> tuple[np.ndarray, ...]:
+        piece = X[span]
+        lower, upper, poison = kernel(piece.view(np.uint8), X.itemsize)
+        if block.weights is not None and not (counted := block.weights[span] > 0).all():
+            piece = piece.compress(counted, axis=0)
+            lower, upper, _ = kernel(piece.view(np.uint8), X.itemsize)
+        if fences is not None and np.any((lower < fences[0]) | (upper > fences[1])):
+            # The kernel's minimum and maximum pass over NaN.
+            piece = np.where((piece >= fences[0]) & (piece <= fences[1]), piece, np.nan)
+            lower, upper, _ = kernel(piece.view(np.uint8), X.itemsize)
+        return lower, upper, poison
+
+    found = np.array(parallel_map(scan, _row_spans(X)))
+    if found[:, 2].any():
+        refuse_non_finite(X, first_row=block.start)
+    return np.array([found[:, 0].min(axis=0), found[:, 1].max(axis=0)])
+
+
+def _occupied(counts: np.ndarray, moments: np.ndarray | None, grid: Grid) -> CellStats:
+    keys = np.flatnonzero(counts > 0)
+    cells = np.empty((len(keys), len(grid.shape)), np.int32)
+    rest = keys.astype(np.int32)
+    for axis in range(len(grid.shape) - 1, -1, -1):
+        above = rest // grid.shape[axis]
+        cells[:, axis] = rest - above * grid.shape[axis]
+        rest = above
+    picked = None if moments is None else moments.take(keys, axis=0)
+    return CellStats(cells, counts.take(keys).astype(np.float64), picked)
+
+
+def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
+    raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
+    size = _table_size(block.X, grid)
+
+    def pooled(span: slice, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, Any]:
+        attribute = None
+        if values is not None:
+            attribute = np.ascontiguousarray(to_host(values[span]), np.float64)[:, None]
+        return pool(groups, n_groups, weights_of(block, span), attribute)
+
+    def by_table(span: slice) -> tuple[np.ndarray, Any]:
+        if block.weights is None and values is None:
+            counts = np.zeros(size + 1, np.uint32)
+            binner.count(raw[span], counts)
+            return counts[1:], None
+        keys = np.empty(span.stop - span.start, np.int32)
+        binner.look_up(raw[span], None, keys)
+        return pooled(span, keys, size)
+
+    def by_hash(span: slice) -> CellStats:
+        index = CellIndex(binner.cells(raw[span]))
+        cells = index.distinct()
+        counts, moments = pooled(span, index.numbers, len(cells))
+        held = counts > 0
+        return CellStats(cells[held], counts[held], None if moments is None else moments[held])
+
+    pieces = _row_spans(block.X, 16 * size)
+    if size and values is None:
+        total = np.zeros(size)
+        for batch in _batches(by_table, pieces):
+            for counts, _ in batch:
+                total += counts
+        return _occupied(total, None, grid)
+    task = (lambda span: _occupied(*by_table(span), grid)) if size else by_hash
+    merged: list[CellStats] = []
+    for parts in _batches(task, pieces):
+        merged = [merge_stats(merged + parts)]
+    return merged[0]
+
+
+def interval_stats(block: Block, grid: Grid) -> np.ndarray:
+    raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
+
+    def scan(span: slice) -> np.ndarray:
+        return binner.interval_stats(raw[span], weights_of(block, span))
+
+    found = np.array(parallel_map(scan, _row_spans(block.X, 64 * max(grid.shape))))
+    table = [found[..., 0].sum(axis=0), found[..., 1].min(axis=0), found[..., 2].max(axis=0)]
+    outside = np.cumsum([0, *map(len, grid.edges[:-1])])
+    return np.delete(np.column_stack(table), outside, axis=0)
+
+
+def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
+    out = np.empty(len(raw), np.int32)
+    if size := _table_size(block.X, grid):
+        table = np.full(size + 1, -1, np.int32)
+        strides = np.cumprod([1, *grid.shape[:0:-1]])[::-1]
+        table[cells @ strides + 1] = labels
+        parallel_map(lambda span: binner.look_up(raw[span], table, out[span]), _row_spans(block.X))
+    else:
+        index, table = CellIndex(cells), np.append(labels, -1).astype(np.int32)
+        parallel_map(
+            lambda span: table.take(index.find(binner.cells(raw[span])), out=out[span]),
+            _row_spans(block.X),
+        )
+    if binner.met_non_finite:
+        refuse_non_finite(block.X, first_row=block.start)
+    return out

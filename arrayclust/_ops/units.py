@@ -1,0 +1,189 @@
+"""CLIQUE's passes over the rows, and its sequential steps.
+
+The intervals of a grid are numbered axis after axis, and a unit is an ascending int32 row of such
+numbers. Bitmaps cost a little for every unit, and binning a lot for every subspace, so a crowded
+subspace is binned as a grid of its own.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.inputs import refuse_non_finite
+from arrayclust._core.rows import Block
+from arrayclust._ext import units as native
+from arrayclust._ops.cells import Grid, distinct_cells, find_cells, group_starts
+from arrayclust._ops.cpu import units as cpu
+from arrayclust._ops.cuda import units as cuda
+from arrayclust._ops.forms import choose
+from arrayclust._ops.grid import cell_labels, grid_stats
+from arrayclust._ops.portable import units as portable
+
+CROWDED = 512
+
+
+class Totals(NamedTuple):
+    values: np.ndarray
+
+    def merge(self, later: "Totals") -> "Totals":
+        return Totals(self.values + later.values)
+
+
+class Subspace(NamedTuple):
+    """The cells of some axes, and the cluster or other number that each belongs to."""
+
+    axes: np.ndarray
+    cells: np.ndarray
+    numbers: np.ndarray
+
+
+class Cover(NamedTuple):
+    """Clusters as sets of units.
+
+    Those in `crowded` subspaces apart, cluster ``numbers[i]`` is
+    ``units[starts[i]:starts[i + 1]]``. A short unit repeats its last interval.
+    """
+
+    n_clusters: int
+    crowded: list[Subspace]
+    numbers: np.ndarray
+    units: np.ndarray
+    starts: np.ndarray
+
+
+def first_intervals(grid: Grid) -> np.ndarray:
+    """The number of each axis's first interval."""
+    return np.cumsum([0, *grid.shape[:-1]], dtype=np.int32)
+
+
+def interval_axes(grid: Grid) -> np.ndarray:
+    return np.repeat(np.arange(len(grid.shape), dtype=np.int32), grid.shape)
+
+
+def _split_crowded(
+    grid: Grid, units: np.ndarray, numbers: np.ndarray
+) -> tuple[list[Subspace], np.ndarray]:
+    """The crowded subspaces, and which units are in none of them."""
+    sparse = np.ones(len(units), bool)
+    if len(units) < CROWDED:
+        return [], sparse
+    axis_of = interval_axes(grid)
+    used = np.zeros(len(axis_of), bool)
+    used[units] = True
+    most = np.sort(np.bincount(axis_of[used]).clip(1))[-units.shape[1] :]
+    if most.prod(dtype=float) < CROWDED:
+        return [], sparse
+    subspaces, places = distinct_cells(axis_of[units])
+    order = np.argsort(places, kind="stable")
+    starts = group_starts(places[order], len(subspaces))
+    crowded = []
+    for index in np.flatnonzero(np.diff(starts) >= CROWDED):
+        axes, chosen = np.unique(subspaces[index]), order[starts[index] : starts[index + 1]]
+        cells = units[chosen, : len(axes)] - first_intervals(grid)[axes]
+        crowded.append(Subspace(axes, cells, numbers[chosen]))
+        sparse[chosen] = False
+    return crowded, sparse
+
+
+def make_cover(grid: Grid, units: np.ndarray, clusters: np.ndarray) -> Cover:
+    """Arrange padded `units`, which belong to the ascending `clusters`, for the passes."""
+    crowded, sparse = _split_crowded(grid, units, clusters)
+    numbers, starts = np.unique(clusters[sparse], return_index=True)
+    n_clusters = int(clusters.max(initial=-1)) + 1
+    return Cover(n_clusters, crowded, numbers, units[sparse], np.append(starts, sparse.sum()))
+
+
+def _used_intervals(grid: Grid, units: np.ndarray) -> tuple[Grid, np.ndarray, np.ndarray]:
+    """The axes that `units` use, a slot or -1 for each of their intervals, and units of slots."""
+    axis_of = interval_axes(grid)
+    used = np.zeros(len(axis_of), bool)
+    used[units] = True
+    slots = np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
+    used_axes = np.bincount(axis_of[used], minlength=len(grid.shape)) > 0
+    return grid.project(np.flatnonzero(used_axes)), slots[used_axes[axis_of]], slots.take(units)
+
+
+def unit_weights(block: Block, grid: Grid, units: np.ndarray) -> Totals:
+    """The weight of the rows in each of the sorted `units`, which have two axes or more."""
+    totals = np.zeros(len(units))
+    crowded, sparse = _split_crowded(grid, units, np.arange(len(units)))
+    for axes, cells, numbers in crowded:
+        stats = grid_stats(block, grid.project(axes))
+        totals[numbers] = np.append(stats.counts, 0)[find_cells(stats.cells, cells)]
+    if sparse.any():
+        form = choose(
+            block.X, portable=portable.unit_weights, cpu=cpu.unit_weights, cuda=cuda.unit_weights
+        )
+        totals[sparse] = form(block, *_used_intervals(grid, units[sparse] if crowded else units))
+    return Totals(totals)
+
+
+def first_cluster(block: Block, grid: Grid, cover: Cover) -> Array:
+    """The lowest int32 number of a cluster that holds each row, or -1."""
+    backend = backend_of(block.X)
+    xp = backend.xp
+    if len(cover.units):
+        form = choose(
+            block.X, portable=portable.first_cluster, cpu=cpu.first_cluster, cuda=cuda.first_cluster
+        )
+        places = form(block, *_used_intervals(grid, cover.units), cover.starts)
+        best = xp.take(backend.put(np.append(cover.numbers, -1).astype(np.int32)), places)
+    else:
+        best = xp.full(block.X.shape[0], -1, dtype=xp.int32, device=backend.device)
+    for axes, cells, numbers in cover.crowded:
+        found = cell_labels(block, grid.project(axes), cells, numbers)
+        best = xp.where((found >= 0) & ((found < best) | (best < 0)), found, best)
+    return best
+
+
+def cluster_labels(block: Block, grid: Grid, cover: Cover, labels: np.ndarray) -> Array:
+    """The entry of `labels` for each row's first cluster, or -1. Refuses NaN."""
+    backend = backend_of(block.X)
+    refuse_non_finite(block.X, first_row=block.start)
+    table = backend.put(np.append(-1, labels).astype(np.int32))
+    return backend.xp.take(table, first_cluster(block, grid, cover) + 1)
+
+
+def first_cluster_weights(block: Block, grid: Grid, cover: Cover) -> Totals:
+    """The weight of the rows for which each cluster is the first."""
+    weights = None if block.weights is None else to_host(block.weights)
+    first = to_host(first_cluster(block, grid, cover))
+    return Totals(np.bincount(first + 1, weights, cover.n_clusters + 1)[1:])
+
+
+def cluster_members(block: Block, grid: Grid, cover: Cover) -> list[np.ndarray]:
+    """Each cluster's rows, in order, numbered within the block. The result is on the host."""
+    members: dict[int, np.ndarray] = {}
+    if len(cover.units):
+        form = choose(
+            block.X,
+            portable=portable.cluster_members,
+            cpu=cpu.cluster_members,
+            cuda=cuda.cluster_members,
+        )
+        found = form(block, *_used_intervals(grid, cover.units), cover.starts)
+        members.update(zip(cover.numbers.tolist(), found, strict=True))
+    for axes, cells, numbers in cover.crowded:
+        clusters, places = np.unique(numbers, return_inverse=True)
+        labels = to_host(cell_labels(block, grid.project(axes), cells, places)) + 1
+        labels = labels.astype(np.min_scalar_type(len(clusters)))  # narrow types sort by radix
+        ends = np.cumsum(np.bincount(labels, minlength=len(clusters) + 1))
+        found = np.split(np.argsort(labels, kind="stable"), ends[:-1])[1:]
+        members.update(zip(clusters.tolist(), found, strict=True))
+    return [members[cluster] for cluster in range(cover.n_clusters)]
+
+
+def join_units(grid: Grid, dense: np.ndarray, limit: int) -> np.ndarray | None:
+    """The units of one more axis whose projections are all `dense`; None if more than `limit`."""
+    return native.join(dense, interval_axes(grid), limit)
+
+
+def minimal_covers(cells: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """For the cells between each two `starts`: maximal boxes that cover them, none redundant.
+
+    A box is its lowest cell and its highest.
+    """
+    boxes, box_starts = native.minimal_covers(cells, starts)
+    return [boxes[start:stop] for start, stop in pairwise(box_starts)]

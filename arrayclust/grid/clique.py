@@ -1,0 +1,283 @@
+"""CLIQUE: clusters in every subspace of the columns."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.memory import require_memory
+from arrayclust._core.params import check_flag, check_int
+from arrayclust._core.rows import Block, Rows
+from arrayclust._ops.cells import Grid
+from arrayclust._ops.grid import IntervalStats, grid_stats, interval_stats
+from arrayclust._ops.units import (
+    Cover,
+    cluster_labels,
+    cluster_members,
+    first_cluster_weights,
+    first_intervals,
+    make_cover,
+    minimal_covers,
+)
+from arrayclust.grid.base import GridEstimator, check_auto, record
+from arrayclust.grid.description import Describer
+from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.sample import Sample
+from arrayclust.grid.subspaces import DenseUnits, SearchTooLargeError, connect_units, search
+from arrayclust.grid.threshold import choose_cut
+
+# Up to this many columns, the defaults are those that suit clusters in all of them together.
+_FEW_COLUMNS = 3
+_USUAL_INTERVALS = 10
+
+
+@record
+class SubspaceCluster:
+    """Dense units of one subspace that are connected through faces.
+
+    Attributes
+    ----------
+    dimensions : tuple of int
+        The columns of the subspace.
+    description : str
+        Conditions on the columns that exactly the members meet.
+    weight : float
+        The number of members, or their weight.
+    members : ndarray of int, or None with ``store_members=False``
+        The row numbers, in order.
+    units : ndarray of shape (n_units, n_dimensions)
+        Each dense unit's interval in each of `dimensions`.
+    boxes : ndarray of shape (n_boxes, 2, n_dimensions)
+        The lowest and the highest unit of each box of the description.
+    """
+
+    dimensions: tuple[int, ...]
+    description: str
+    weight: float
+    members: np.ndarray | None
+    units: np.ndarray
+    boxes: np.ndarray
+
+    def __repr__(self) -> str:
+        text = self.description if len(self.description) <= 200 else self.description[:200] + "..."
+        return f"SubspaceCluster(dimensions={self.dimensions}, weight={self.weight:g}, {text!r})"
+
+
+def _chance_threshold(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
+    """A share that a dense interval does not reach when an unrelated column cuts it up."""
+    peaks = np.maximum.reduceat(counts, first_intervals(grid))[np.array(grid.shape) > 1]
+    peaks = peaks / sample.survey.weight
+    typical = float(np.median(peaks))
+    chance = typical * min(peaks.max(), max(0.5, typical))
+    return min(1.2 * chance + 4 * np.sqrt(chance / sample.n_observations), 0.9 * typical)
+
+
+def _find_clusters(
+    grid: Grid, levels: list[DenseUnits], describer: Describer
+) -> list[dict[str, Any]]:
+    """The fields of every cluster but its members, by falling dimensionality and then weight."""
+    clusters = []
+    for level in reversed(levels):
+        found = connect_units(grid, level)
+        boxes = minimal_covers(found.cells, found.starts)
+        for i in np.argsort(-found.weights, kind="stable").tolist():
+            axes = tuple(found.axes[i].tolist())
+            fields = {"dimensions": axes, "description": describer.describe(axes, boxes[i])}
+            units = found.cells[found.starts[i] : found.starts[i + 1]]
+            clusters.append(
+                fields | {"weight": float(found.weights[i]), "units": units, "boxes": boxes[i]}
+            )
+    return clusters
+
+
+def _padded_units(grid: Grid, clusters: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
+    """The clusters' units as `make_cover` takes them, and the cluster of each."""
+    width, first = len(clusters[0]["dimensions"]) if clusters else 1, first_intervals(grid)
+    parts = [np.empty((0, width), np.int32)]
+    for cluster in clusters:
+        units = cluster["units"] + first.take(cluster["dimensions"])
+        parts.append(units.take(range(width), axis=1, mode="clip"))
+    return np.concatenate(parts), np.repeat(np.arange(len(clusters)), [len(p) for p in parts[1:]])
+
+
+def _block_members(block: Block, grid: Grid, cover: Cover, dtype: type) -> list[np.ndarray]:
+    members = [rows.astype(dtype, copy=False) for rows in cluster_members(block, grid, cover)]
+    return [rows + block.start for rows in members] if block.start else members
+
+
+def _members(rows: Rows, grid: Grid, cover: Cover, n_entries: float) -> list[np.ndarray]:
+    advice = "Pass store_members=False, or raise density_threshold."
+    require_memory(8 * n_entries, "Listing the members of every cluster", advice)
+    dtype = np.int32 if rows.n_rows < 2**31 else np.int64
+    by_block = list(rows.each(_block_members, grid, cover, dtype))
+    if len(by_block) == 1:
+        return by_block[0]
+    return [np.concatenate(parts) for parts in zip(*by_block, strict=True)]
+
+
+@public
+class CLIQUE(GridEstimator):
+    """Clustering in subspaces (Agrawal, Gehrke, Gunopulos and Raghavan, 1998).
+
+    Each column is cut into intervals. A unit, which is one interval in each of some columns, is
+    dense if it holds enough rows. Clusters are the connected dense units of every subspace, so they
+    overlap.
+
+    Parameters
+    ----------
+    n_intervals : int, sequence of int or "auto", default="auto"
+        Equal intervals per column. "auto" follows the density of the rows in up to three columns,
+        and is 10 in more, or fewer below 1,000 rows.
+    density_threshold : float or "auto", default="auto"
+        A unit is dense if it holds more than this share of the rows (or their weight). "auto" lies
+        above the background in up to three columns, and in more, above what two unrelated columns
+        give by chance. It rises until the search stays within `max_units`.
+    prune : bool, default=False
+        Drop the subspaces that cover few rows, by minimum description length. This shortens the
+        search, but can lose clusters.
+    max_dimensions : int, default=None
+        The most columns in a subspace.
+    max_units : int, default=100_000
+        The search stops with an error at more dense units than this in all, or at 100 times as
+        many candidates of one dimensionality.
+    store_members : bool, default=True
+        Whether clusters list their rows. Together the lists can be larger than the data.
+    bounds : array-like of shape (2,) or (n_features, 2), default=None
+        The lower and upper end of each column; a value outside is in no interval. By default, the
+        range of the data without far outliers.
+    xp : module, str or None, default=None
+        Where to compute: an array library or its name, "auto", or None for where X is.
+    n_jobs : int, default=None
+        The number of threads; None uses every usable CPU.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    clusters_ : list of SubspaceCluster
+        Each has ``dimensions``, ``description``, ``weight``, ``members``, ``units`` and ``boxes``.
+        Those that label rows come first. Both they and the rest are ordered by falling
+        dimensionality, then weight.
+    labels_ : array of shape (n_samples,)
+        The position in `clusters_` of the cluster of most dimensions that holds each row, the
+        heaviest if several do, or -1.
+    n_clusters_ : int
+        The number of clusters that label rows.
+    edges_ : list of ndarray
+        The edges of each column's intervals.
+    density_threshold_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from arrayclust import CLIQUE
+    >>> rng = np.random.default_rng(0)
+    >>> people = pd.DataFrame(rng.integers(0, 101, (5000, 3)), columns=["age", "rent", "salary"])
+    >>> people.loc[:1999, "age"] = rng.integers(30, 50, 2000)
+    >>> people.loc[:1999, "salary"] = rng.integers(60, 70, 2000)
+    >>> model = CLIQUE(n_intervals=10, density_threshold=0.05).fit(people)
+    >>> model.clusters_[0].description
+    '30 <= age < 50 and 60 <= salary < 70'
+    """
+
+    _records: ClassVar = {"clusters_": SubspaceCluster}
+
+    def __init__(
+        self,
+        n_intervals: int | Sequence[int] | str = "auto",
+        density_threshold: float | str = "auto",
+        prune: bool = False,
+        max_dimensions: int | None = None,
+        *,
+        max_units: int = 100_000,
+        store_members: bool = True,
+        bounds: Any = None,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_intervals = n_intervals
+        self.density_threshold = density_threshold
+        self.prune = prune
+        self.max_dimensions = max_dimensions
+        self.max_units = max_units
+        self.store_members = store_members
+        self.bounds = bounds
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find and describe the clusters of every subspace."""
+        store_members = check_flag("store_members", self.store_members)
+        rows = self._rows(X, sample_weight, fit=True, finite=False)
+        sample = Sample.of(rows)
+        grid = self._lay_grid(rows, sample)
+        intervals = rows.reduce(interval_stats, grid)
+        levels = self._search(rows, grid, intervals, sample)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.n_columns)])
+        dtype = np.float32 if rows.dtype == rows.backend.xp.float32 else float
+        clusters = _find_clusters(grid, levels, Describer(grid, intervals.ranges, names, dtype))
+
+        self.edges_, self._units = list(grid.edges), _padded_units(grid, clusters)
+        cover = make_cover(grid, *self._units)
+        members: Sequence[np.ndarray | None] = [None] * len(clusters)
+        if store_members:
+            coverage = sum(cluster["weight"] for cluster in clusters) / sample.survey.weight
+            members = _members(rows, grid, cover, coverage * rows.n_rows)
+        labelling = rows.reduce(first_cluster_weights, grid, cover).values > 0
+        order = np.argsort(~labelling, kind="stable")
+        self.clusters_ = [SubspaceCluster(**clusters[i], members=members[i]) for i in order]
+        self.n_clusters_, self._positions = int(labelling.sum()), np.argsort(order)
+        self.labels_ = rows.map(cluster_labels, grid, cover, self._positions)
+        return self
+
+    def _lay_grid(self, rows: Rows, sample: Sample) -> Grid:
+        shape = check_shape("n_intervals", self.n_intervals, rows.n_columns)
+        bounds = check_bounds(self.bounds, rows.n_columns)
+        if shape is None and np.count_nonzero(np.less(*sample.survey.ranges)) > _FEW_COLUMNS:
+            size = np.clip(np.sqrt(sample.n_observations / 10), 3, _USUAL_INTERVALS)
+            shape = np.full(rows.n_columns, int(size))
+        return lay_grid(rows, sample, shape, bounds)
+
+    def _search(
+        self, rows: Rows, grid: Grid, intervals: IntervalStats, sample: Sample
+    ) -> list[DenseUnits]:
+        given = check_auto("density_threshold", self.density_threshold, 1)
+        max_axes = rows.n_columns if self.max_dimensions is None else self.max_dimensions
+        limits: dict[str, Any] = {
+            "max_axes": check_int("max_dimensions", max_axes, 1),
+            "max_units": check_int("max_units", self.max_units, 1),
+            "prune_by": sample.row_weight if check_flag("prune", self.prune) else None,
+        }
+        total = sample.survey.weight
+        if given is not None:
+            share = given
+        elif sum(size > 1 for size in grid.shape) > _FEW_COLUMNS:
+            share = _chance_threshold(grid, intervals.counts, sample)
+        else:
+            cells, counts, _ = rows.reduce(grid_stats, grid)
+            share = choose_cut(cells, counts, sample.row_weight, corners=False).threshold / total
+        while True:
+            self.density_threshold_ = float(share)
+            try:
+                return search(rows, grid, intervals.counts, share * total, **limits)
+            except SearchTooLargeError:
+                share = 1.5 * max(share, 1 / sample.n_observations)
+                if given is not None or share * total >= intervals.counts.max():
+                    raise
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """The position in `clusters_` of the cluster of most dimensions that holds each row.
+
+        Ties go to the heaviest cluster, and rows in none get -1.
+        """
+        rows, grid = self._rows(X, fit=False, finite=False), Grid.of(self.edges_)
+        return rows.map(cluster_labels, grid, make_cover(grid, *self._units), self._positions)

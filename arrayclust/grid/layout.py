@@ -1,0 +1,108 @@
+"""Lays a grid over the data."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.params import ParameterError
+from arrayclust._core.rows import Rows
+from arrayclust._ops.cells import MAX_CELLS, Grid
+from arrayclust._ops.grid import Ranges, column_ranges
+from arrayclust.grid.sample import Sample
+
+_OUTLIER_SHARE = 0.01
+# A grid that sizes its own cells can afford to cover more, and leaves out more only if it must.
+_ADAPTIVE_OUTLIER_SHARES = (0.0005, 0.01, 0.1, 0.3)
+# Cells narrower than this many steps of a rounded column would be visibly unequal in values held.
+_SNAP_STEPS = 16
+# Smoothing draws on a cell's neighbours, so the cell itself needs fewer rows.
+_SMOOTHED_FULLNESS = 0.6
+
+
+def check_shape(name: str, value: Any, n_columns: int) -> np.ndarray | None:
+    """The number of cells on each axis, or None for "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    sizes = list(value) if np.iterable(value) else [value] * n_columns
+    valid = all(isinstance(size, Integral) and 1 <= int(size) <= MAX_CELLS for size in sizes)
+    if not valid or len(sizes) != n_columns:
+        expected = f"'auto', an integer from 1 to {MAX_CELLS}, or one for each of the {n_columns}"
+        raise ParameterError(name, expected + " columns", value)
+    return np.array(sizes, int)
+
+
+def check_bounds(bounds: Any, n_columns: int) -> Ranges | None:
+    if bounds is None:
+        return None
+    expected = f"a finite (lower, upper) pair, or one for each of the {n_columns} columns"
+    try:
+        lower, upper = np.broadcast_to(np.asarray(bounds, float), (n_columns, 2)).T
+    except (TypeError, ValueError) as error:
+        raise ParameterError("bounds", expected, bounds) from error
+    if np.shape(bounds)[-1:] != (2,) or not np.all(np.isfinite([lower, upper]) & (lower <= upper)):
+        raise ParameterError("bounds", expected, bounds)
+    return Ranges(lower, upper)
+
+
+def even_edges(lower: float, upper: float, n_cells: int) -> np.ndarray:
+    """The edges of equal intervals. A range of one value has one interval."""
+    steps = np.arange(n_cells + 1 if upper > lower else 2)
+    if max(abs(lower), abs(upper)) < 1e300:
+        # Dividing last makes 3 tenths 0.3, where linspace gives 0.30000000000000004.
+        edges = lower + (upper - lower) * steps / n_cells
+    else:
+        edges = lower * (1 - steps / n_cells) + upper * (steps / n_cells)
+    edges[-1] = upper
+    return np.maximum.accumulate(np.minimum(edges, upper))
+
+
+def _fenced_ranges(rows: Rows, sample: Sample, share: float) -> Ranges:
+    """The ranges without far outliers. Only if there are some does it take a pass."""
+    ranges, fences = sample.survey.ranges, sample.fences(share)
+    if np.all((ranges.lower >= fences.lower) & (ranges.upper <= fences.upper)):
+        return ranges
+    return rows.reduce(column_ranges, fences)
+
+
+def _cells_needed(ranges: Ranges, widths: np.ndarray) -> np.ndarray:
+    """A column that is constant in the sample gets three cells, which keep its extremes apart."""
+    with np.errstate(all="ignore"):
+        return np.where(widths > 0, 2 * ((ranges.upper / 2 - ranges.lower / 2) / widths), 3)
+
+
+def _adaptive_grid(rows: Rows, sample: Sample, bounds: Ranges | None, split: int) -> Grid:
+    widths, most = (
+        sample.cell_widths(1 if split == 1 else _SMOOTHED_FULLNESS),
+        MAX_CELLS // split - 2,
+    )
+    steps = np.where(widths < _SNAP_STEPS * sample.steps, sample.steps, 0)
+    snapped = steps > 0
+    widths = widths.copy()
+    widths[snapped] = np.round(widths[snapped] / steps[snapped]).clip(1) * steps[snapped]
+    for share in _ADAPTIVE_OUTLIER_SHARES:
+        ranges = bounds or _fenced_ranges(rows, sample, share)
+        if (needed := _cells_needed(ranges, widths)).max() <= most:
+            break
+    edges = []
+    for axis, (lower, upper) in enumerate(zip(*ranges, strict=True)):
+        n_cells = max(1, round(min(needed[axis], most)))
+        if snapped[axis] and bounds is None and needed[axis] <= most:
+            lower -= steps[axis] / (2 * split)  # no value lies on an edge
+            n_cells = int((upper - lower) / widths[axis]) + 1
+            upper = lower + n_cells * widths[axis]
+        edges.append(even_edges(lower, upper, n_cells * split))
+    return Grid.of(edges)
+
+
+def lay_grid(
+    rows: Rows, sample: Sample, shape: np.ndarray | None, bounds: Ranges | None, split: int = 1
+) -> Grid:
+    """A grid of this `shape` within these `bounds`, either of which may be left to the data.
+
+    Cells whose size is left to the data are cut in `split` along each axis, for smoothing.
+    """
+    if shape is None:
+        return _adaptive_grid(rows, sample, bounds, split)
+    lower, upper = bounds or _fenced_ranges(rows, sample, _OUTLIER_SHARE)
+    return Grid.of(list(map(even_edges, lower, upper, shape)))

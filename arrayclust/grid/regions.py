@@ -1,0 +1,131 @@
+"""STING's top-down search, which reads the pyramid and never the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from arrayclust._ops.cells import connected_cells, group_starts, pool
+from arrayclust.grid.base import record
+from arrayclust.grid.pyramid import Level, summary
+
+
+class Condition(NamedTuple):
+    """At least `share` of the attribute's values lie in [`low`, `high`], at this `confidence`."""
+
+    low: float
+    high: float
+    share: float
+    confidence: float
+
+
+@record
+class Region:
+    """Connected cells of the finest level that answer a query.
+
+    Attributes
+    ----------
+    cells : ndarray of shape (n_cells, n_features)
+    bounds : ndarray of shape (n_features, 2)
+        The smallest box around the region.
+    area, count, density : float
+    mean, std, minimum, maximum : float, or None without an attribute
+    share : (float, float), or None without a value range
+        Bounds on the share of the region's values that lie in the range.
+    """
+
+    cells: np.ndarray
+    bounds: np.ndarray
+    area: float
+    count: float
+    density: float
+    share: tuple[float, float] | None
+    mean: float | None = None
+    std: float | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+
+
+def share_bounds(level: Level, chosen: np.ndarray, condition: Condition) -> np.ndarray:
+    """Two rows: the least and the greatest share of each `chosen` cell's values in the range."""
+    fields = ("count", "mean", "std", "minimum", "maximum", "distribution")
+    n, mean, std, least, most, kind = (getattr(level, name)[chosen] for name in fields)
+    low, high = condition.low, condition.high
+    z = ndtri((1 + condition.confidence) / 2)
+    # A cell without spread gives NaN here, and is settled by its range below.
+    with np.errstate(all="ignore"):
+        to_low, to_high = (low - mean) / std, (high - mean) / std
+        overlap = (np.minimum(high, most) - np.maximum(low, least)) / (most - least)
+        share = np.where(kind == "normal", ndtr(to_high) - ndtr(to_low), overlap).clip(0, 1)
+        # Wilson's interval keeps its width where the share is near 0 or 1.
+        margin = z * np.sqrt(n * share * (1 - share) + z * z / 4)
+        fitted = (n * share + z * z / 2 + np.array([-margin, margin])) / (n + z * z)
+        # The one-sided Chebyshev inequality holds for any values.
+        below = np.where(least >= low, 0, 1 / (1 + to_low.clip(max=0) ** 2))
+        above = np.where(most <= high, 0, 1 / (1 + to_high.clip(0) ** 2))
+        greatest = 1 / (1 + np.maximum(to_low, -to_high).clip(0) ** 2)
+        certain = np.array([(1 - below - above).clip(0), greatest])
+    bounds = np.where(kind == "none", certain, fitted.clip(*certain))
+    bounds = np.where(np.isnan(bounds), [[0], [1]], bounds)
+    bounds[:, (least >= low) & (most <= high)] = 1
+    bounds[:, (most < low) | (least > high)] = 0
+    return bounds
+
+
+def relevant_leaves(
+    pyramid: list[Level], least_count: float, condition: Condition | None = None
+) -> np.ndarray:
+    """The positions of the leaves that hold `least_count` and may meet the `condition`.
+
+    A cell at any level is dropped only if it could not hold one such leaf: to judge it by its own
+    density would lose a dense leaf inside a sparse parent.
+    """
+    least_count *= 1 - 1e-12  # it is the rounded product of a density and an area
+    alive = np.ones(1, bool)
+    for level in pyramid:
+        chosen = np.flatnonzero(alive.take(level.parent))
+        chosen = chosen[level.count.take(chosen) >= least_count]
+        if condition is not None:
+            needed = level.count[chosen] if level is pyramid[-1] else least_count
+            greatest = share_bounds(level, chosen, condition)[1]
+            chosen = chosen[greatest * level.count[chosen] >= needed * condition.share]
+        alive = np.zeros(len(level.count), bool)
+        alive[chosen] = True
+    return chosen
+
+
+def gather_regions(
+    leaves: Level,
+    moments: np.ndarray | None,
+    chosen: np.ndarray,
+    *,
+    corners: bool,
+    cell_area: float,
+    min_area: float,
+    condition: Condition | None,
+) -> list[Region]:
+    """The connected sets of the `chosen` leaves that cover `min_area`."""
+    if not len(chosen):
+        return []
+    cells, weights = leaves.cells[chosen], leaves.count[chosen]
+    labels = connected_cells(cells, corners=corners)
+    n_regions = int(labels.max()) + 1
+    counts, pooled = pool(labels, n_regions, weights, None if moments is None else moments[chosen])
+    attribute = np.array(summary(counts, pooled)).reshape(-1, n_regions).T.tolist()
+    shares: list[tuple[float, float] | None] = [None] * n_regions
+    if condition is not None:
+        inside = share_bounds(leaves, chosen, condition) * weights
+        least, most = ((np.bincount(labels, row) / counts).tolist() for row in inside)
+        shares = list(zip(least, most, strict=True))
+    order = np.argsort(labels, kind="stable")
+    cells, starts = cells[order], group_starts(labels[order], n_regions)
+    first, last = np.minimum.reduceat(cells, starts[:-1]), np.maximum.reduceat(cells, starts[:-1])
+    ends = np.stack([first, last + 1], axis=2)
+    bounds = np.stack([edges[ends[:, j]] for j, edges in enumerate(leaves.edges)], axis=1)
+    with np.errstate(over="ignore", divide="ignore"):
+        areas = np.diff(starts) * cell_area
+        sizes = np.column_stack([areas, counts, counts / areas]).tolist()
+    return [
+        Region(cells[starts[i] : starts[i + 1]], bounds[i], *sizes[i], shares[i], *attribute[i])
+        for i in np.flatnonzero(areas >= min_area * (1 - 1e-12)).tolist()
+    ]

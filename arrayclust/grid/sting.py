@@ -1,0 +1,277 @@
+"""STING: a pyramid of cell statistics that answers region queries."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.inputs import check_matrix
+from arrayclust._core.params import ParameterError, check_choice, check_real
+from arrayclust._core.progress import progress
+from arrayclust._core.rows import Rows
+from arrayclust._ops.cells import CellStats, Grid, distinct_cells
+from arrayclust._ops.grid import cell_labels, grid_stats
+from arrayclust.grid.base import GridEstimator, check_auto
+from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.pyramid import Level, build_pyramid
+from arrayclust.grid.regions import Condition, Region, gather_regions, relevant_leaves
+from arrayclust.grid.sample import Sample
+from arrayclust.grid.threshold import choose_cut, label_cells
+
+
+def _check_values(values: Any, n_rows: int) -> Array | None:
+    if values is None:
+        return None
+    xp = backend_of(values).xp
+    column = xp.asanyarray(values) if xp is np else values
+    if tuple(column.shape) not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"values has shape {tuple(column.shape)}, but needs one per row: {n_rows}."
+        )
+    return check_matrix(xp.reshape(column, (n_rows, 1)), "values")[:, 0]
+
+
+def _check_condition(value_range: Any, min_share: Any, confidence: Any) -> Condition | None:
+    share = check_real("min_share", min_share, 0, 1, "(]")
+    confidence = check_real("confidence", confidence, 0, 1)
+    if value_range is None:
+        return None
+    try:
+        low, high = value_range
+        low, high = -math.inf if low is None else low, math.inf if high is None else high
+        return Condition(float(low), check_real("", high, low, closed="[]"), share, confidence)
+    except (TypeError, ValueError):
+        expected = "a (low, high) pair with low <= high, either of which may be None"
+        raise ParameterError("value_range", expected, value_range) from None
+
+
+@public
+class STING(GridEstimator):
+    """Statistical information grid (Wang, Yang and Muntz, 1997).
+
+    One pass fills a pyramid of cells with statistics. Clusters are the connected dense cells of the
+    finest level, and `query` finds other regions from the statistics alone.
+
+    Parameters
+    ----------
+    n_cells : int, sequence of int or "auto", default="auto"
+        Cells per axis at the finest level, at most 32,768.
+    min_density : float or "auto", default="auto"
+        The least number (or weight) of rows per unit of area, in the units of the columns, in a
+        cell of a cluster. "auto" chooses one above the background, and also leaves out groups of
+        cells that chance would explain.
+    bounds : array-like of shape (2,) or (n_features, 2), default=None
+        The lower and upper end of each axis; rows outside are noise. By default, the range of the
+        data without far outliers.
+    connectivity : {"full", "face"}, default="full"
+        Whether cells that touch at a corner are connected, or only those that share a face.
+    xp : module, str or None, default=None
+        Where to compute: an array library or its name, "auto", or None for where X is.
+    n_jobs : int, default=None
+        The number of threads; None uses every usable CPU.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        The cluster of each row, or -1. After `partial_fit`, of the last batch.
+    n_clusters_ : int
+    pyramid_ : list of Level
+        From the root to the finest level. Each has the ``edges`` of its grid and, for its occupied
+        ``cells``, ``parent``, ``count``, ``mean``, ``std``, ``minimum``, ``maximum`` and
+        ``distribution``.
+    edges_ : list of ndarray
+        The finest level's cell edges on each axis.
+    cells_ : ndarray of shape (n_occupied, n_features)
+        The finest level's occupied cells, as interval numbers.
+    cell_labels_ : ndarray of shape (n_occupied,)
+    cell_area_ : float
+        The area (volume) of a finest cell. Constant columns do not count.
+    min_density_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from arrayclust import STING
+    >>> rng = np.random.default_rng(0)
+    >>> towns = np.vstack([rng.normal(0, 1, (2000, 2)), rng.normal(10, 1, (2000, 2))])
+    >>> prices = np.repeat([100, 300], 2000) + rng.normal(0, 10, 4000)
+    >>> model = STING().fit(towns, values=prices)
+    >>> model.predict([[0, 0], [10, 10], [5, 5]]).tolist()
+    [0, 1, -1]
+    >>> [round(region.mean) for region in model.query(value_range=(250, None))]
+    [300]
+    """
+
+    _records: ClassVar = {"pyramid_": Level}
+
+    def __init__(
+        self,
+        n_cells: int | Sequence[int] | str = "auto",
+        min_density: float | str = "auto",
+        *,
+        bounds: Any = None,
+        connectivity: str = "full",
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_cells = n_cells
+        self.min_density = min_density
+        self.bounds = bounds
+        self.connectivity = connectivity
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, values: Any = None) -> Self:
+        """Build the pyramid and find the clusters. `values` is an attribute, one number per row."""
+        return self._learn(X, sample_weight, values, first=True)
+
+    @fitting
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, values: Any = None
+    ) -> Self:
+        """Add a batch of rows to the pyramid, and find the clusters of all rows so far.
+
+        The first batch fixes the grid. Unless `bounds` is given, later rows must lie within it.
+        """
+        return self._learn(X, sample_weight, values, first=not self.__sklearn_is_fitted__())
+
+    def _learn(self, X: Any, sample_weight: Any, values: Any, *, first: bool) -> Self:
+        density = check_auto("min_density", self.min_density)
+        self._corners = check_choice("connectivity", self.connectivity, ("full", "face")) == "full"
+        rows = self._rows(X, sample_weight, fit=first, finite=False)
+        values = _check_values(values, rows.n_rows)
+        with progress("STING", 3) as advance:
+            sample = Sample.of(rows)
+            if first:
+                self._lay_grid(rows, sample)
+            advance(1)
+            grid = Grid.of(self.edges_)
+            leaves = rows.reduce(grid_stats, grid, values)
+            if not first:
+                leaves = self._with_earlier(leaves, sample)
+            self.pyramid_, self._moments = build_pyramid(grid, leaves), leaves.moments
+            self.cells_ = leaves.cells
+            self._find_clusters(density, sample)
+            advance(1)
+            self.labels_ = rows.map(cell_labels, grid, self.cells_, self.cell_labels_)
+            advance(1)
+        return self
+
+    def _lay_grid(self, rows: Rows, sample: Sample) -> None:
+        shape = check_shape("n_cells", self.n_cells, rows.n_columns)
+        bounds = check_bounds(self.bounds, rows.n_columns)
+        self.edges_ = list(lay_grid(rows, sample, shape, bounds).edges)
+        sides = [(float(e[-1]) - float(e[0])) / (len(e) - 1) for e in self.edges_]
+        self.cell_area_ = math.prod(side or 1.0 for side in sides)
+        self._first_ranges = tuple(sample.survey.ranges)
+        self._weight = self._n_observations = 0.0
+
+    def _with_earlier(self, leaves: CellStats, sample: Sample) -> CellStats:
+        if (leaves.moments is None) != (self._moments is None):
+            raise ValueError("Either every batch has values, or none does.")
+        (lower, upper), (least, most) = sample.survey.ranges, self._first_ranges
+        beyond = (lower < least) | (upper > most)
+        if self.bounds is None and beyond.any():
+            raise ValueError(
+                f"Column {beyond.argmax()} of this batch goes beyond the range of the first, which "
+                "fixed the grid. Give STING the bounds of all the data."
+            )
+        return CellStats(self.cells_, self.pyramid_[-1].count, self._moments).merge(leaves)
+
+    def _find_clusters(self, density: float | None, sample: Sample) -> None:
+        counts = self.pyramid_[-1].count
+        if density is None:
+            self._weight += sample.survey.weight
+            self._n_observations += sample.n_observations
+            unit = self._weight / self._n_observations
+            threshold, labels = choose_cut(self.cells_, counts, unit, corners=self._corners)
+            with np.errstate(all="ignore"):  # an area in many columns may leave float64's range
+                density = float(np.divide(threshold, self.cell_area_)) if threshold else 0.0
+        else:
+            dense = np.zeros(len(counts), bool)
+            dense[relevant_leaves(self.pyramid_, self._least_count(density))] = True
+            labels = label_cells(self.cells_, dense, corners=self._corners)
+        self.min_density_, self.cell_labels_ = density, labels
+        self.n_clusters_ = int(labels.max(initial=-1)) + 1
+
+    def _least_count(self, density: float) -> float:
+        return density * self.cell_area_ if density else 0.0
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """The cluster of the cell that holds each row; -1 elsewhere, and outside the grid."""
+        rows = self._rows(X, fit=False, finite=False)
+        return rows.map(cell_labels, Grid.of(self.edges_), self.cells_, self.cell_labels_)
+
+    @needs_fit
+    def query(
+        self,
+        min_density: float | None = None,
+        *,
+        value_range: tuple[float | None, float | None] | None = None,
+        min_share: float = 0.5,
+        min_area: float = 0.0,
+        confidence: float = 0.9,
+    ) -> list[Region]:
+        """Find regions from the pyramid alone, in time that does not depend on the rows.
+
+        Parameters
+        ----------
+        min_density : float, default=None
+            The least density of each cell. By default, the cells of the fitted clusters qualify.
+        value_range : (float or None, float or None), default=None
+            A closed range of the attribute that was given to `fit` as `values`.
+        min_share : float, default=0.5
+            The share of a cell's values that must lie in `value_range`.
+        min_area : float, default=0
+            The least area of a region, in the units of the columns.
+        confidence : float, default=0.9
+            A cell is ruled out only if it fails `min_share` at this level of confidence.
+
+        Returns
+        -------
+        list of Region
+            Each has ``cells``, ``bounds``, ``area``, ``count``, ``density``, ``share``, ``mean``,
+            ``std``, ``minimum`` and ``maximum``.
+        """
+        condition = _check_condition(value_range, min_share, confidence)
+        if condition is not None and self._moments is None:
+            raise ValueError("value_range needs an attribute. Call fit(X, values=...).")
+        if min_density is None:
+            clustered = self.cell_labels_ >= 0
+            least = self.pyramid_[-1].count.min(where=clustered, initial=math.inf)
+            chosen = relevant_leaves(self.pyramid_, least, condition)
+            chosen = chosen[clustered[chosen]]
+        else:
+            least = self._least_count(check_real("min_density", min_density, 0))
+            chosen = relevant_leaves(self.pyramid_, least, condition)
+        return gather_regions(
+            self.pyramid_[-1],
+            self._moments,
+            chosen,
+            corners=self._corners,
+            cell_area=self.cell_area_,
+            min_area=check_real("min_area", min_area, 0),
+            condition=condition,
+        )
+
+    @needs_fit
+    def locate(self, X: Any, regions: Sequence[Region]) -> Array:
+        """The position in `regions`, which `query` found, of the first that holds each row, or -1."""
+        rows = self._rows(X, fit=False, finite=False)
+        cells = np.concatenate([self.cells_[:0], *(region.cells for region in regions)])
+        labels = np.repeat(np.arange(len(regions)), [len(region.cells) for region in regions])
+        distinct, places = distinct_cells(cells)
+        first = np.full(len(distinct), len(regions))
+        np.minimum.at(first, places, labels)
+        return rows.map(cell_labels, Grid.of(self.edges_), distinct, first)

@@ -1,0 +1,244 @@
+"""WaveCluster: clusters in the wavelet approximation of a histogram."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.params import ParameterError, check_int
+from arrayclust._core.progress import progress
+from arrayclust._core.rows import Rows
+from arrayclust._ops.cells import CellStats, Grid, filter_cells, find_cells
+from arrayclust._ops.grid import cell_labels, grid_stats
+from arrayclust.grid.base import GridEstimator, check_auto, record
+from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.sample import Sample
+from arrayclust.grid.threshold import choose_cut, keep_clusters, label_cells
+from arrayclust.grid.wavelets import delay, low_pass, noise_gain
+
+MAX_LEVEL = 15
+MAX_COORDINATES = 2**25
+_MAX_SMOOTHED_AXES = 3
+_UNCHANGED = np.array([0.0, 1.0])
+
+
+@record
+class Resolution:
+    """The approximation at one level of the transform.
+
+    Attributes
+    ----------
+    edges : list of ndarray
+        Cell ``c`` spans ``edges[j][c[j]]`` to ``edges[j][c[j] + 1]`` in column ``j``.
+    cells : ndarray of shape (n_cells, n_features)
+        The cells within the filter's reach of a row.
+    coefficients : ndarray of shape (n_cells,)
+        The smoothed number (or weight) of rows per cell of the finest grid.
+    labels : ndarray of shape (n_cells,)
+    threshold : float
+    n_clusters : int
+    """
+
+    edges: list[np.ndarray]
+    cells: np.ndarray
+    coefficients: np.ndarray
+    labels: np.ndarray
+    threshold: float
+    n_clusters: int
+
+
+def _approximations(
+    stats: CellStats, filters: list[np.ndarray], n_levels: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The cells and values of each level. Zeros pad the grid, and values keep their total."""
+    cells, values = stats.cells, stats.counts
+    limit = max(MAX_COORDINATES // len(filters), 4 * len(cells))
+    for _ in range(n_levels):
+        if (filtered := filter_cells(cells, values, filters, limit)) is None:
+            raise ValueError(
+                f"In {len(filters)} columns this wavelet spreads {len(cells):,} cells over more "
+                f"than the limit of {limit:,}. Use wavelet='haar', which does not spread, or "
+                "fewer cells or columns."
+            )
+        cells, values = filtered
+        yield filtered
+
+
+def _coarse_edges(edges: np.ndarray, shift: int, level: int) -> np.ndarray:
+    inner = edges[-shift % 2**level or 2**level : -1 : 2**level]
+    return np.concatenate([edges[:1], inner, edges[-1:]])
+
+
+def resolutions(
+    grid: Grid,
+    stats: CellStats,
+    taps: np.ndarray,
+    n_levels: int,
+    threshold: float | None,
+    sample: Sample,
+) -> Iterator[Resolution]:
+    """Transform the histogram, and find the clusters at each level."""
+    varies = np.array(grid.shape) > 1
+    filters = [taps if axis_varies else _UNCHANGED for axis_varies in varies]
+    n_axes = int(varies.sum())
+    for level, (cells, values) in enumerate(_approximations(stats, filters, n_levels), 1):
+        halvings, shifts = level * n_axes, (delay(taps, level) * varies).astype(np.int32)
+        if threshold is None:
+            unit = sample.row_weight * noise_gain(taps, level) ** n_axes
+            cut, labels = choose_cut(cells, values, unit, corners=True)
+        else:
+            with np.errstate(over="ignore"):
+                cut = np.ldexp(threshold, halvings)
+            labels = label_cells(cells, values > cut * (1 + 1e-12), corners=True)
+        holds_rows = np.zeros(labels.max(initial=-1) + 2, bool)
+        homes = find_cells(cells, (stats.cells + shifts) >> level)
+        holds_rows[np.append(labels, -1).take(homes)] = True
+        labels = keep_clusters(labels, holds_rows[:-1])
+        edges = [_coarse_edges(*axis, level) for axis in zip(grid.edges, shifts, strict=True)]
+        # The overhang beyond the grid has joined what it could, and holds no rows.
+        cells, inside = cells - (shifts >> level), np.ones(len(cells), bool)
+        for column, axis in zip(cells.T, edges, strict=True):
+            inside &= (column >= 0) & (column < len(axis) - 1)
+        yield Resolution(
+            edges,
+            cells.compress(inside, axis=0),
+            np.ldexp(values[inside], -halvings),
+            labels[inside],
+            float(np.ldexp(cut, -halvings)) if threshold is None else threshold,
+            int(holds_rows[:-1].sum()),
+        )
+
+
+@public
+class WaveCluster(GridEstimator):
+    """Clustering by wavelet transform (Sheikholeslami, Chatterjee and Zhang, 1998).
+
+    Rows are counted in a grid, and a wavelet's low-pass filter smooths and halves it `level` times.
+    Clusters are the connected cells above a threshold.
+
+    Parameters
+    ----------
+    n_cells : int, sequence of int or "auto", default="auto"
+        Cells per axis before the transform, at most 32,768. "auto" suits the first level.
+    wavelet : str, pywt.Wavelet or array-like, default="auto"
+        "haar", "db1" to "db20", "cdf2.2", "cdf4.2", "spline" (the dual of CDF (3,1), with taps 1,
+        3, 3, 1), any PyWavelets wavelet, or a low-pass filter's taps. "auto" is "spline" in up to
+        three columns and "haar" in more, where any longer filter multiplies the occupied cells.
+    level : int, default=1
+        How many times to transform. Each level is half as fine as the last.
+    threshold : float or "auto", default="auto"
+        A cell is dense above this smoothed number (or weight) of rows per cell of the finest grid,
+        so a value means the same at each level. "auto" chooses one above the background, and also
+        leaves out groups of cells that chance would explain.
+    bounds : array-like of shape (2,) or (n_features, 2), default=None
+        The lower and upper end of each axis; rows outside are noise. By default, the range of the
+        data without far outliers.
+    xp : module, str or None, default=None
+        Where to compute: an array library or its name, "auto", or None for where X is.
+    n_jobs : int, default=None
+        The number of threads; None uses every usable CPU.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        The cluster of each row at the last level, or -1. `predict` gives those of other levels.
+    n_clusters_ : int
+    levels_ : dict of int to Resolution
+        For each level from 1 on: ``edges``, ``cells``, ``coefficients``, ``labels``, ``threshold``
+        and ``n_clusters``.
+    edges_ : list of ndarray
+        The last level's cell edges on each axis.
+    cells_ : ndarray of shape (n_cells, n_features)
+        The last level's cells, as interval numbers.
+    cell_labels_ : ndarray of shape (n_cells,)
+    n_cells_ : tuple of int
+        Cells per axis before the transform.
+    threshold_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from arrayclust import WaveCluster
+    >>> rng = np.random.default_rng(0)
+    >>> angle, radius = rng.uniform(0, 2 * np.pi, 6000), np.repeat([1, 2], 3000)
+    >>> rings = rng.normal(radius, 0.05) * np.array([np.cos(angle), np.sin(angle)])
+    >>> model = WaveCluster().fit(np.vstack([rings.T, rng.uniform(-3, 3, (1500, 2))]))
+    >>> model.predict([[2, 0], [0, 1], [0, 0]]).tolist()
+    [0, 1, -1]
+    """
+
+    _records: ClassVar = {"_levels": Resolution}
+
+    def __init__(
+        self,
+        n_cells: int | Sequence[int] | str = "auto",
+        wavelet: Any = "auto",
+        level: int = 1,
+        threshold: float | str = "auto",
+        *,
+        bounds: Any = None,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_cells = n_cells
+        self.wavelet = wavelet
+        self.level = level
+        self.threshold = threshold
+        self.bounds = bounds
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Transform the histogram of `X`, and find the clusters at each level."""
+        n_levels = _check_level(self.level, MAX_LEVEL)
+        threshold = check_auto("threshold", self.threshold)
+        automatic = isinstance(self.wavelet, str) and self.wavelet == "auto"
+        taps = low_pass("spline" if automatic else self.wavelet)
+        rows = self._rows(X, sample_weight, fit=True, finite=False)
+        shape = check_shape("n_cells", self.n_cells, rows.n_columns)
+        bounds = check_bounds(self.bounds, rows.n_columns)
+        with progress("WaveCluster", 3) as advance:
+            sample = Sample.of(rows)
+            grid = lay_grid(rows, sample, shape, bounds, split=2)
+            advance(1)
+            if automatic and sum(size > 1 for size in grid.shape) > _MAX_SMOOTHED_AXES:
+                taps = low_pass("haar")
+            stats = rows.reduce(grid_stats, grid)
+            self._levels = list(resolutions(grid, stats, taps, n_levels, threshold, sample))
+            last = self._levels[-1]
+            self.edges_, self.cells_, self.cell_labels_ = last.edges, last.cells, last.labels
+            self.threshold_, self.n_clusters_ = last.threshold, last.n_clusters
+            self.n_cells_ = grid.shape
+            advance(1)
+            self.labels_ = _labels(rows, last)
+            advance(1)
+        return self
+
+    @property
+    def levels_(self) -> dict[int, Resolution]:
+        return dict(enumerate(self._levels, 1))
+
+    @needs_fit
+    def predict(self, X: Any, *, level: int | None = None) -> Array:
+        """Each row's cluster at `level`, by default the last; -1 for noise and outside the grid."""
+        level = len(self._levels) if level is None else _check_level(level, len(self._levels))
+        return _labels(self._rows(X, fit=False, finite=False), self._levels[level - 1])
+
+
+def _check_level(level: Any, most: int) -> int:
+    if check_int("level", level, 1) > most:
+        raise ParameterError("level", f"an integer from 1 to {most}", level)
+    return int(level)
+
+
+def _labels(rows: Rows, level: Resolution) -> Array:
+    return rows.map(cell_labels, Grid.of(level.edges), level.cells, level.labels)

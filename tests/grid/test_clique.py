@@ -1,0 +1,168 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arrayclust import CLIQUE
+from arrayclust._core import memory
+from arrayclust._core.backend import to_host
+from arrayclust._ops import units
+from arrayclust._ops.cpu import units as cpu_units
+from arrayclust._ops.portable import units as portable_units
+from arrayclust.grid.subspaces import least_kept_coverage
+from tests.contract import through_pickle
+from tests.grid.reference import box_cells, subspace_clusters
+from tests.grid.shapes import planted, shapes
+
+
+def _lumpy(seed, n_rows=250, n_columns=4):
+    rng = np.random.default_rng(seed)
+    centres = rng.uniform(0, 10, (4, n_columns))[rng.integers(4, size=n_rows)]
+    return rng.normal(centres, rng.choice([0.3, 1, 4], n_columns))
+
+
+def _as_reference(model):
+    return {
+        (
+            cluster.dimensions,
+            frozenset(map(tuple, cluster.units.tolist())),
+        ): cluster.members.tolist()
+        for cluster in model.clusters_
+    }
+
+
+@pytest.mark.parametrize("crowded", [512, 9, 1])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_equals_a_search_of_all_subspaces(backend, crowded, weighted, monkeypatch):
+    monkeypatch.setattr(units, "CROWDED", crowded)
+    monkeypatch.setattr(portable_units, "_TILE_VALUES", 3000)
+    X = _lumpy(crowded)
+    X[0, 2] = 1e9
+    weights = np.random.default_rng(0).integers(3, size=len(X)) / 2 if weighted else None
+    model = CLIQUE(6, 0.02).fit(backend.put(X), sample_weight=weights)
+    assert _as_reference(model) == subspace_clusters(X, model.edges_, 0.02, weights)
+    assert len(model.clusters_[0].dimensions) == 4
+
+    ranks = np.array(
+        [len(cluster.dimensions) * 1e6 + cluster.weight for cluster in model.clusters_]
+    )
+    expected = np.full(len(X), -1)
+    for i in np.argsort(-ranks, kind="stable")[::-1]:
+        expected[model.clusters_[i].members] = i
+    np.testing.assert_array_equal(ranks[to_host(model.labels_)], ranks[expected])
+    assert all(
+        row in model.clusters_[i].members for row, i in enumerate(to_host(model.labels_)) if i >= 0
+    )
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.integers(2, 7), st.sampled_from([0, 0.03, 0.1]))
+def test_equals_a_search_of_all_subspaces_on_any_grid(seed, n_columns, n_intervals, threshold):
+    X = _lumpy(seed, 100, n_columns)
+    model = CLIQUE(n_intervals, threshold).fit(X)
+    assert _as_reference(model) == subspace_clusters(X, model.edges_, threshold)
+    assert np.unique(model.labels_[model.labels_ >= 0]).tolist() == list(range(model.n_clusters_))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rows_in_several_stages(instruction_set, weighted, monkeypatch):
+    X = _lumpy(0, 20_001, 2)
+    weights = np.random.default_rng(0).random(len(X)) if weighted else None
+    monkeypatch.setattr(cpu_units, "_STAGE_ROWS", 2**14)
+    model = CLIQUE(5, 0.05).fit(X, sample_weight=weights)
+    assert _as_reference(model) == subspace_clusters(X, model.edges_, 0.05, weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-9, 0), (1e3, 1.7e9), (1e30, 0)])
+def test_descriptions_select_exactly_the_members(dtype, scale, offset):
+    values = (_lumpy(1, 400, 3) * scale + offset).astype(dtype)
+    frame = pd.DataFrame(values, columns=["age", "net pay", "class"])
+    for cluster in through_pickle(CLIQUE(5, 0.03).fit(frame)).clusters_:
+        selected = frame.query(cluster.description, engine="python")
+        np.testing.assert_array_equal(selected.index, cluster.members)
+
+
+@pytest.mark.parametrize("X", [shapes("medley", 3000)[0], _lumpy(2, 3000, 3), _lumpy(5, 3000, 4)])
+def test_boxes_are_exact_maximal_and_needed(X):
+    for cluster in CLIQUE(12, 0.002).fit(X).clusters_:
+        cells = set(map(tuple, cluster.units.tolist()))
+        boxes = [box_cells(*box) for box in cluster.boxes]
+        assert set().union(*boxes) == cells
+        assert cluster.description.count(" or ") == len(boxes) - 1
+        for i, (first, last) in enumerate(cluster.boxes):
+            assert boxes[i] - set().union(*boxes[:i], *boxes[i + 1 :])
+            for step in np.eye(len(first), dtype=int):
+                assert box_cells(first - step, last) - cells
+                assert box_cells(first, last + step) - cells
+
+
+def test_a_readable_description():
+    rows = [(age, pay) for age in range(30, 50) for pay in (4, 5, 6, 7)]
+    rows += [(age, pay) for age in range(40, 60) for pay in (2, 3, 4, 5)]
+    model = CLIQUE(5, 0.01, bounds=[(20, 70), (0, 10)])
+    model.fit(pd.DataFrame(rows, columns=["age", "salary"]))
+    expected = "30 <= age < 50 and 4 <= salary < 8 or 40 <= age < 60 and 2 <= salary < 6"
+    assert model.clusters_[0].description == expected
+    assert expected in repr(model.clusters_[0])
+
+
+def test_dense_means_above_the_threshold_and_corners_do_not_connect():
+    X = np.repeat([[0, 0], [1, 1], [2, 2]], [36, 35, 29], axis=0)
+    model = CLIQUE(3, 0.29).fit(X)
+    assert [cluster.weight for cluster in model.clusters_] == [36, 35, 71, 71]
+    assert model.predict([[0, 0], [1, 1], [2, 2], [0, 2]]).tolist() == [0, 1, -1, 2]
+
+
+@pytest.mark.parametrize("parameters", [{}, {"n_intervals": 10, "density_threshold": 0.03}])
+def test_planted_clusters_among_many_columns(parameters):
+    X, truth = planted(10_000, 60, n_clusters=3)
+    model = CLIQUE(**parameters).fit(X)
+    found = {c.dimensions: c.members for c in model.clusters_ if len(c.dimensions) >= 5}
+    assert found.keys() == truth.keys()
+    for dimensions, rows in truth.items():
+        assert np.isin(rows, found[dimensions]).all()
+        assert len(found[dimensions]) < len(rows) + 5
+
+
+def test_the_cut_of_least_description_length():
+    assert least_kept_coverage(np.array([10, 1000, 12, 990, 11, 1010, 9.0])) == 990
+    assert least_kept_coverage(np.full(5, 70.0)) == 70
+
+
+def test_pruning_drops_thin_subspaces():
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 7))
+    X[:2400, :3], X[-300:, 4:] = 0.55, 0.25
+
+    def subspaces(**parameters):
+        clusters = CLIQUE(10, 0.07, **parameters).fit(X).clusters_
+        return {cluster.dimensions for cluster in clusters}
+
+    assert subspaces(prune=True) < subspaces()
+    assert {(0, 1, 2), (4, 5, 6)} & subspaces(prune=True) == {(0, 1, 2)}
+    assert subspaces(max_dimensions=2) == {s for s in subspaces() if len(s) <= 2}
+
+
+def test_an_exploding_search_stops_with_advice():
+    rng = np.random.default_rng(0)
+    X = rng.random((1000, 40))
+    X[:300] = 0.55
+    with pytest.raises(ValueError, match=r"max_units=100,000 dense units.*max_dimensions"):
+        CLIQUE(10, 0.2).fit(X)
+    with pytest.raises(ValueError, match="candidate units"):
+        CLIQUE(10, 0.02, max_units=500).fit(X)
+    assert CLIQUE(max_units=2000).fit(X).density_threshold_ >= 0.3
+
+
+def test_members_that_would_not_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(memory, "fits_in_memory", lambda *_: False)
+    with pytest.raises(MemoryError, match="store_members=False"):
+        CLIQUE().fit(_lumpy(0))
+    assert CLIQUE(store_members=False).fit(_lumpy(0)).clusters_[0].members is None
+
+
+def test_nothing_is_dense():
+    model = CLIQUE(10, 0.9).fit(_lumpy(0))
+    assert model.clusters_ == []
+    assert (model.labels_ == -1).all()

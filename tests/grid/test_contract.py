@@ -1,0 +1,183 @@
+"""What all three estimators promise."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import check_estimator
+
+from arrayclust import CLIQUE, STING, WaveCluster
+from arrayclust._core import rows
+from arrayclust._core.backend import backend_of, to_host
+from tests.contract import CONTAINERS, through_pickle
+from tests.grid.shapes import SHAPES, shapes
+
+pytestmark = pytest.mark.parametrize("Model", [STING, WaveCluster, CLIQUE])
+
+X, TRUTH = shapes("medley", 3000, noise=0.1)
+
+
+def test_scikit_learn_checks(Model):
+    check_estimator(Model(), on_skip=None)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(("n_rows", "noise"), [(8000, 0.1), (40_000, 0.2)])
+def test_defaults_find_shapes_in_noise(Model, name, n_rows, noise):
+    data, truth = shapes(name, n_rows, noise, seed=11)
+    model = Model().fit(data)
+    assert adjusted_rand_score(truth, model.labels_) > 0.8
+    assert Model is CLIQUE or model.n_clusters_ == truth.max() + 1
+
+
+def test_every_form_agrees(Model, backend):
+    weights = np.random.default_rng(0).integers(3, size=len(X)) * 1.0
+    model = Model().fit(backend.put(X), sample_weight=backend.put(weights))
+    assert backend_of(model.labels_) == backend
+    expected = Model(xp="numpy").fit_predict(X, sample_weight=weights)
+    np.testing.assert_array_equal(to_host(model.labels_), expected)
+    np.testing.assert_array_equal(to_host(model.predict(backend.put(X))), expected)
+    np.testing.assert_array_equal(through_pickle(model).predict(X), expected)
+
+
+def test_containers(Model, tmp_path):
+    whole = np.round(X.clip(-1, 1) * 127 + 127)
+    expected = Model().fit_predict(whole)
+    assert adjusted_rand_score(TRUTH, expected) > 0.8
+    for name, container in CONTAINERS.items():
+        found = Model().fit_predict(container(whole, tmp_path))
+        np.testing.assert_array_equal(found, expected, err_msg=name)
+
+
+def test_streamed_rows_are_never_held_whole(Model, tmp_path, monkeypatch):
+    whole = np.round(shapes("rings", 20_000)[0] * 10_000).astype(np.int32)
+    whole[777] = 10**9
+    weights = np.where(np.arange(len(whole)) < 3000, 0.0, 1.0)  # the first block has none
+    whole[5000] = -(10**9)
+    expected = Model().fit(whole, sample_weight=weights)
+    monkeypatch.setattr(rows, "STREAMED_BLOCK_BYTES", 16 * 3000)
+    monkeypatch.delattr(rows.ArrayRows, "whole")
+    found = Model().fit(CONTAINERS["memory-map"](whole, tmp_path), sample_weight=weights)
+    np.testing.assert_array_equal(found.labels_, expected.labels_)
+    if Model is CLIQUE:
+        for ours, theirs in zip(found.clusters_, expected.clusters_, strict=True):
+            np.testing.assert_array_equal(ours.members, theirs.members)
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000, 20_000])
+@pytest.mark.parametrize("size", ["auto", 20])
+def test_a_far_outlier_changes_little(Model, n_rows, size):
+    data = shapes("medley", n_rows, noise=0.1)[0]
+    clean, model = Model(size).fit(data), Model(size).fit(np.vstack([data, [1e12, -1e30]]))
+    assert model.labels_[-1] == -1
+    assert all(abs(edges).max() < 1.01 for edges in model.edges_)
+    assert n_rows == 30 or adjusted_rand_score(clean.labels_, model.labels_[:-1]) > 0.9
+
+
+def test_far_groups_keep_their_detail(Model):
+    data, truth = shapes("bands", 30_000, noise=0.1)
+    data[::2, 0] += 50
+    truth[::2] += 4 * (truth[::2] >= 0)
+    assert adjusted_rand_score(truth, Model().fit_predict(data)) > 0.85
+
+
+@pytest.mark.parametrize("steps", [32, 50, 100])
+def test_rounded_values_leave_no_gaps(Model, steps):
+    data, truth = shapes("bands", 60_000, noise=0.15)
+    model = Model().fit(np.round(data * steps) / steps)
+    assert adjusted_rand_score(truth, model.labels_) > 0.8
+    assert Model is CLIQUE or model.n_clusters_ == 4
+
+
+def test_duplicated_rows_do_not_fragment_clusters(Model):
+    data, truth = shapes("bands", 10_000, noise=0.1)
+    labels = Model().fit_predict(np.repeat(data, 10, axis=0))
+    assert adjusted_rand_score(truth, labels[::10]) > 0.85
+
+
+@given(seed=st.integers(0, 1000), power=st.integers(-100, 100))
+def test_order_units_and_weight_scale_do_not_matter(Model, seed, power):
+    rng = np.random.default_rng(seed)
+    weights, order = rng.integers(1, 4, size=800), rng.permutation(800)
+    expected = Model().fit_predict(X[:800], sample_weight=weights)
+    scaled = X[order] * [2.0**power, 2.0**-power]
+    found = Model().fit_predict(scaled, sample_weight=weights[order] * 2.0**power)
+    np.testing.assert_array_equal(found, expected[order])
+
+
+def test_weights_are_repeats(Model):
+    weights = np.random.default_rng(0).integers(4, size=len(X))
+    data = np.where(weights[:, None] > 0, X, 3 * X)
+    repeated = Model().fit(np.repeat(data, weights, axis=0))
+    np.testing.assert_array_equal(
+        Model().fit_predict(data, sample_weight=weights), repeated.predict(data)
+    )
+
+
+def test_float32_at_a_large_offset(Model):
+    data = (X * 1000 + [500_000, 5_000_000]).astype(np.float32)
+    assert adjusted_rand_score(TRUTH, Model().fit_predict(data)) > 0.8
+
+
+def test_constant_columns_are_ignored(Model):
+    padded = np.column_stack([np.full((len(X), 3), 7.0), X])
+    np.testing.assert_array_equal(Model().fit_predict(padded), Model().fit_predict(X))
+
+
+@pytest.mark.parametrize("data", [[[1.0, 2.0]], [[3.0]], np.ones((50, 3)), np.zeros((9000, 5))])
+def test_equal_rows_are_one_cluster(Model, data):
+    model = Model().fit(data)
+    assert (model.labels_ == 0).all()
+    assert model.predict(np.add(data, 1))[0] == -1
+
+
+@pytest.mark.parametrize("scale", [1, 1e30, 1e-30, 1e307])
+def test_one_column(Model, scale):
+    column = np.random.default_rng(0).uniform(np.repeat([-9, 7], 200), np.repeat([-7, 9], 200))
+    labels = Model().fit_predict(column[:, None] * scale)
+    assert adjusted_rand_score(column > 0, labels) > 0.9
+
+
+def test_rows_outside_the_bounds_are_noise(Model):
+    model = Model(bounds=(-1, 0)).fit(X)
+    assert (model.labels_[(X > 0).all(axis=1)] == -1).all()
+    assert (model.labels_ >= 0).any()
+    assert model.predict([[9, 9], [-1e300, 1e300]]).tolist() == [-1, -1]
+    assert (Model(bounds=(5, 6)).fit_predict(X) == -1).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_non_finite_values_are_named(Model, backend, bad):
+    data, model = X[:300].copy(), Model().fit(X[:300])
+    data[299, 1] = bad
+    for call in (model.fit, model.predict):
+        with pytest.raises(ValueError, match="row 299, column 1"):
+            call(backend.put(data))
+    np.testing.assert_array_equal(model.predict(X[:300]), model.labels_)
+
+
+def test_bad_parameters_are_named(Model):
+    size, level = {
+        STING: ("n_cells", "min_density"),
+        WaveCluster: ("n_cells", "threshold"),
+        CLIQUE: ("n_intervals", "density_threshold"),
+    }[Model]
+    bad = {
+        size: [0, 2.5, "many", [3], 10**6, None],
+        level: [-1, np.nan, "high", None],
+        "bounds": [(1, 0), (0, np.inf), 3, [(0, 1)] * 3, "wide"],
+    }
+    for name, values in bad.items():
+        for value in values:
+            with pytest.raises(ValueError, match=name):
+                Model(**{name: value}).fit(X[:20])
+
+
+def test_threads_do_not_change_the_result(Model, capsys):
+    data = shapes("rings", 300_000)[0]
+    weights = np.random.default_rng(0).random(len(data))
+    one = Model(n_jobs=1).fit_predict(data, sample_weight=weights)
+    several = Model(n_jobs=3, verbose=True).fit_predict(data, sample_weight=weights)
+    np.testing.assert_array_equal(one, several)
+    assert Model.__name__ in capsys.readouterr().err
