@@ -3,7 +3,7 @@
 #pragma once
 #include <cmath>
 
-#include "elementary.hpp"
+#include "curves.hpp"
 
 namespace distances {
 
@@ -86,7 +86,7 @@ static void convert_squares(const Recipe& recipe, const Patch& patch) {
     if (recipe.formula == LENGTH) transform(patch, [](V s) { return simd::sqrt(s); });
     else if (recipe.formula == SQUARE) transform(patch, [=](V s) { return s * constant; });
     else transform(patch, [=](V s) {
-        V arc = elementary::asin(simd::min(simd::sqrt(s) * 0.5, simd::splat(1.0))) * constant;
+        V arc = curves::asin(simd::min(simd::sqrt(s) * 0.5, simd::splat(1.0))) * constant;
         return s < HUGE_VAL ? arc : s;
     });
 }
@@ -108,9 +108,9 @@ static void minkowski(ptrdiff_t d, double p, const Patch patch) {
             for (ptrdiff_t c = 0; c < d; ++c) largest = simd::max(largest, gap(c));
             V unit = largest > 0 ? largest : 1.0;
             for (ptrdiff_t c = 0; c < d; ++c)
-                total += whole ? elementary::whole_pow(gap(c) / unit, whole)
-                               : elementary::pow(gap(c) / unit, p);
-            simd::store(patch.out + i * patch.stride + j, largest * elementary::pow(total, 1 / p));
+                total += whole ? curves::whole_pow(gap(c) / unit, whole)
+                               : curves::pow(gap(c) / unit, p);
+            simd::store(patch.out + i * patch.stride + j, largest * curves::pow(total, 1 / p));
         }
 }
 

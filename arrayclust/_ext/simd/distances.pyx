@@ -9,7 +9,7 @@ from arrayclust._ext.tiles cimport Tiles
 import numpy as np
 
 
-cdef extern from "products.hpp" namespace "distances" nogil:
+cdef extern from "distances.hpp" namespace "distances" nogil:
     enum: WIDTH
 
     cpdef enum Formula:
@@ -33,9 +33,11 @@ cdef extern from "products.hpp" namespace "distances" nogil:
         Py_ssize_t stride
 
     void by_differences(const Recipe&, const Patch&)
+    void convert_squares(const Recipe&, const Patch&)
+
+cdef extern from "products.hpp" namespace "distances" nogil:
     void by_products(const Recipe&, const Patch&, const double*, const double*)
     void by_integer_products(const Recipe&, const Patch&, const double*, const double*)
-    void convert_squares(const Recipe&, const Patch&)
 
 cdef enum:
     SOURCES_PER_PASS = 64
