@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import arrayclust
+from arrayclust import pairwise_distances
 from arrayclust._core.backend import to_host
 from benchmarks.case import Agreement, Case, Job
 from benchmarks.data import blobs, fashion_mnist, noise, nyc_flights, places
@@ -22,7 +22,7 @@ def _some_rows(matrix: Any) -> np.ndarray:
 
 def _ours(X: Any, backend: Any, **options: Any) -> Job:
     X = backend.put(X) if isinstance(X, np.ndarray) else X
-    return Job(lambda: arrayclust.pairwise_distances(X, xp=backend.xp, **options), _some_rows)
+    return Job(lambda: pairwise_distances(X, xp=backend.xp, **options), _some_rows)
 
 
 def _cdist(X: np.ndarray, **options: Any) -> Job:
@@ -38,9 +38,17 @@ def _pdist(X: np.ndarray, **options: Any) -> Job:
 
 
 def _scikit_learn(X: np.ndarray, **options: Any) -> Job:
-    from sklearn.metrics import pairwise_distances
+    from sklearn import metrics
 
-    return Job(lambda: pairwise_distances(X, **options), _some_rows)
+    return Job(lambda: metrics.pairwise_distances(X, **options), _some_rows)
+
+
+def _ours_between(pair: np.ndarray, backend: Any) -> Job:
+    return _ours(pair[0], backend, Y=backend.put(pair[1]))
+
+
+def _scikit_learn_between(pair: np.ndarray) -> Job:
+    return _scikit_learn(pair[0], Y=pair[1])
 
 
 def _daisy(frame: Any) -> Job:
@@ -74,6 +82,20 @@ CASES = [
     _case("manhattan 5,000 x 20", lambda: noise(5000, 20), metric="cityblock"),
     _case("minkowski 2,000 x 10, p = 2.5", lambda: noise(2000, 10), metric="minkowski", p=2.5),
     _case("cosine 6,000 x 100", lambda: noise(6000, 100), "scikit-learn", metric="cosine"),
+    _case(
+        "cosine 5,000 x 384 float32",
+        lambda: noise(5000, 384, np.float32),
+        "scikit-learn",
+        metric="cosine",
+    ),
+    Case(
+        "euclidean 2,000 to 2,000 x 1,024",
+        lambda: noise(4000, 1024).reshape(2, 2000, -1),
+        _ours_between,
+        {"scikit-learn": _scikit_learn_between},
+        _agree,
+        target=2,
+    ),
     _case("jaccard 3,000 x 200", lambda: noise(3000, 200) > 1, metric="jaccard"),
     _case(
         "haversine places 5,000",
