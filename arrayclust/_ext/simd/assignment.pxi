@@ -62,9 +62,9 @@ cdef class Assignment:
         if self.points.sketched and not self.is_fresh:
             self._measure_losses(self.centres.exact, centres)
         self.centres = Centres(self.points, centres)
-        # Packing a row costs about as much as scoring it against this many more centres.
-        cdef double overhead = 10 + 128.0 / (self.points.n_lines + 1)
-        self.packing_limit = <int>(BATCH * centres.shape[0] / (centres.shape[0] + overhead))
+        # In cycles a row. Packing reads every line of a batch, and costs more for each row packed.
+        cdef double scoring = 1.5 + centres.shape[0] * (self.points.n_lines + 0.5) / 32
+        self.packing_limit = <int>(BATCH * (scoring - self.points.n_lines / 3.0) / (scoring + 10))
 
     cdef _measure_losses(self, const double[:, ::1] old, const double[:, ::1] new):
         """A row's margin falls by at most its centre's move plus the largest other move."""
@@ -77,7 +77,7 @@ cdef class Assignment:
                 move += (new[centre, j] - old[centre, j]) * (new[centre, j] - old[centre, j])
             moves[centre] = move = sqrt(move) * self.points.scale
             second, largest = max(second, min(largest, move)), max(largest, move)
-        self.losses = np.empty(count, np.float32)
+        self.losses = np.zeros(count + 32, np.float32)
         for centre in range(count):
             move = moves[centre] + (second if moves[centre] == largest else largest)
             self.losses[centre] = min(move * 1.000001 + 1e-30, 1e30)
@@ -120,22 +120,16 @@ cdef class Assignment:
         self._relabel(row, best)
 
     cdef void _filter(self, Py_ssize_t start, Py_ssize_t stop, Workspace* work) noexcept nogil:
-        cdef Py_ssize_t index, lane
+        cdef Py_ssize_t index
         cdef const int32_t* batch
-        cdef const int32_t* labels
         cdef const float* losses = <float*>NULL if self.is_fresh else &self.losses[0]
         cdef float* margins
-        cdef float lost[BATCH]
         cdef uint64_t due
         for index in range(start, stop):
             due = self.points.rows_of(index)
             if losses:
-                margins, labels = &self.margins[index * BATCH], &self.labels[index * BATCH]
-                for lane in range(BATCH):
-                    lost[lane] = losses[labels[lane]]
-                for lane in range(BATCH):
-                    # The factor makes up for rounding in the subtraction.
-                    margins[lane] = margins[lane] * <float>0.9999997 - lost[lane]
+                margins = &self.margins[index * BATCH]
+                spend(margins, &self.labels[index * BATCH], losses, self.centres.count)
                 due &= not_positive(margins)
                 if not due:
                     continue

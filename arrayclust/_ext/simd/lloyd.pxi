@@ -30,7 +30,7 @@ cdef class Lloyd:
         cdef Py_ssize_t n_changed = self.assign(centres), n_rows = self.points.n_rows
         if self.moments is None:
             self.moments, n_changed = Moments(self.assignment), n_rows
-        if 2 * n_changed > n_rows:
+        if 3 * n_changed > n_rows:
             self.moments.discard()
             self._book(self.moments.recount, n_rows)
         elif n_changed:

@@ -30,10 +30,12 @@ struct Table {
                       : body((const double*)values + i * n_columns, factor);
     }
 
-    void prefetch(ptrdiff_t i) const {
+    // Unless it is inlined first, gcc finds that this has no effect and drops the calls.
+    __attribute__((always_inline)) void prefetch(ptrdiff_t i) const {
         const ptrdiff_t bytes = n_columns * (single ? 4 : 8);
-        for (ptrdiff_t at = 0; at < bytes + 60 && at < 512; at += 64)
-            __builtin_prefetch((const char*)values + i * bytes + at);
+        const char* row = (const char*)values + i * bytes;
+        for (ptrdiff_t at = 0; at < bytes && at < 512; at += 64) __builtin_prefetch(row + at);
+        __builtin_prefetch(row + bytes - 1);
     }
 };
 
@@ -247,6 +249,21 @@ SIMD_INLINE uint64_t not_positive(const float* values) {
     uint64_t bits = 0;
     for (int at = 0; at < BATCH; at += LANES) bits |= uint64_t(at_most(load(values + at), Floats{})) << at;
     return bits;
+}
+
+// Takes from each margin the loss of its row's centre. `losses` is readable for 32 values.
+SIMD_INLINE void spend(float* margins, const int32_t* labels, const float* losses, ptrdiff_t n_centres) {
+    for (int at = 0; at < BATCH; at += LANES) {
+        Floats lost;
+#if defined(__AVX512F__)
+        if (n_centres <= 32)
+            lost = _mm512_permutex2var_ps(load(losses), (__m512i)load(labels + at), load(losses + 16));
+        else
+#endif
+            for (int l = 0; l < LANES; ++l) lost[l] = losses[labels[at + l]];
+        // The factor makes up for rounding in the subtraction.
+        store(margins + at, load(margins + at) * 0.9999997f - lost);
+    }
 }
 
 SIMD_INLINE uint64_t unequal(const int32_t* a, const int32_t* b) {

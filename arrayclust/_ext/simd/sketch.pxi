@@ -47,6 +47,7 @@ cdef extern from "sketch.hpp" namespace "sketch" nogil:
         const int32_t*, Py_ssize_t, const Panel&, const int32_t*, const int32_t*, uint64_t*
     )
     uint64_t not_positive(const float*)
+    void spend(float*, const int32_t*, const float*, Py_ssize_t)
     uint64_t unequal(const int32_t*, const int32_t*)
     void pack_lanes(const int32_t*, Py_ssize_t, unsigned, Py_ssize_t, int32_t*, Py_ssize_t)
 

@@ -77,7 +77,7 @@ def _grid(X: np.ndarray, factors: np.ndarray | None) -> tuple[np.ndarray, float]
     origin = few[len(few) // 4 : -(len(few) // 4)].mean(axis=0)
     sample -= origin
     lengths = np.sort(np.sqrt(np.einsum("ij,ij->i", sample, sample)))
-    extent = 1.5 * lengths[-1]
+    extent = 1.02 * (2 * lengths[-1] - lengths[count // 2])
     if usual := lengths[int(0.97 * count)]:
         extent = min(extent, 8 * usual)
     return origin, float(extent) if 1e-150 < extent < 1e150 else 1.0
