@@ -8,6 +8,10 @@ from arrayclust._ext.union_find cimport find_root, unite
 import numpy as np
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* place)
+
+
 def unite_pairs(int32_t[::1] parents, const int32_t[::1] ends, const int32_t[::1] other_ends):
     cdef Py_ssize_t i
     with nogil:
@@ -52,6 +56,7 @@ def scatter(const int32_t[::1] values, const int32_t[::1] rows, int64_t[::1] out
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
+            prefetch(&out[rows[min(i + 64, rows.shape[0] - 1)]])
             out[rows[i]] = values[i]
 
 

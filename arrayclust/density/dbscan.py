@@ -5,16 +5,13 @@ from typing import Any, NamedTuple, Self
 from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 
-from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
-from arrayclust._core.inputs import numeric_matrix
 from arrayclust._core.params import check_choice, check_int, check_real
 from arrayclust._core.rows import Block
 from arrayclust._ops.neighbours import components_within, count_within, lowest_label_within
 from arrayclust.distances import MetricEstimator, MetricLike, Points, Prepared
-
-# Under these metrics, unless they weigh the columns, the prepared points are the user's rows.
-_PLAIN_METRICS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "callable")
+from arrayclust.distances.points import original_rows
 
 
 class DensityClusters(NamedTuple):
@@ -81,7 +78,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     core_sample_indices_ : array of shape (n_core_samples,)
         The core rows, in ascending order.
     components_ : array of shape (n_core_samples, n_features)
-        A copy of the core rows. Those of a mixed table are encoded as numbers.
+        A copy of the core rows.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -152,23 +149,24 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         check_choice("algorithm", self.algorithm, ["auto", "ball_tree", "kd_tree", "brute"])
         check_int("leaf_size", self.leaf_size, 1)
         prepared = self._points(X, sample_weight, fit=True)
-        rows, xp = prepared.rows, prepared.rows.backend.xp
+        rows = prepared.rows
         # The index goes with these points, before the core rows are copied.
         labels, core_rows = dbscan(prepared.whole(), eps, min_samples, rows.whole().weights)
         self.labels_, self.core_sample_indices_ = rows.home.put(labels), rows.home.put(core_rows)
         self._eps = eps
         self._core_points = rows.home.put(prepared.whole().take(core_rows).X)
-        self._core_labels = rows.home.put(xp.take(labels, core_rows))
         self.components_ = self._given_core_rows(X, prepared)
         return self
 
     def _given_core_rows(self, X: Any, prepared: Prepared) -> Any:
-        state, rows = prepared.state, self.core_sample_indices_
-        if "columns" in state or (state["name"] in _PLAIN_METRICS and "factors" not in state):
+        if prepared.is_plain:
             return self._core_points
+        rows = to_host(self.core_sample_indices_)
         if issparse(X):
             return X.tocsr()[rows]
-        return prepared.rows.home.xp.take(numeric_matrix(X), rows, axis=0)
+        if prepared.metric.name == "precomputed":
+            return prepared.rows.home.put(Points(prepared.metric.matrix).take(rows).X)
+        return original_rows(X, prepared, rows)
 
     @needs_fit
     def predict(self, X: Any) -> Array:
@@ -187,6 +185,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
             The cluster of each row, or -1 if it is out of reach.
         """
         prepared = self._points(X, fit=False)
-        put = prepared.rows.backend.put
-        cores = Points(put(self._core_points), prepared.metric)
-        return prepared.rows.map(_label_block, cores, put(self._core_labels), self._eps)
+        backend = prepared.rows.backend
+        cores = Points(backend.put(self._core_points), prepared.metric)
+        labels = backend.xp.take(backend.put(self.labels_), backend.put(self.core_sample_indices_))
+        return prepared.rows.map(_label_block, cores, labels, self._eps)

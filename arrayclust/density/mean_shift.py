@@ -19,6 +19,8 @@ from arrayclust.density.bandwidth import default_bandwidth, weighty_points
 
 # A seed has arrived once a step moves it by no more than this many bandwidths.
 _TOLERANCE = 1e-3
+# Among so few seeds, looking for equal ones takes longer than moving them all.
+_FEW_SEEDS = 64
 
 
 class Modes(NamedTuple):
@@ -56,23 +58,24 @@ def climb(
     arrivals, earlier = [], np.zeros(len(seeds))
     with progress("Shifting seeds", len(seeds)) as advance:
         for step in range(max_iter + 1):
-            n_seeds, first = len(seeds), distinct_rows(seeds)[0]
-            seeds, earlier = seeds.take(first, axis=0), earlier[first]
+            if (n_seeds := len(seeds)) > _FEW_SEEDS:
+                first = distinct_rows(seeds)[0]
+                seeds, earlier = seeds.take(first, axis=0), earlier[first]
             found = mean_within(points, backend.put(seeds), bandwidth, weights)
             means, totals = map(to_host, found)
             # A mean always has a point in reach, unless the bandwidth is below its rounding error.
-            empty = totals == 0
-            means[empty], totals[empty] = seeds[empty], earlier[empty]
+            if not totals.all():
+                empty = totals == 0
+                means[empty], totals[empty] = seeds[empty], earlier[empty]
             shifts = (means - seeds) / bandwidth
-            moving = (np.einsum("ij,ij->i", shifts, shifts) > _TOLERANCE**2) & (step < max_iter)
-            arrived = ~moving & (totals > 0)
-            arrivals.append((means[arrived], totals[arrived]))
-            seeds, earlier = means.compress(moving, axis=0), totals[moving]
+            arrived = np.vecdot(shifts, shifts) <= (_TOLERANCE**2 if step < max_iter else np.inf)
+            arrivals.append((means.compress(arrived, axis=0), totals[arrived]))
+            seeds, earlier = means.compress(~arrived, axis=0), totals[~arrived]
             advance(n_seeds - len(seeds))
             if not len(seeds):
                 break
     centres, totals = map(np.concatenate, zip(*arrivals, strict=True))
-    return Modes(centres, totals, step)
+    return Modes(centres[totals > 0], totals[totals > 0], step)
 
 
 def strongest_modes(modes: Modes, bandwidth: float) -> np.ndarray:

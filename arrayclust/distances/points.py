@@ -33,6 +33,12 @@ class Prepared(NamedTuple):
         """All points at once, for algorithms that need random access."""
         return Points(self.rows.whole().X, self.metric)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the points are the user's own rows, as floats."""
+        coded = "columns" in self.state or self.metric.name == "precomputed"
+        return not (coded or _is_embedded(self.state))
+
 
 def learn_points(
     X: Any,

@@ -137,6 +137,15 @@ def test_whole_globe(backend, eps):
     assert_matches_sklearn(X, backend, eps=eps, min_samples=min_samples, metric="haversine")
 
 
+@pytest.mark.parametrize("metric", ["haversine", "geo_km"])
+def test_places_at_exactly_eps(backend, metric):
+    for pair in map(backend.put, np.random.default_rng(0).normal(0.8, 1e-3, (5, 2, 2))):
+        eps = float(pairwise_distances(pair, metric=metric)[0, 1])
+        for radius, label in (eps, 0), (np.nextafter(eps, 0), -1):
+            labels = DBSCAN(radius, min_samples=2, metric=metric).fit_predict(pair)
+            assert to_host(labels).tolist() == [label] * 2
+
+
 def test_timestamps_one_second_apart(backend):
     seconds = 1_700_000_000 + np.cumsum(np.tile([1, 1, 1, 1, 2], 40))
     labels = assert_matches_sklearn(seconds[:, None] * 1.0, backend, eps=1, min_samples=3)
@@ -176,7 +185,7 @@ def test_rows_that_all_reach_each_other_take_linear_memory(shape, spread, min_sa
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert not labels.any()
-    assert peak < X.nbytes + 600 * len(X) if shape[1] > 3 else peak < 150 * len(X)
+    assert peak < 7 * X.nbytes
 
 
 @pytest.mark.parametrize("n_columns", [2, 20])

@@ -12,7 +12,7 @@ from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.metric import Points
 from arrayclust._ops.portable import neighbours as portable
 
-WIDTHS = [1, 2, 5, 10, 11, 33, 100]
+WIDTHS = [1, 2, 5, 7, 8, 33, 100]
 
 
 @pytest.fixture(autouse=True)

@@ -56,6 +56,7 @@ cdef extern from "reach.hpp" namespace "reach" nogil:
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctz"(Bits bits)
     int count_bits "__builtin_popcount"(Bits bits)
+    void prefetch "__builtin_prefetch"(const void* place)
 
 
 LEAF_SIZE = LEAF

@@ -54,7 +54,8 @@ SIMD_INLINE Bits inside(const Ball& ball, Columns points, Bits wanted, Gap gap) 
     return found & wanted;
 }
 
-template <class Gap> SIMD_INLINE Bits inside(const Ball& ball, Columns points, Bits wanted, Gap gap) {
+template <class Gap>
+SIMD_INLINE Bits inside(const Ball& ball, Columns points, Bits wanted, Gap gap) {
     if (ball.norm == SQUARES) return inside<SQUARES>(ball, points, wanted, gap);
     if (ball.norm == SUM) return inside<SUM>(ball, points, wanted, gap);
     return inside<LARGEST>(ball, points, wanted, gap);
@@ -101,7 +102,8 @@ static Bits compare_rounded(const int32_t* queries, Bits rows, const int32_t* ta
     while (rows) {
         ptrdiff_t row[ROWS];
 #pragma GCC unroll 8
-        for (int r = 0; r < ROWS; ++r, rows &= rows - 1) row[r] = rows ? __builtin_ctz(rows) : row[0];
+        for (int r = 0; r < ROWS; ++r, rows &= rows - 1)
+            row[r] = rows ? __builtin_ctz(rows) : row[0];
         for (int first = 0; first < LEAF; first += 2 * WIDTH) {
             Ints sums[ROWS][2] = {};
             const int32_t *x = queries, *y = targets + first;
@@ -120,13 +122,15 @@ static Bits compare_rounded(const int32_t* queries, Bits rows, const int32_t* ta
             // it is if that holds for the HIGH terms.
             const auto excess = [&](int r, int v, int term) __attribute__((always_inline)) {
                 const float* theirs = other + first + v * WIDTH;
-                const Floats part = __builtin_convertvector(sums[r][v], Floats) * load(theirs + SCALE);
-                return fma(part, splat(own[SCALE + row[r]]), -load(theirs + term));
+                const Floats product = __builtin_convertvector(sums[r][v], Floats);
+                return fma(product * load(theirs + SCALE), splat(own[SCALE + row[r]]),
+                           -load(theirs + term));
             };
             const auto passing = [&](int r, int term) __attribute__((always_inline)) {
                 const Floats least = splat(own[term + row[r]]);
-                const Bits bits = at_most(least, excess(r, 0, term)) | at_most(least, excess(r, 1, term)) << WIDTH;
-                return bits << first & wanted;
+                const Bits left = at_most(least, excess(r, 0, term));
+                const Bits right = at_most(least, excess(r, 1, term));
+                return ((left | right << WIDTH) << first) & wanted;
             };
             Floats best = splat(-1.0f);
 #pragma GCC unroll 8
@@ -190,9 +194,11 @@ template <class T> static bool is_within(const T* x, const T* y, ptrdiff_t d, do
     ptrdiff_t c = 0;
     for (; c + 2 * LANES <= d; c += 2 * LANES)
         for (int v = 0; v < 2; ++v) {
-            const Doubles gap = load_as<double>(x + c + v * LANES) - load_as<double>(y + c + v * LANES);
+            const ptrdiff_t at = c + v * LANES;
+            const Doubles gap = load_as<double>(x + at) - load_as<double>(y + at);
             squares[v] += gap * gap;
         }
+    // Adding by lanes rounds differently, which matters only in a very close call.
     const double total = add_from(c, sum(squares[0] + squares[1]));
     return (std::fabs(total - radius) > 1e-15 * d * radius ? total : add_from(0, 0)) <= radius;
 }

@@ -18,7 +18,7 @@ cdef class Search:
     Threads may share out the leaves in any way; the result is the same.
     """
 
-    cdef Reach reach
+    cdef readonly Reach reach
     cdef Tree* tree
     # Per leaf, the targets that matter to this search. An inner node has 0 if none under it does.
     cdef Bits[::1] sought

@@ -7,21 +7,24 @@ cdef enum:
 
 @cython.final
 cdef class Counter(Search):
-    """Adds up the weight within reach of each query, and stops at `limit`."""
+    """Adds up the weight within reach of each query, and stops at `limit`.
+
+    `crowd` is about how many points that takes.
+    """
 
     cdef double limit
     cdef bint weighted, counts_nodes
     cdef const double[::1] row_weights
     cdef double[::1] weights, node_weights, counts
 
-    def __init__(self, Reach reach, weights, double limit, double[::1] counts):
+    def __init__(self, Reach reach, weights, double limit, double crowd, double[::1] counts):
         super().__init__(reach)
         self.limit, self.counts, self.weighted = limit, counts, weights is not None
         self.node_weights = np.empty(self.tree.n_nodes)
         if self.weighted:
             self.row_weights, self.weights = weights, np.empty(len(weights))
         # Looking for nodes that are wholly within reach pays only if the limit is several leaves.
-        self.counts_nodes = limit > 2 * LEAF * (np.median(weights) if self.weighted else 1)
+        self.counts_nodes = crowd > 2 * LEAF
 
     cdef Bits prepare_leaf(self, int32_t number, const Node* leaf) noexcept nogil:
         cdef int32_t i
@@ -40,9 +43,11 @@ cdef class Counter(Search):
         self.node_weights[node] = self.node_weights[child] + self.node_weights[child + 1]
 
     cdef void begin(self, Probe* probe) noexcept nogil:
+        cdef const int32_t* rows = self.reach.queries.tree.order + probe.leaf.start
         cdef int r
-        for r in range(LEAF):
+        for r in range(probe.leaf.stop - probe.leaf.start):
             probe.totals[r] = 0
+            prefetch(&self.counts[rows[r]])
 
     cdef inline void add(self, Probe* probe, int r, double weight) noexcept nogil:
         probe.totals[r] += weight
@@ -114,6 +119,7 @@ cdef class Joiner(Search):
         cdef Bits members = 0, left, group, frontier, rows
         cdef int32_t i, first
         for i in range(leaf.start, leaf.stop):
+            prefetch(&self.members[self.tree.order[min(i + 64, self.tree.n_points - 1)]])
             members |= <Bits>(self.members[self.tree.order[i]] != 0) << (i - leaf.start)
             self.parents[i] = -1
         probe.leaf, left = leaf, members
@@ -221,6 +227,7 @@ cdef class Labeller(Search):
         cdef Bits labelled = 0
         cdef int32_t i
         for i in range(leaf.start, leaf.stop):
+            prefetch(&self.row_labels[self.tree.order[min(i + 64, self.tree.n_points - 1)]])
             self.labels[i] = self.row_labels[self.tree.order[i]]
             labelled |= <Bits>(self.labels[i] >= 0) << (i - leaf.start)
             lowest = min(lowest, <uint32_t>self.labels[i])

@@ -1,6 +1,5 @@
 """Queries within a radius, as searches of the neighbour index on the thread pool."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,60 +8,69 @@ from arrayclust._core.progress import progress
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.components import number_sets, scatter
 from arrayclust._ext.dispatch import simd
-from arrayclust._ops.cpu.reach import index_of, own_reach
+from arrayclust._ops.cpu.reach import NARROW_COLUMNS, index_of, own_reach
 from arrayclust._ops.metric import Points
 from arrayclust._ops.portable import neighbours as portable
 
 # A task compares about so many coordinates at most, which keeps Ctrl-C prompt.
-_TASK_TERMS = 2**28
+_TASK_TERMS = 2**29
 _TASK_LEAVES = 512
 _TASK_ROWS = 2**17
+# Up to so many leaves of queries times coordinates of points, threads cost more than they save.
+_INLINE_WORK = 2**18
 # Building an index costs about as much as measuring so many queries against every point.
 _INDEX_QUERIES = 8
 
 
-def _terms_per_query(points: Points) -> int:
-    """A generous guess. In few columns, a tree leaves a query only the points around it."""
+def _queries_per_task(points: Points, crowd: float) -> int:
+    """From a generous guess of the cost of a query that must find `crowd` neighbours."""
     n_points, n_columns = points.X.shape
-    pruned = points.metric.p is not None and n_columns < 10
-    return (n_columns + 4) * (min(n_points, 500 * 2**n_columns) if pruned else n_points)
+    if points.metric.p is not None and n_columns <= NARROW_COLUMNS:
+        n_points = min(n_points, max(500, crowd) * 2**n_columns)
+    return int(_TASK_TERMS / (n_points * points.metric.pair_cost(n_columns)))
 
 
-def _prepare(search: Any, reach: Any) -> None:
-    leaves = reach.targets.leaves
+def _prepare(search: Any) -> None:
+    leaves = search.reach.targets.leaves
     parallel_map(lambda span: search.prepare(leaves[span]), spans(len(leaves), _TASK_LEAVES))
     search.summarise()
 
 
-def _run(search: Any, reach: Any, points: Points, label: str | None) -> None:
-    leaves = reach.queries.leaves
-    per_task = min(_TASK_LEAVES, _TASK_TERMS // (32 * _terms_per_query(points)))
-    if len(points) > 1000:
-        per_task = min(per_task, len(leaves) // 16)
-    with progress(label, len(leaves)) if label else nullcontext(int) as advance:
+def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
+    """The leaves of queries, in batches."""
+    tree = search.reach.queries
+    size = min(_TASK_LEAVES, _queries_per_task(points, crowd) // tree.leaf_size)
+    if len(tree.leaves) * points.X.size > _INLINE_WORK:
+        size = min(size, len(tree.leaves) // 16)
+    return [tree.leaves[span] for span in spans(len(tree.leaves), size)]
 
-        def task(span: slice) -> None:
-            search.run(leaves[span])
-            advance(span.stop - span.start)
 
-        parallel_map(task, spans(len(leaves), per_task))
+def _complete(search: Any, points: Points, label: str, crowd: float = 1) -> None:
+    _prepare(search)
+    tasks = _tasks(search, points, crowd)
+    with progress(label, len(tasks)) as advance:
+
+        def run(leaves: np.ndarray) -> None:
+            search.run(leaves)
+            advance(1)
+
+        parallel_map(run, tasks)
 
 
 def count_within(
     points: Points, eps: float, limit: float, weights: np.ndarray | None
 ) -> np.ndarray:
     reach, counts = own_reach(points, eps), np.empty(len(points))
-    search = simd("neighbours").Counter(reach, weights, limit, counts)
-    _prepare(search, reach)
-    _run(search, reach, points, "Counting neighbours")
+    crowd = limit if weights is None else limit / max(weights.mean(), limit / len(points))
+    search = simd("neighbours").Counter(reach, weights, limit, crowd, counts)
+    _complete(search, points, "Counting neighbours", crowd)
     return counts
 
 
 def components_within(points: Points, eps: float, members: np.ndarray) -> np.ndarray:
     reach, sets = own_reach(points, eps), np.empty(len(points), np.int32)
     search = simd("neighbours").Joiner(reach, np.ascontiguousarray(members), sets)
-    _prepare(search, reach)
-    _run(search, reach, points, "Joining neighbours")
+    _complete(search, points, "Joining neighbours")
     rows, labels = reach.targets.order, np.empty(len(points), np.int64)
     number_sets(sets, rows)
     parallel_map(lambda span: scatter(sets[span], rows[span], labels), spans(len(rows), _TASK_ROWS))
@@ -79,8 +87,7 @@ def lowest_label_within(
     else:
         reach, found = index_of(points, eps).reach(queries), np.full(len(queries), -1, np.int64)
     search = simd("neighbours").Labeller(reach, np.ascontiguousarray(labels), found)
-    _prepare(search, reach)
-    _run(search, reach, points, "Labelling")
+    _complete(search, points, "Labelling")
     return found
 
 
@@ -88,16 +95,17 @@ def sums_within(points: Points, terms: np.ndarray, radius: float, queries: Point
     reach, sums = index_of(points, radius).reach(queries), np.empty((len(queries), terms.shape[1]))
     if (key := f"sums within {radius}") not in points.cache:
         points.cache[key] = simd("neighbours").Summer(reach, terms)
-        _prepare(points.cache[key], reach)
-    points.cache[key].direct(reach, sums)
-    _run(points.cache[key], reach, points, None)
+        _prepare(points.cache[key])
+    search = points.cache[key]
+    search.direct(reach, sums)
+    parallel_map(search.run, _tasks(search, points, len(points)))
     return sums
 
 
 def thin_out(points: Points, radius: float) -> np.ndarray:
     reach, kept = own_reach(points, radius), np.empty(len(points), np.uint8)
     search = simd("neighbours").Thinner(reach)
-    _prepare(search, reach)
-    for span in spans(len(points), _TASK_TERMS // _terms_per_query(points)):
+    _prepare(search)
+    for span in spans(len(points), _queries_per_task(points, 1)):
         search.thin(kept, span.start, span.stop)
     return kept.view(bool)

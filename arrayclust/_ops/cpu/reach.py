@@ -18,7 +18,7 @@ from arrayclust._ops.cpu.distances import make_tiles
 from arrayclust._ops.metric import Points
 
 # Up to so many columns, the boxes of a tree save more than rounded products do.
-NARROW_COLUMNS = 10
+NARROW_COLUMNS = 7
 _SAMPLE_ROWS = 256
 _SPAN_CELLS = 2**18
 
@@ -28,7 +28,7 @@ class Index:
 
     def __init__(self, points: Points, eps: float) -> None:
         self.kernels = simd("neighbours")
-        self.X, self.metric = points.X, points.metric
+        self.metric = points.metric
         self.radius = self.metric.squared_radius(eps) if self.metric.is_euclidean else eps
         self.targets = self.arrange(points.X)
 
@@ -37,6 +37,7 @@ class Index:
         return self.connect(self.targets if queries is None else self.arrange(queries.X))
 
     def arrange(self, X: np.ndarray) -> Any:
+        """The points or queries in the layout that `connect` needs."""
         return KDTree(X, self.kernels.LEAF_SIZE)
 
     def connect(self, queries: Any) -> Any:
@@ -52,8 +53,9 @@ class TileIndex(Index):
         return KDTree(np.zeros((len(X), 1)), self.kernels.LEAF_SIZE, full_leaves=True), X
 
     def connect(self, queries: Any) -> Any:
-        tiles = make_tiles(queries[1], self.X, self.metric)
-        return self.kernels.TileReach(queries[0], self.targets[0], self.radius, tiles)
+        (query_tree, sources), (tree, X) = queries, self.targets
+        tiles = make_tiles(sources, X, self.metric)
+        return self.kernels.TileReach(query_tree, tree, self.radius, tiles)
 
 
 class ProductIndex(Index):
@@ -75,10 +77,11 @@ class ProductIndex(Index):
         return panels, max(parallel_map(lambda s: panels.fill(X, s.start, s.stop), pieces))
 
     def connect(self, queries: Any) -> Any:
+        (query_panels, query_extent), (panels, extent) = queries, self.targets
         # A projection shortens every distance, but for its rounding errors.
         length = math.sqrt(self.radius)
-        length += 1e-14 * self.X.shape[1] * (length + queries[1] + self.targets[1]) + 1e-150
-        return self.kernels.ProductReach(queries[0], self.targets[0], length * length)
+        length += 1e-14 * len(self.centre) * (length + query_extent + extent) + 1e-150
+        return self.kernels.ProductReach(query_panels, panels, length * length)
 
 
 def _project(X: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ def lowest_label_within(points: Points, labels: Array, eps: float, queries: Poin
     sources, labels = points.take(rows), xp.take(labels, rows)
     lowest = xp.full(len(queries), _NO_LABEL, dtype=xp.int64, device=backend.device)
     for band in _bands(len(queries), "Labelling"):
-        for span in spans(len(sources), TILE_SIDE):
+        for span in spans(len(sources), TILE_SIDE**2 // (band.stop - band.start)):
             reached = xp.where(_near(queries, band, sources, span, eps), labels[span], _NO_LABEL)
             lowest[band] = xp.minimum(lowest[band], xp.min(reached, axis=1))
     return xp.where(lowest < _NO_LABEL, lowest, -1)
