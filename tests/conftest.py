@@ -32,11 +32,21 @@ def pytest_addoption(parser):
         action="store_true",
         help="run the 'portable' cases through the CUDA forms, on the host (slow)",
     )
+    parser.addoption(
+        "--no-memory-pool",
+        action="store_true",
+        help="give each CuPy array an allocation of its own, for compute-sanitizer",
+    )
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and no_gpu():
-        pytest.skip(no_gpu())
+    if item.get_closest_marker("gpu"):
+        if no_gpu():
+            pytest.skip(no_gpu())
+        if item.config.getoption("--no-memory-pool"):
+            import cupy
+
+            cupy.cuda.set_allocator(None)
 
 
 @pytest.fixture(params=dispatch.SUPPORTED)

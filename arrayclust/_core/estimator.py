@@ -19,6 +19,7 @@ from arrayclust._core.backend import (
     resolve_backend,
     to_host,
 )
+from arrayclust._core.device import on_input_device
 from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.threads import thread_limit
@@ -41,6 +42,7 @@ def fitting(method: Method) -> Method:
     The method must rebind attributes, not change their values in place.
     """
 
+    @on_input_device
     @wraps(method)
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         earlier = vars(self).copy()
@@ -57,6 +59,7 @@ def fitting(method: Method) -> Method:
 def needs_fit(method: Method) -> Method:
     """Decorate a method that reads a fitted model: check that there is one, apply ``n_jobs``."""
 
+    @on_input_device
     @wraps(method)
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         if not self.__sklearn_is_fitted__():

@@ -136,8 +136,9 @@ class ArrayRows(Rows):
                 return False
             if isinstance(source, np.memmap):
                 return True
-        # The ops need room beside the copy.
-        return not fits_in_memory(2 * n_bytes, self.backend)
+        # The ops need room beside the copy, and on a GPU they also sort the rows' labels.
+        room = n_bytes + (0 if self.backend is HOST else 96 * self.n_rows)
+        return not fits_in_memory(n_bytes + room, self.backend)
 
     def _load(self, span: slice, cache: dict[str, Any]) -> Block:
         weights = None if self._weights is None else self.backend.put(self._weights[span])
