@@ -32,3 +32,9 @@ def launched(card, monkeypatch):
 
     monkeypatch.setattr(launcher, "run", note_and_run)
     return names
+
+
+@pytest.fixture
+def backend(card):
+    """Tests that are borrowed from other folders run on the CUDA forms here."""
+    return card

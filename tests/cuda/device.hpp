@@ -2,10 +2,10 @@
 
 struct uint2 { unsigned x, y; } __attribute__((aligned(8)));
 struct double2 { double x, y; } __attribute__((aligned(16)));
-struct Index { unsigned x, y; };
+struct Place { unsigned x, y; };
 
 extern "C" {
-__attribute__((const)) Index emulated_thread(), emulated_block(), emulated_grid();
+__attribute__((const)) Place emulated_thread(), emulated_block(), emulated_grid();
 void emulated_barrier(int line);
 void emulated_warp_barrier(int line);
 unsigned long long emulated_shuffle(unsigned long long value, int from, int line);

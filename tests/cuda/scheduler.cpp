@@ -13,7 +13,7 @@
 #include <vector>
 
 struct uint2 { unsigned x, y; };
-struct Index { unsigned x, y; };
+struct Place { unsigned x, y; };
 struct Buffer { char* start; long size, item_size, is_written; };
 
 namespace {
@@ -38,7 +38,7 @@ Fibre fibres[THREADS];
 char stacks[THREADS][STACK];
 jmp_buf scheduler, launch;
 int current, block_number, barriers;
-Index block, grid;
+Place block, grid;
 void (*kernel)(void**);
 void** arguments;
 std::vector<Region> regions;  // shared memory comes first
@@ -161,9 +161,9 @@ float from_half(unsigned bits) {
 
 extern "C" {
 
-Index emulated_thread() { return {unsigned(current), 0}; }
-Index emulated_block() { return block; }
-Index emulated_grid() { return grid; }
+Place emulated_thread() { return {unsigned(current), 0}; }
+Place emulated_block() { return block; }
+Place emulated_grid() { return grid; }
 void emulated_barrier(int line) { yield(AT_BARRIER, line); }
 void emulated_warp_barrier(int line) { exchange(line, 0), ++fibres[current].warp_barriers; }
 

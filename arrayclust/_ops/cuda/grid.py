@@ -55,19 +55,27 @@ def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
     launch("grid.find_cells", blocks_for(X.shape[0]), X, block.weights, placed, size, cells)
     order = stable_order(cells, size + 1)
     # The rows that are left out sort last, so the last change of cell is where they begin.
-    cells = xp.concat([xp.full_like(cells[:1], -1), xp.take(cells, order), xp.full_like(cells[:1], size)])
+    cells = xp.concat(
+        [xp.full_like(cells[:1], -1), xp.take(cells, order), xp.full_like(cells[:1], size)]
+    )
     changes = cells[1:] != cells[:-1]
     (starts,) = xp.nonzero(changes)
     if starts.shape[0] == 1:
         return _on_host(grid, starts[:0], starts[:0], None if values is None else np.empty((0, 6)))
     groups = groups_from(None, starts, X.shape[0])
-    weights = xp.ones_like(order, dtype=xp.float64) if block.weights is None else xp.take(block.weights, order)
+    weights = (
+        xp.ones_like(order, dtype=xp.float64)
+        if block.weights is None
+        else xp.take(block.weights, order)
+    )
     counts, moments = reduce_groups(groups, weights), None
     if values is not None:
         numbers = xp.cumulative_sum(xp.astype(changes[:-1], xp.int64)) - 1
         values = xp.take(backend.put(values, xp.float64), order)
         with np.errstate(over="ignore", invalid="ignore"):  # fourth powers of huge values
-            moments = _moments(groups, xp.minimum(numbers, groups.n_groups - 1), values, weights, counts)
+            moments = _moments(
+                groups, xp.minimum(numbers, groups.n_groups - 1), values, weights, counts
+            )
     return _on_host(grid, xp.take(cells, starts[:-1] + 1), counts, moments)
 
 
@@ -77,7 +85,9 @@ def _moments(groups: Groups, numbers: Array, values: Array, weights: Array, coun
     means = least + reduce_groups(groups, weights * (values - xp.take(least, numbers))) / counts
     gaps = values - xp.take(means, numbers)
     squares = weights * gaps * gaps
-    sums = [reduce_groups(groups, terms) for terms in (squares, squares * gaps, squares * gaps * gaps)]
+    sums = [
+        reduce_groups(groups, terms) for terms in (squares, squares * gaps, squares * gaps * gaps)
+    ]
     return xp.stack([means, *sums, least, reduce_groups(groups, values, MAX)], axis=1)
 
 

@@ -84,7 +84,7 @@ def index_of(points: Points) -> Index:
 
 
 def _frame(X: Array) -> Array:
-    """The corner and side of a cube around the rows, but for the far outliers that would blur it."""
+    """The corner and side of a cube around the rows, less the far outliers that would blur it."""
     xp = backend_of(X).xp
     sample = xp.sort(xp.astype(X[:: -(-X.shape[0] // _SAMPLE), :], xp.float64), axis=0)
     skipped = sample.shape[0] // 128

@@ -65,7 +65,9 @@ def forward_backward(
 ) -> tuple[Any, ...]:
     backend, n_steps, k = backend_of(table), int(edges[-1]), len(start)
     (xp, device), chain = backend, _chain(start, transition, edges, backend)
-    rows, priors, visits = (xp.empty((n_steps, k), dtype=xp.float64, device=device) for _ in range(3))
+    rows, priors, visits = (
+        xp.empty((n_steps, k), dtype=xp.float64, device=device) for _ in range(3)
+    )
     likelihoods = _forward(chain, table, index, rows, priors)
     given = chain.moves.T, rows, priors, backend.put(weights, xp.float64)
     launch("markov.smooth", chain.grid, chain, *given, visits)

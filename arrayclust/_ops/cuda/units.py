@@ -65,7 +65,9 @@ def cluster_members(
     found: list[list[np.ndarray]] = [[] for _ in range(n_clusters)]
     for span, n_words, marked in _marked_spans(block, grid, slots, units, n_clusters):
         members = xp.empty((n_clusters, n_words), dtype=xp.uint32, device=backend.device)
-        launch("units.cluster_bitmaps", blocks_for(members.size), marked, bounds, n_clusters, members)
+        launch(
+            "units.cluster_bitmaps", blocks_for(members.size), marked, bounds, n_clusters, members
+        )
         for parts, bits in zip(found, to_host(members).view(np.uint8), strict=True):
             parts.append(np.flatnonzero(np.unpackbits(bits, bitorder="little")) + span.start)
     return list(map(np.concatenate, found))

@@ -1,0 +1,60 @@
+"""Inputs that reach every formula and both kinds of index."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from arrayclust._core.backend import HOST
+from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.metric import Points
+from arrayclust.distances.points import learn_points
+from tests.kmeans.reference import blobs
+
+
+def _with_gaps(X):
+    X = np.column_stack([X, X[:, 0] > 0])
+    X[::7, 1] = np.nan
+    return X
+
+
+def _piled(X):
+    X[: len(X) // 2] = X[0]
+    X[-1] *= 1e12
+    return X
+
+
+def _not_a_metric(X):
+    upper = np.triu(np.random.default_rng(0).integers(1, 60, (len(X), len(X))), 1)
+    return (upper + upper.T).astype(np.float32)
+
+
+# The number of columns, what to make of blobs, and the metric.
+SAMPLES = {
+    "line": (1, lambda X: X, "euclidean"),
+    "utm": (2, lambda X: (X * 3 + 5e6).astype(np.float32), "euclidean"),
+    "piled": (3, _piled, "euclidean"),
+    "lattice": (2, np.round, "manhattan"),
+    "chebyshev": (5, lambda X: X, "chebyshev"),
+    "cosine": (3, lambda X: X, "cosine"),
+    "geo": (2, lambda X: X * 5, "geo_km"),
+    "wide": (20, lambda X: X.astype(np.float32), "euclidean"),
+    "minkowski": (3, lambda X: X, "minkowski", None, 3.5),
+    "hamming": (9, lambda X: np.round(X / 3), "hamming"),
+    "jaccard": (9, lambda X: X > 2, "jaccard"),
+    "gower": (3, _with_gaps, "gower"),
+    "precomputed": (1, _not_a_metric, "precomputed"),
+}
+
+
+def sample(name, n_rows, card):
+    """Points on the host, the same on `card`, and all distances as the CPU measures them."""
+    n_columns, change, *metric = SAMPLES[name]
+    points = learn_points(change(blobs(n_rows, n_columns)), None, HOST, *metric).whole()
+    metric = points.metric
+    if metric.matrix is not None:
+        metric = replace(metric, matrix=card.put(metric.matrix))
+    return (
+        points,
+        Points(card.put(points.X), metric),
+        distance_tile(points.X, points.X, points.metric),
+    )

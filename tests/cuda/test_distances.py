@@ -1,0 +1,85 @@
+"""Tiles of distances and their reductions, against whole matrices."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from arrayclust._core.backend import to_host
+from arrayclust._core.rows import Block
+from arrayclust._ops import medoids, validity
+from arrayclust._ops.cuda import groups, launcher, tiles
+from arrayclust._ops.cuda import medoids as cuda_medoids
+from arrayclust._ops.distances import distance_matrix, distance_tile
+from arrayclust._ops.metric import Metric
+from tests.cuda.samples import SAMPLES, sample
+from tests.kmeans.reference import blobs
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(groups, "WINDOW", 20)
+    monkeypatch.setattr(tiles, "_SPAN_VALUES", 200)
+    monkeypatch.setattr(cuda_medoids, "_PARTIAL_SUMS", 1)
+    monkeypatch.setattr(launcher, "BUSY_THREADS", 140)
+    monkeypatch.setattr(launcher, "_TURN_COST", 1)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("n_targets", [5, 37])
+def test_distances_are_those_of_the_cpu(card, launched, name, n_targets):
+    _, points, matrix = sample(name, 70, card)
+    found = to_host(distance_tile(points.X, points.X[:n_targets, :], points.metric))
+    assert "distances.fill" in launched
+    assert_allclose(found, matrix[:, :n_targets], rtol=1e-14 * (name in ("geo", "minkowski")))
+
+
+@pytest.mark.parametrize("n_targets", [3, 40])
+def test_a_precomputed_matrix_is_read_from_source_to_target(card, n_targets):
+    matrix = np.random.default_rng(0).random((20, n_targets))
+    sources, targets = (card.put(np.arange(n, dtype=float)[:, None]) for n in matrix.shape)
+    metric = Metric("precomputed", matrix=card.put(matrix))
+    found = distance_matrix(sources, targets, metric, card.xp.float32)
+    assert_array_equal(to_host(found), matrix.astype(np.float32))
+
+
+@pytest.mark.parametrize("name", ["utm", "cosine", "gower", "precomputed"])
+def test_silhouette_and_dunn_terms(card, launched, name):
+    _, points, matrix = sample(name, 150, card)
+    sizes = np.array([1, 16, 15, 1, 1, 70, 45, 1])
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    members = labels[:, None] == np.arange(len(sizes))
+    own, other = map(to_host, validity.silhouette_terms(points, sizes))
+    assert_allclose(own, (matrix @ members)[members], rtol=1e-13)
+    assert_allclose(other, np.where(members, np.inf, matrix @ members / sizes).min(1), rtol=1e-13)
+    assert launched.count("validity.silhouette_terms") == 2
+    together = labels[:, None] == labels
+    extremes = matrix[~together].min(), matrix[together].max()
+    assert validity.separation_and_diameter(points, sizes) == extremes
+
+
+def test_deviations_leave_out_noise(card, launched):
+    X, labels = blobs(200, 3).astype(np.float32), np.arange(200) % 5 - 1
+    centres = blobs(4, 3)
+    found = validity.deviations(card.put(X), labels, centres)
+    offsets, members = X - centres[labels], np.arange(4)[:, None] == labels
+    lengths = np.linalg.norm(offsets, axis=1)
+    for part, terms in zip(found, (offsets, lengths, lengths**2), strict=True):
+        assert_allclose(part, members @ terms, rtol=1e-12)
+    assert "validity.offset_lengths" in launched
+
+
+@pytest.mark.parametrize("name", ["lattice", "wide", "gower", "precomputed"])
+@pytest.mark.parametrize("k", [1, 18])
+def test_swap_scores_are_the_changes_of_cost(card, launched, name, k):
+    _, points, matrix = sample(name, 90, card)
+    weights = np.random.default_rng(0).integers(0, 3, 90) * 0.7
+    block, chosen = Block(points.X, card.put(weights)), points.X[:k, :]
+    slots = medoids.nearest_medoid(block, chosen, points.metric)
+    assert_array_equal(to_host(slots), matrix[:, :k].argmin(axis=1))
+    scores = medoids.swap_scores(block, chosen, points.X[50:, :], points.metric)
+    assert {"medoids.two_nearest", "medoids.swap_changes"} <= set(launched)
+    cost = weights @ matrix[:, :k].min(axis=1)
+    for slot in range(k):
+        rest = np.delete(matrix[:, :k], slot, axis=1).min(axis=1, initial=np.inf)
+        swapped = weights @ np.minimum(rest[:, None], matrix[:, 50:])
+        assert_allclose(cost + scores.added + scores.removed[:, slot], swapped, rtol=1e-12)

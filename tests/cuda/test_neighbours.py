@@ -1,0 +1,136 @@
+"""Searches of the neighbour index, against whole matrices."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import connected_components
+
+from arrayclust._core.backend import to_host
+from arrayclust._ops import neighbours
+from arrayclust._ops.cuda import index
+from arrayclust._ops.least_edges import Ends, least_edges
+from arrayclust._ops.metric import Points
+from arrayclust._ops.nearest import kth_distance
+from arrayclust._ops.spanning import reachability_tree, spanning_tree
+from tests.cuda.samples import SAMPLES, sample
+
+BOXED = ["line", "utm", "piled", "lattice", "chebyshev", "cosine", "geo"]
+
+
+def radius(matrix, share):
+    """A distance that occurs, so that some pairs lie exactly on the border."""
+    return float(np.quantile(matrix[matrix > 0], share, method="lower"))
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "minkowski"])
+@pytest.mark.parametrize("share", [0.01, 0.15])
+def test_counts_components_and_labels(card, launched, name, share):
+    _, points, matrix = sample(name, 270, card)
+    eps, rng = radius(matrix, share), np.random.default_rng(0)
+    near, weights = matrix <= eps, rng.integers(0, 4, 270) / 4
+    counts = neighbours.count_within(points, eps, 6.0, card.put(weights))
+    assert_array_equal(to_host(counts), np.minimum(near @ weights, 6))
+
+    members = rng.random(270) < 0.7
+    labels = np.full(270, -1)
+    labels[members] = connected_components(near[members][:, members])[1]
+    found = neighbours.components_within(points, eps, card.put(members))
+    assert_array_equal(to_host(found), labels)
+
+    lowest = np.where(near & members, labels, 999).min(axis=1)
+    lowest[lowest == 999] = -1
+    assert_array_equal(to_host(neighbours.lowest_label_within(points, found, eps)), lowest)
+    queries = points.take(np.arange(50))
+    assert_array_equal(
+        to_host(neighbours.lowest_label_within(points, found, eps, queries)), lowest[:50]
+    )
+    assert "neighbours.join_neighbours" in launched
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 16, 17])
+def test_few_points(card, n_rows):
+    points, queries = Points(card.put(np.zeros((n_rows, 2)))), Points(card.put(np.eye(2) * [1, 3]))
+    found = neighbours.lowest_label_within(points, card.put(np.full(n_rows, 4)), 1.0, queries)
+    assert to_host(found).tolist() == [4 if n_rows else -1, -1]
+
+
+@pytest.mark.parametrize("name", ["utm", "lattice", "wide"])
+def test_means(card, name):
+    on_host, points, matrix = sample(name, 600, card)
+    eps, weights = radius(matrix, 0.2), np.random.default_rng(0).random(600)
+    points = Points(card.put(points.X, card.xp.float64), points.metric)
+    means, totals = neighbours.mean_within(points, points.X[:40, :], eps, card.put(weights))
+    shares = (matrix[:40] <= eps) * weights
+    assert_allclose(to_host(totals), shares.sum(axis=1), rtol=1e-12)
+    assert_allclose(to_host(means), shares @ on_host.X / shares.sum(1)[:, None], rtol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["utm", "piled", "lattice", "wide", "precomputed"])
+@pytest.mark.parametrize(("k", "weighted"), [(1, False), (5, True), (110, False), (999, True)])
+def test_kth_distance(card, launched, name, k, weighted):
+    _, points, matrix = sample(name, 150, card)
+    weights = np.random.default_rng(0).integers(0, 4, 150) / 2 if weighted else np.ones(150)
+    found = kth_distance(points, k, card.put(weights) if weighted else None)
+    enough = np.cumsum(weights[matrix.argsort(axis=1)], axis=1) >= k
+    assert_array_equal(to_host(found), np.where(enough, np.sort(matrix), np.inf).min(axis=1))
+    assert "kth.kth_key" in launched
+
+
+@pytest.mark.parametrize("name", ["piled", "lattice", "hamming", "precomputed"])
+@pytest.mark.parametrize("count", [1, 12])
+def test_least_edges(card, launched, name, count):
+    _, points, matrix = sample(name, 270, card)
+    rng = np.random.default_rng(0)
+    cores = rng.choice([0, radius(matrix, 0.02), np.inf], 270, p=[0.6, 0.3, 0.1])
+    labels = (np.arange(270) % 30 == 0).astype(np.int32)
+    targets = Ends(points.X, card.put(cores), card.put(labels))
+    sources = Ends(points.X[:70, :], targets.cores[:70], targets.labels[:70])
+    partners, weights = map(to_host, least_edges(sources, targets, points.metric, count))
+    edges = np.maximum(matrix, np.maximum.outer(cores, cores))
+    for i in range(70):
+        least = sorted((edges[i, j], j) for j in np.flatnonzero(labels != labels[i]))
+        assert (
+            list(zip(weights[i], partners[i], strict=True)) == (least + [(np.inf, -1)] * 9)[:count]
+        )
+    assert "least_edges.collect" in launched
+
+
+def kruskal(weights):
+    low, high = np.triu_indices(len(weights), 1)
+    sets, edges = np.arange(len(weights)), []
+    for at in np.argsort(weights[low, high], kind="stable"):
+        i, j = low[at], high[at]
+        if sets[i] != sets[j]:
+            sets[sets == sets[i]] = sets[j]
+            edges.append((i, j, weights[i, j]))
+    return np.array(edges).reshape(-1, 3).T
+
+
+@pytest.mark.parametrize("name", [*BOXED, "wide"])
+@pytest.mark.parametrize("k", [None, 6])
+def test_spanning_trees(card, launched, name, k):
+    _, points, matrix = sample(name, 200, card)
+    cores = np.sort(matrix)[:, (k or 1) - 1]
+    edges = spanning_tree(points) if k is None else reachability_tree(points, k)[0]
+    low, high, weights = kruskal(np.maximum(matrix, np.maximum.outer(cores, cores)))
+    assert set(zip(*edges[:2], strict=True)) == set(zip(low, high, strict=True))
+    assert_allclose(edges.weight, weights, rtol=1e-15)
+    assert ("spanning.find_edges" in launched) == (name in BOXED)
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 4])
+def test_consecutive_points_of_a_lattice_are_neighbours(card, monkeypatch, n_columns):
+    """Results never depend on the curve, but speed does."""
+    side = 2 ** (8 // n_columns)
+    monkeypatch.setattr(index, "_frame", lambda X: card.put(np.append(np.zeros(n_columns), side)))
+    X = np.random.default_rng(0).permutation(list(np.ndindex((side,) * n_columns))) + 0.5
+    rows = to_host(index.sorted_points(Points(card.put(X))).rows)
+    assert np.all(abs(np.diff(X[rows], axis=0)).sum(axis=1) == 1)
+
+
+@pytest.mark.parametrize("name", ["utm", "piled"])
+def test_boxes_are_small(card, name):
+    _, points, _ = sample(name, 1024, card)
+    tree = index.index_of(points)
+    sides = np.max(to_host(tree.upper) - to_host(tree.lower), axis=1)
+    assert np.median(sides[2**tree.depth :][sides[2**tree.depth :] > 0]) < 4
