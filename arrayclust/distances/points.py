@@ -93,6 +93,15 @@ def original_rows(X: Any, prepared: Prepared, indices: np.ndarray) -> Array | No
     return home.put(rows.take(indices))
 
 
+def fitted_metric(state: dict[str, Any]) -> Metric:
+    """The metric between points that were prepared with `state`, unless it is "precomputed"."""
+    name = state["name"]
+    if name == "gower":
+        return Metric(name, terms=gower_terms(state["columns"], to_host(state["weights"])))
+    function = partial(state["function"], **state["params"]) if name == "callable" else None
+    return Metric(name, state["p"], function=function)
+
+
 def learn_table_points(
     table: list[Cells],
     sample_weight: Any,
@@ -114,13 +123,10 @@ def learn_table_points(
 def _coded(
     codes: np.ndarray, sample_weight: Any, backend: Backend, home: Backend, state: dict[str, Any]
 ) -> Prepared:
-    terms = None
-    if state["name"] == "gower":
-        weights = to_host(state["weights"])
-        refuse_empty_rows(codes, weights)
-        terms = gower_terms(state["columns"], weights)
-    rows = as_rows(home.put(codes), sample_weight, backend, finite=terms is None)
-    return Prepared(rows, Metric(state["name"], terms=terms), state)
+    if is_gower := state["name"] == "gower":
+        refuse_empty_rows(codes, to_host(state["weights"]))
+    rows = as_rows(home.put(codes), sample_weight, backend, finite=not is_gower)
+    return Prepared(rows, fitted_metric(state), state)
 
 
 def _numbered(
@@ -142,9 +148,7 @@ def _is_embedded(state: dict[str, Any]) -> bool:
 def _embedded(
     X: Any, sample_weight: Any, backend: Backend, state: dict[str, Any], *, fit: bool
 ) -> Prepared:
-    name = state["name"]
-    function = partial(state["function"], **state["params"]) if name == "callable" else None
-    metric = Metric(name, state["p"], function=function)
+    name, metric = state["name"], fitted_metric(state)
     if not _is_embedded(state):
         rows = as_rows(X, sample_weight, backend, finite=False)
         largest = max(rows.each(_largest_magnitude))

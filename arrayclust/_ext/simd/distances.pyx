@@ -211,7 +211,7 @@ cdef class ComputedTiles(Tiles):
         cdef vector[double] widened, panel = vector[double](WIDTH * self.recipe.n_columns)
         cdef double found[WIDTH]
         cdef double squares[WIDTH]
-        cdef Patch patch = Patch(self.rows(i, 1, widened), panel.data(), 1, 0, found, WIDTH)
+        cdef Patch patch = Patch(self.rows(i, 1, widened), panel.data(), 1, 0, &found[0], WIDTH)
         for t in range(WIDTH):
             squares[t] = 0
         while start < count:
