@@ -13,7 +13,6 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from arrayclust._ext.pulse cimport Pulse
-from arrayclust._ext.strips cimport fill_rows
 from arrayclust._ext.tiles cimport Tiles
 
 import numpy as np
@@ -196,15 +195,14 @@ cdef class Splitter:
         cdef Py_ssize_t r, count, size = cluster.stop - cluster.start
         cdef vector[double] found
         cdef Py_ssize_t rows[SURVEY_ROWS]
-        cdef double* outs[SURVEY_ROWS]
         found.resize(SURVEY_ROWS * size)
         while start < stop:
             count = min(SURVEY_ROWS, stop - start)
             for r in range(count):
-                rows[r], outs[r] = self.members[start + r].row, &found[r * size]
-            fill_rows(self.tiles, self.n_columns, rows, count, cluster.start, cluster.stop, outs)
+                rows[r] = self.members[start + r].row
+            self.tiles.fill_chosen(rows, count, cluster.start, cluster.stop, found.data(), size)
             for r in range(count):
-                self.summarise(start + r, cluster, outs[r])
+                self.summarise(start + r, cluster, &found[r * size])
             start += count
         return 0
 

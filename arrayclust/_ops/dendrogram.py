@@ -19,6 +19,20 @@ def cut_labels(merges: np.ndarray, n_clusters: int) -> np.ndarray:
     return dendrogram.cut_labels(np.ascontiguousarray(merges), n_clusters)
 
 
+def coefficient(merges: np.ndarray, masses: np.ndarray) -> float:
+    """The weighted mean of 1 - (height at which a row first merges) / (greatest height), or 0."""
+    heights = merges[:, 2]
+    if not heights.any():
+        return 0.0
+    order, joints = dendrogram.leaf_order(np.ascontiguousarray(merges))
+    # A row first meets one of its two neighbours in leaf order. Rows of mass zero do not count.
+    places = np.flatnonzero(masses[order])
+    joints = np.maximum.reduceat(joints[: places[-1]], places[:-1])
+    first = np.minimum(np.append(joints[0], joints), np.append(joints, joints[-1]))
+    shares = masses[order[places]] / masses.max()
+    return 1 - float(np.average(heights[first] / heights.max(), weights=shares))
+
+
 def cophenetic_correlation(merges: np.ndarray, points: Points, masses: np.ndarray) -> float:
     """Over pairs of rows, the correlation of their distance with the height at which they join.
 
@@ -40,9 +54,7 @@ def cophenetic_correlation(merges: np.ndarray, points: Points, masses: np.ndarra
     def band_sums(band: slice) -> np.ndarray:
         tile = (distance_tile(X[band, :], X[band.start :, :], points.metric) - shift) / unit
         tile = np.ascontiguousarray(to_host(tile))
-        return dendrogram.cophenetic_sums(
-            tile, joints[band.start :], heights, masses[band.start :]
-        )
+        return dendrogram.cophenetic_sums(tile, joints[band.start :], heights, masses[band.start :])
 
     bands = spans(n - 1, min(_BAND_ROWS, _BAND_CELLS // n + 16))
     total, d, h, dd, hh, dh = np.sum(parallel_map(band_sums, bands), axis=0).tolist()

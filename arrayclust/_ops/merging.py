@@ -13,6 +13,7 @@ from arrayclust._ext.graph_merging import GraphMerger, edge_lengths
 from arrayclust._ext.merging import Centres
 from arrayclust._ext.pulse import Pulse
 from arrayclust._ops.distances import distance_matrix, host_tiles
+from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.linkage import Edges
 from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
 
@@ -37,10 +38,10 @@ def tree_progress(label: str, n_steps: int) -> Iterator[Pulse]:
         pulse.report(n_steps)
 
 
-def tabulated(points: Points) -> Points:
+def tabulated(points: Points, *, exact: bool = False) -> Points:
     """The same points with all their distances, made on their backend and kept on the host."""
     xp = backend_of(points.X).xp
-    matrix = to_host(distance_matrix(points.X, None, points.metric, xp.float64, exact=False))
+    matrix = to_host(distance_matrix(points.X, None, points.metric, xp.float64, exact=exact))
     numbers = np.arange(len(points), dtype=np.float64)[:, None]
     return Points(numbers, Metric("precomputed", matrix=matrix, square=True))
 
@@ -72,10 +73,12 @@ def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
 
 def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     """Ward's, centroid or median linkage between Euclidean points, in linear memory."""
-    n = len(points)
-    with tree_progress("Merging", n - 1) as pulse:
+    points = Points(to_host(points.X))
+    with tree_progress("Merging", len(points) - 1) as pulse:
         centres = _centres(points, masses, linkage)
-        low, high, costs = simd("centre_search").CentreMerger(centres, pulse).run(pulse)
+        firsts, kinds = distinct_rows(points.X)
+        merger = simd("centre_search").CentreMerger(centres, firsts[kinds], pulse)
+        low, high, costs = merger.run(pulse)
     edges = Edges(low, high, centres.heights(costs))
     return _by_height(edges) if linkage == "ward" else edges
 
@@ -101,7 +104,7 @@ def paired_distances(points: Points, low: np.ndarray, high: np.ndarray) -> np.nd
 
 def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     n, n_columns = points.X.shape
-    need = n * (24 * n_columns + 100)
+    need = n * (40 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")
     return Centres(to_host(points.X), masses, linkage)
 

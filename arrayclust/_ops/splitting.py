@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import backend_of, to_host
-from arrayclust._core.memory import fits_in_memory
+from arrayclust._core.backend import to_host
 from arrayclust._ext.splinter import Splitter
-from arrayclust._ops.distances import distance_matrix, host_tiles
+from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.linkage import Edges
-from arrayclust._ops.merging import tree_progress
-from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
+from arrayclust._ops.merging import can_tabulate, tabulated, tree_progress
+from arrayclust._ops.metric import EUCLIDEAN, Points
 
-_LARGEST_MATRIX_BYTES = 2**29
+_MOST_TABULATED_ROWS = 8192  # half a gigabyte
 # A distance is read several times, so one that costs more than this is quicker to look up.
 _CHEAP_PAIR = EUCLIDEAN.pair_cost(12)
 
@@ -29,25 +28,12 @@ class Splits(NamedTuple):
 
 def split_clusters(points: Points, n_splits: int, by_nearest: bool) -> Splits:
     """Split the widest cluster `n_splits` times."""
-    if _matrix_pays(points):
-        xp = backend_of(points.X).xp
-        # The nearest rule compares distances for equality.
-        matrix = distance_matrix(points.X, None, points.metric, xp.float64, exact=by_nearest)
-        numbers = np.arange(len(points), dtype=np.float64)[:, None]
-        points = Points(numbers, Metric("precomputed", matrix=to_host(matrix), square=True))
+    n, n_columns = points.X.shape
+    is_costly = points.metric.pair_cost(n_columns) > _CHEAP_PAIR
+    if is_costly and n <= _MOST_TABULATED_ROWS and can_tabulate(points):
+        points = tabulated(points, exact=by_nearest)  # that rule compares distances for equality
     X = to_host(points.X)
-    tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric)
+    tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric, exact=by_nearest)
     with tree_progress("Splitting", n_splits) as pulse:
         low, high, diameters, labels = Splitter(tiles, X.shape[1], by_nearest, pulse).run(n_splits)
     return Splits(Edges(low, high, diameters), labels)
-
-
-def _matrix_pays(points: Points) -> bool:
-    n, n_columns = points.X.shape
-    n_bytes = 8 * n * n
-    return (
-        points.metric.pair_cost(n_columns) > _CHEAP_PAIR
-        and n_bytes <= _LARGEST_MATRIX_BYTES
-        and fits_in_memory(2 * n_bytes)
-        and fits_in_memory(2 * n_bytes, backend_of(points.X))
-    )

@@ -10,37 +10,38 @@ using V = simd::Vec<double>;
 constexpr int LANES = simd::lanes<double>;
 constexpr int RUN = 32;
 
-// The first place in [start, stop) of the least value, if that is under `best`, which it lowers.
-static ptrdiff_t first_least(const double* row, ptrdiff_t start, ptrdiff_t stop, double& best,
-                             ptrdiff_t place) {
-    for (; start < stop && start % RUN; ++start)
-        if (row[start] < best) best = row[place = start];
-    while (start + RUN <= stop) {
-        const ptrdiff_t block = start;
-        V least[4];
-        for (V& v : least) v = simd::splat(best);
-        for (int run = 0; run < 8 && start + RUN <= stop; ++run, start += RUN)
+struct Neighbour {
+    double cost;
+    int32_t place, version;
+};
+
+// Enters the values in [start, stop) that are under the last of the sorted list.
+static void offer(const double* row, ptrdiff_t start, ptrdiff_t stop, Neighbour* list, int count) {
+    auto enter = [=](ptrdiff_t place) {
+        int k = count - 1;
+        if (!(row[place] < list[k].cost)) return;
+        for (; k && row[place] < list[k - 1].cost; --k) list[k] = list[k - 1];
+        list[k] = {row[place], int32_t(place), 0};
+    };
+    for (; start < stop && start % LANES; ++start) enter(start);
+    for (; start + RUN <= stop; start += RUN) {
+        const V bound = simd::splat(list[count - 1].cost);
+        uint32_t others = 0;
 #pragma GCC unroll 16
-            for (int v = 0; v < RUN / LANES; ++v)
-                least[v % 4] = simd::min(simd::load(row + start + v * LANES), least[v % 4]);
-        V all = simd::min(simd::min(least[0], least[1]), simd::min(least[2], least[3]));
-        if (simd::at_most(simd::splat(best), all) != (1u << LANES) - 1) {
-            best = simd::least(all);
-            unsigned hits;
-            for (place = block; !(hits = simd::at_most(simd::load(row + place), simd::splat(best)));)
-                place += LANES;
-            place += __builtin_ctz(hits);
-        }
+        for (int j = 0; j < RUN; j += LANES)  // `min` turns NaN into the bound
+            others |= simd::at_most(bound, simd::min(simd::load(row + start + j), bound)) << j;
+        for (uint32_t under = ~others; under; under &= under - 1)
+            enter(start + __builtin_ctz(under));
     }
-    for (; start < stop; ++start)
-        if (row[start] < best) best = row[place = start];
-    return place;
+    for (; start < stop; ++start) enter(start);
 }
 
-// The place of the least finite value other than `own`, or -1. Ties go to the next place after it.
-static ptrdiff_t nearest(const double* row, ptrdiff_t length, ptrdiff_t own) {
-    double best = INFINITY;
-    return first_least(row, 0, own, best, first_least(row, own + 1, length, best, -1));
+// The `count` least finite values but the one at `own`, padded with infinity. Ties go to the next
+// place after `own`.
+static void nearest(const double* row, ptrdiff_t length, ptrdiff_t own, Neighbour* list, int count) {
+    for (int k = 0; k < count; ++k) list[k] = {INFINITY, 0, 0};
+    offer(row, own + 1, length, list, count);
+    offer(row, 0, own, list, count);
 }
 
 }  // namespace row_search

@@ -3,18 +3,20 @@
 A matrix would be updated down a column at each merge, at a cache miss per entry. Here a merge is
 only logged, and a row replays the merges that it has missed when it is next searched, so threads
 can search different rows. Only clusters of three or more points keep a row; the others are measured
-anew. Whenever half of the clusters are gone, the rows are closed up.
+anew, unless a single point's short list of neighbours settles its search. Whenever half of the
+clusters are gone, the rows are closed up.
 """
 
 cimport cython
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from arrayclust._ext.merging cimport HeapMerger
+from arrayclust._ext.merging cimport HeapMerger, comes_first
 from arrayclust._ext.pulse cimport Pulse
 from arrayclust._ext.tiles cimport Tiles
+from arrayclust._ext.union_find cimport find_root
 
 import numpy as np
 
@@ -22,35 +24,22 @@ from arrayclust._core.threads import parallel_map, spans
 
 
 cdef extern from "row_search.hpp" namespace "row_search" nogil:
-    Py_ssize_t nearest(const double* row, Py_ssize_t length, Py_ssize_t own)
+    cdef struct Neighbour:
+        double cost
+        int32_t place, version
+
+    void nearest(const double* row, Py_ssize_t length, Py_ssize_t own, Neighbour* found, int count)
     void prefetch "::__builtin_prefetch"(const void* place)
 
 cdef enum:
     LINE = 8  # doubles in a cache line
-    STRIP = 4096  # so many coordinates of targets stay in the first-level cache
-    LONGEST_STRIP = 512
-    MOST_IN_GROUP = 16
+    STRIP = 512  # targets that are measured at a time
+    MOST_IN_GROUP = 12  # clusters that are measured together
+    LISTED = 8
+    LEAST_LISTED_TERMS = 1 << 15  # a row that takes less is as quick as a list
     TASK_TERMS = 1 << 23
 
-
-cdef struct Step:
-    int32_t kept
-    int32_t gone
-    double share  # the part of the new cluster's distances that comes from `gone`
-
-
-# A cluster as it was last searched: a row that has replayed so many steps, or one or two points.
-cdef struct Part:
-    double* row
-    Py_ssize_t replayed
-    Step points  # `gone` is -1 for a single point
-
-
-# A cluster that has merged since it was searched has two parts.
-cdef struct Recipe:
-    Part first
-    Part second
-    double share  # of the second part; -1 if there is none
+include "row_recipes.pxi"
 
 
 def row_bytes(Py_ssize_t n):
@@ -63,7 +52,7 @@ cdef class RowMerger(HeapMerger):
     cdef Tiles tiles
     cdef Pulse pulse
     cdef bint is_complete, is_average
-    cdef Py_ssize_t strip, group, pair_cost, length
+    cdef Py_ssize_t group, pair_cost, length
     cdef double[::1] mass
     cdef object storage, spare_scratch
     cdef vector[double*] free_rows
@@ -75,6 +64,10 @@ cdef class RowMerger(HeapMerger):
     cdef vector[int32_t] wanted
     cdef vector[double*] destinations
     cdef vector[Part*] stored
+    # Per point: its nearest clusters, and a bound under which no other can come.
+    cdef vector[Neighbour] lists
+    cdef vector[double] unlisted
+    cdef vector[int32_t] parent
 
     def __init__(self, Tiles tiles, n_columns, pair_cost, linkage, masses, Pulse pulse):
         cdef Py_ssize_t i, n = len(masses)
@@ -82,8 +75,7 @@ cdef class RowMerger(HeapMerger):
         self.tiles, self.pulse, self.pair_cost = tiles, pulse, pair_cost
         self.is_complete, self.is_average = linkage == "complete", linkage == "average"
         self.is_reducible, self.batch = True, n // 32 + 1
-        self.strip = min(LONGEST_STRIP, (STRIP // 32 // n_columns + 1) * 32)
-        self.group = min(MOST_IN_GROUP, (n_columns + 2) // 3)
+        self.group = min(MOST_IN_GROUP, n_columns // 2 + 1)
         self.mass, self.spare_scratch = np.array(masses, np.float64), []
         self.length = (n // (2 * LINE) + 1) * 2 * LINE
         self.storage = np.empty(row_bytes(n) // 8 + LINE)  # pages count only once they are touched
@@ -94,13 +86,15 @@ cdef class RowMerger(HeapMerger):
         for i in range(n):
             self.recipes[i].first, self.recipes[i].share = Part(NULL, 0, Step(i, -1, 0)), -1
             self.occupant.push_back(i)
-        self.slot_of = self.occupant
+        self.slot_of = self.parent = self.occupant
+        self.unlisted.resize(n)
+        self.lists.resize(LISTED * n if n * pair_cost >= LEAST_LISTED_TERMS else 0)
 
     cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
         cdef double total = self.mass[kept] + self.mass[gone]
         cdef double share = self.mass[gone] / total if self.is_average else 0.5
         cdef Recipe* recipe = &self.recipes[kept]
-        self.mass[kept] = total
+        self.mass[kept], self.parent[gone] = total, kept
         self.steps.push_back(Step(kept, gone, share))
         self.slot_steps.push_back(Step(self.slot_of[kept], self.slot_of[gone], share))
         if is_point(recipe.first) and is_point(self.recipes[gone].first):
@@ -110,15 +104,18 @@ cdef class RowMerger(HeapMerger):
         return 0
 
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
-        cdef Py_ssize_t i, terms, task_size, count = clusters.size()
+        cdef Py_ssize_t i, count, task_size, terms = 1
         cdef Recipe* recipe
         cdef double* row
         if 2 * (self.n - self.done) <= <Py_ssize_t>self.occupant.size():
             self.close_up()
-        self.wanted, terms = clusters, 0
+        self.wanted.clear()
         self.destinations.clear()
-        for i in range(count):
+        for i in range(<Py_ssize_t>clusters.size()):
             recipe = &self.recipes[clusters[i]]
+            if recipe.share < 0 and is_point(recipe.first) and self.search_list(clusters[i]):
+                continue
+            self.wanted.push_back(clusters[i])
             row = recipe.first.row
             if recipe.share >= 0 and not row:
                 row = recipe.second.row
@@ -129,22 +126,65 @@ cdef class RowMerger(HeapMerger):
             terms += 16 * self.occupant.size()
             if not recipe.first.row or (recipe.share >= 0 and not recipe.second.row):
                 terms += self.pair_cost * self.n
+        count = self.wanted.size()
         task_size = (TASK_TERMS * count // terms // self.group + 1) * self.group
         with gil:
             parallel_map(self.search_span, spans(count, task_size))
         for i in range(count):
-            recipe, row = &self.recipes[clusters[i]], self.destinations[i]
+            recipe, row = &self.recipes[self.wanted[i]], self.destinations[i]
             if recipe.share >= 0 and recipe.second.row and recipe.second.row != row:
                 self.free_rows.push_back(recipe.second.row)
             recipe.first.row, recipe.first.replayed, recipe.share = row, self.done, -1
         return 0
+
+    cdef int search_list(self, Py_ssize_t point) except -1 nogil:
+        """Propose a partner if the list proves one. Merges bring no unlisted cluster nearer."""
+        cdef Neighbour best = Neighbour(self.unlisted[point], -1, 0)
+        cdef Neighbour* entry
+        cdef Py_ssize_t k, cluster
+        for k in range(LISTED if best.cost else 0):
+            entry = &self.lists[point * LISTED + k]
+            if entry.version != self.clusters[entry.place].version:
+                cluster = find_root(self.parent.data(), entry.place)
+                entry[0] = Neighbour(
+                    self.distance(point, &self.recipes[cluster]), cluster,
+                    self.clusters[cluster].version,
+                )
+            if entry.cost < best.cost or (
+                entry.cost == best.cost < self.unlisted[point]
+                and comes_first(entry.place, best.place, point)
+            ):
+                best = entry[0]
+        if best.place >= 0:
+            self.propose(point, best.place, best.cost)
+        return best.place >= 0
+
+    cdef double distance(self, Py_ssize_t point, const Recipe* recipe) except -1 nogil:
+        cdef double found[2]
+        cdef double pair[2]
+        cdef Py_ssize_t points[2]
+        cdef const Part* part
+        cdef Py_ssize_t k
+        for k in range(1 + (recipe.share >= 0)):
+            part = &recipe.second if k else &recipe.first
+            if part.row:  # no merge has touched the entry of a single point
+                found[k] = part.row[self.slot_of[point]]
+                continue
+            points[0], points[1] = part.points.kept, part.points.gone
+            self.tiles.gather(point, points, 1 + (points[1] >= 0), pair)
+            if points[1] >= 0:
+                self.combine(pair, pair + 1, part.points.share, 1, pair)
+            found[k] = pair[0]
+        if recipe.share >= 0:
+            self.combine(found, found + 1, recipe.share, 1, found)
+        return found[0]
 
     def search_span(self, span):
         cdef Py_ssize_t count, start = span.start, stop = span.stop
         try:
             storage = self.spare_scratch.pop()
         except IndexError:
-            storage = np.empty(self.group * self.length + LINE)
+            storage = np.empty(self.group * (self.length + 4 * STRIP) + LINE)
         cdef double* scratch = aligned(storage)
         with nogil:
             while start < stop:
@@ -153,50 +193,59 @@ cdef class RowMerger(HeapMerger):
                 start += count
         self.spare_scratch.append(storage)
 
-    cdef int search_group(self, Py_ssize_t first, Py_ssize_t count, double* scratch) except -1 nogil:
-        cdef Py_ssize_t q, cluster, slot, start = 0, width = self.occupant.size()
+    cdef int search_group(self, Py_ssize_t first, Py_ssize_t count, double* rows) except -1 nogil:
+        cdef Py_ssize_t q, k, cluster, listed
+        cdef Neighbour found[LISTED]
+        cdef Recipe* recipe
         cdef double* row
-        # All queries pass over one strip of the targets while it is in the cache.
-        while start < self.n:
-            for q in range(count):
-                self.measure(
-                    &self.recipes[self.wanted[first + q]], start, min(start + self.strip, self.n),
-                    scratch + q * self.length + start,
-                )
-            start += self.strip
+        self.measure(&self.wanted[first], count, rows, rows + self.group * self.length)
         for q in range(count):
             cluster = self.wanted[first + q]
-            row = self.assemble(
-                &self.recipes[cluster], scratch + q * self.length, self.destinations[first + q]
-            )
-            slot = nearest(row, width, self.slot_of[cluster])
-            if slot < 0:
+            recipe = &self.recipes[cluster]
+            row = self.assemble(recipe, rows + q * self.length, self.destinations[first + q])
+            listed = recipe.share < 0 and is_point(recipe.first) and not self.lists.empty()
+            nearest(row, self.occupant.size(), self.slot_of[cluster], found, LISTED if listed else 1)
+            if found[0].cost == INFINITY:
                 raise OverflowError
-            self.propose(cluster, self.occupant[slot], row[slot])
+            self.propose(cluster, self.occupant[found[0].place], found[0].cost)
+            if listed:
+                self.unlisted[cluster] = found[LISTED - 1].cost if self.n > self.done + LISTED else 0
+                for k in range(LISTED):
+                    found[k].place = self.occupant[found[k].place]
+                    found[k].version = self.clusters[found[k].place].version
+                    self.lists[cluster * LISTED + k] = found[k]
         return 0
 
     cdef int measure(
-        self, const Recipe* recipe, Py_ssize_t start, Py_ssize_t stop, double* out
+        self, const int32_t* clusters, Py_ssize_t count, double* rows, double* strips
     ) except -1 nogil:
-        """The distances to these points from the parts that have no row, taken together."""
-        cdef double other[LONGEST_STRIP]
-        if not recipe.first.row:
-            self.measure_part(recipe.first.points, start, stop, out)
-        if recipe.share >= 0 and not recipe.second.row:
-            if recipe.first.row:
-                return self.measure_part(recipe.second.points, start, stop, out)
-            self.measure_part(recipe.second.points, start, stop, other)
-            self.combine(out, other, recipe.share, stop - start, out)
-        return 0
-
-    cdef int measure_part(
-        self, Step points, Py_ssize_t start, Py_ssize_t stop, double* out
-    ) except -1 nogil:
-        cdef double other[LONGEST_STRIP]
-        self.tiles.fill(points.kept, points.kept + 1, start, stop, out, 0)
-        if points.gone >= 0:
-            self.tiles.fill(points.gone, points.gone + 1, start, stop, other, 0)
-            self.combine(out, other, points.share, stop - start, out)
+        """Per cluster, the distances to all points from its parts that have no row, combined."""
+        cdef Py_ssize_t points[4 * MOST_IN_GROUP]
+        cdef Py_ssize_t q, k, size, n_parts, n_points = 0, start = 0
+        cdef const Step* parts[2]
+        cdef const Recipe* recipe
+        cdef double* sources[2]
+        cdef double* strip
+        for q in range(count):
+            for k in range(unstored_parts(&self.recipes[clusters[q]], parts)):
+                points[n_points], points[n_points + 1] = parts[k].kept, parts[k].gone
+                n_points += 1 + (parts[k].gone >= 0)
+        while n_points and start < self.n:
+            size, strip = min(STRIP, self.n - start), strips
+            self.tiles.fill_chosen(points, n_points, start, start + size, strips, STRIP)
+            for q in range(count):
+                recipe = &self.recipes[clusters[q]]
+                n_parts = unstored_parts(recipe, parts)
+                for k in range(n_parts):
+                    sources[k] = strip
+                    if parts[k].gone >= 0:
+                        self.combine(strip, strip + STRIP, parts[k].share, size, strip)
+                    strip += STRIP * (1 + (parts[k].gone >= 0))
+                if n_parts == 2:
+                    self.combine(sources[0], sources[1], recipe.share, size, sources[0])
+                if n_parts:
+                    memcpy(rows + q * self.length + start, sources[0], size * sizeof(double))
+            start += size
         return 0
 
     cdef double* assemble(self, Recipe* recipe, double* measured, double* out) noexcept nogil:
@@ -292,15 +341,6 @@ cdef class RowMerger(HeapMerger):
                 row = self.updated(self.stored[i])
                 for slot in range(<Py_ssize_t>self.survivors.size()):
                     row[slot] = row[self.survivors[slot]]
-
-
-cdef inline bint is_point(Part part) noexcept nogil:
-    return not part.row and part.points.gone < 0
-
-
-cdef inline double blend(double kept, double gone, double share) noexcept nogil:
-    """The weighted mean, in a form that keeps equal distances tied."""
-    return kept + share * (gone - kept)
 
 
 cdef inline double* aligned(double[::1] storage):

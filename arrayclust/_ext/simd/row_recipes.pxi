@@ -1,0 +1,36 @@
+# How a cluster's row of linkage distances is put together.
+
+cdef struct Step:
+    int32_t kept
+    int32_t gone
+    double share  # the part of the new cluster's distances that comes from `gone`
+
+
+# A cluster as it was last searched: a row that has replayed so many steps, or one or two points.
+cdef struct Part:
+    double* row
+    Py_ssize_t replayed
+    Step points  # `gone` is -1 for a single point
+
+
+# A cluster that has merged since it was searched has two parts.
+cdef struct Recipe:
+    Part first
+    Part second
+    double share  # of the second part; -1 if there is none
+
+
+cdef inline bint is_point(Part part) noexcept nogil:
+    return not part.row and part.points.gone < 0
+
+
+cdef inline int unstored_parts(const Recipe* recipe, const Step** parts) noexcept nogil:
+    cdef int count = not recipe.first.row
+    parts[0] = &recipe.first.points
+    parts[count] = &recipe.second.points
+    return count + (recipe.share >= 0 and not recipe.second.row)
+
+
+cdef inline double blend(double kept, double gone, double share) noexcept nogil:
+    """The weighted mean, in a form that keeps equal distances tied."""
+    return kept + share * (gone - kept)

@@ -1,0 +1,181 @@
+"""Agglomerative nesting."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from arrayclust._core.backend import XpLike, to_host
+from arrayclust._core.estimator import fitting, public
+from arrayclust._core.params import check_choice, check_real
+from arrayclust._ops.dendrogram import cut_labels
+from arrayclust._ops.merging import CENTRE_LINKAGES
+from arrayclust.distances import MetricLike
+from arrayclust.distances.names import parse_metric
+from arrayclust.hierarchy.agglomerate import LINKAGES, agglomerate
+from arrayclust.hierarchy.connectivity import check_connectivity
+from arrayclust.hierarchy.tree import TreeEstimator, check_cluster_count, clusters_left
+
+
+@public
+class AGNES(TreeEstimator):
+    """Agglomerative clustering: merge the two nearest clusters until one is left.
+
+    ``AgglomerativeClustering`` is a second name for this class.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=2
+        How many clusters ``labels_`` has. It must be None if `distance_threshold` is given.
+    metric : str or callable, default="euclidean"
+        Any metric of :func:`pairwise_distances`, or "precomputed". Ward's, centroid and median
+        linkage are defined for "euclidean" only.
+    metric_params : dict, optional
+        Parameters of the metric, such as ``p`` for "minkowski".
+    linkage : str, default="ward"
+        The distance between two clusters:
+
+        - "single", "complete", "average": the least, greatest or mean distance between their rows.
+        - "weighted": after a merge, the mean of the two parts' distances, whatever their sizes.
+        - "centroid": the distance between their means.
+        - "median": as "centroid", but a merged cluster is centred midway between its parts.
+        - "ward": the square root of twice the rise in the sum of squared errors.
+    distance_threshold : float, optional
+        Clusters at this distance or more are not merged in ``labels_``.
+    connectivity : sparse matrix, array-like or callable, optional
+        A square matrix that is nonzero for neighbouring rows, or a function of X that gives one.
+        Only clusters with neighbouring rows may merge.
+    memory, compute_full_tree, compute_distances
+        Accepted for scikit-learn's sake. The whole tree and its heights are always computed.
+    xp : module, str or None, default=None
+        Where to compute distances: an array module, its name, "auto", or None for where X is.
+    n_jobs : int, optional
+        The number of threads; by default, all usable CPUs.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Cluster 0 is the one that was formed last; clusters of a single row come at the end.
+    n_clusters_ : int
+        The number of clusters in ``labels_``.
+    linkage_matrix_ : ndarray of shape (n_samples - 1, 4)
+        The tree, as ``scipy.cluster.hierarchy.linkage`` gives it.
+    children_ : ndarray of shape (n_samples - 1, 2)
+        The two nodes of each merge. Rows are nodes, and merge ``i`` makes node ``n_samples + i``.
+    distances_ : ndarray of shape (n_samples - 1,)
+        The height of each merge. Under centroid and median linkage, or with `connectivity`, it
+        may be less than the one before.
+    coefficient_ : float
+        The agglomerative coefficient, from 0 for no structure to 1.
+    n_leaves_ : int
+        The number of rows.
+    n_connected_components_ : int
+        The number of components of `connectivity`, or 1 without it.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    References
+    ----------
+    L. Kaufman and P. J. Rousseeuw, *Finding Groups in Data*, chapter 5, 1990.
+
+    Examples
+    --------
+    >>> from arrayclust import AGNES
+    >>> X = [[0, 0], [0, 1], [6, 0], [6, 2], [9, 6]]
+    >>> model = AGNES(n_clusters=2, linkage="single").fit(X)
+    >>> model.labels_
+    array([1, 1, 0, 0, 0])
+    >>> model.distances_
+    array([1., 2., 5., 6.])
+    >>> model.cut(n_clusters=3)
+    array([1, 1, 0, 0, 2])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        connectivity: Any = None,
+        memory: Any = None,
+        compute_full_tree: bool | str = "auto",
+        compute_distances: bool = False,
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.connectivity = connectivity
+        self.memory = memory
+        self.compute_full_tree = compute_full_tree
+        self.compute_distances = compute_distances
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Build the whole tree, and cut it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            With ``metric="precomputed"``, a square matrix of distances.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row counts as so many copies. One of weight zero follows its nearest other row.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        prepared = self._points(X, sample_weight, fit=True)
+        rows = prepared.rows
+        if self.n_clusters is not None:
+            counted = "rows of positive weight" if rows.weighted else "rows"
+            check_cluster_count(self.n_clusters, rows.n_weighted, counted)
+        graph = self.connectivity(X) if callable(self.connectivity) else self.connectivity
+        graph = None if self.connectivity is None else check_connectivity(graph, rows.n_rows)
+        masses = to_host(rows.whole().weights) if rows.weighted else None
+        merges, n_components = agglomerate(prepared.whole(), self.linkage, masses, graph)
+        n_clusters = self._count_clusters(merges[rows.n_rows - rows.n_weighted :, 2])
+        self._keep_fit(prepared, cut_labels(merges, n_clusters), n_clusters)
+        self.linkage_matrix_ = rows.home.put(merges)
+        self.n_connected_components_ = n_components
+        return self
+
+    def _check_parameters(self) -> None:
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError(
+                "Exactly one of n_clusters and distance_threshold has to be set. To use "
+                "distance_threshold, pass n_clusters=None."
+            )
+        if self.distance_threshold is not None:
+            check_real("distance_threshold", self.distance_threshold, 0, closed="[]")
+        linkage = check_choice("linkage", self.linkage, LINKAGES)
+        name = parse_metric(self.metric, self.metric_params, None)[0]
+        if linkage in CENTRE_LINKAGES and name != "euclidean":
+            raise ValueError(
+                f"linkage={linkage!r} can only work with Euclidean distances between vectors, but "
+                f"metric={self.metric!r}. Use linkage='average', 'complete', 'weighted' or "
+                "'single' with this metric."
+            )
+
+    def _count_clusters(self, heights: np.ndarray) -> int:
+        if self.n_clusters is not None:
+            return int(self.n_clusters)
+        too_high = heights >= self.distance_threshold
+        # Along a graph heights can fall, and there scikit-learn counts the high ones.
+        return clusters_left(too_high) if self.connectivity is None else int(too_high.sum()) + 1
+
+
+AgglomerativeClustering = AGNES

@@ -1,0 +1,141 @@
+"""Divisive analysis."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.params import check_choice
+from arrayclust._core.progress import showing_progress
+from arrayclust._ops.dendrogram import cut_labels
+from arrayclust._ops.linkage import Edges, linkage_matrix
+from arrayclust._ops.splitting import split_clusters
+from arrayclust.distances import MetricLike, Points
+from arrayclust.hierarchy.tree import TreeEstimator, check_cluster_count
+
+
+def divide(points: Points, by_nearest: bool) -> np.ndarray:
+    """The linkage matrix of all splits, read as merges from the last split to the first."""
+    edges = split_clusters(points, len(points) - 1, by_nearest).edges
+    return linkage_matrix(Edges(*(column[::-1] for column in edges)))
+
+
+@public
+class DIANA(TreeEstimator):
+    """Divisive clustering: split the widest cluster until there are enough.
+
+    A split starts a splinter group with the row that is farthest from the others on average, and
+    moves rows to it one at a time. ``fit`` makes only the splits that ``labels_`` needs. The rest
+    are made when the tree is first read.
+
+    Parameters
+    ----------
+    n_clusters : int, default=2
+        How many clusters ``labels_`` has.
+    metric : str or callable, default="euclidean"
+        Any metric of :func:`pairwise_distances`, or "precomputed".
+    metric_params : dict, optional
+        Parameters of the metric, such as ``p`` for "minkowski".
+    splinter : {"average", "nearest"}, default="average"
+        Which rows move. "average": those nearer on average to the splinter group than to the other
+        remaining rows, the greatest difference first, as in R's ``diana``. "nearest": those whose
+        nearest splinter row is no farther than their nearest other remaining row. That rule is
+        taught in some courses, but on real data it splits off only a few rows at a time.
+    xp : module, str or None, default=None
+        Where to compute distances: an array module, its name, "auto", or None for where X is.
+    n_jobs : int, optional
+        The number of threads; by default, all usable CPUs.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Clusters are numbered by falling diameter.
+    n_clusters_ : int
+        The number of clusters in ``labels_``.
+    linkage_matrix_ : ndarray of shape (n_samples - 1, 4)
+        The tree in SciPy's format, so the first split comes last.
+    children_ : ndarray of shape (n_samples - 1, 2)
+        The two parts of each split. Rows are nodes, and line ``i`` is node ``n_samples + i``.
+    distances_ : ndarray of shape (n_samples - 1,)
+        The diameter of each cluster that was split.
+    coefficient_ : float
+        The divisive coefficient, from 0 for no structure to 1.
+    n_leaves_ : int
+        The number of rows.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    References
+    ----------
+    L. Kaufman and P. J. Rousseeuw, *Finding Groups in Data*, chapter 6, 1990.
+
+    Examples
+    --------
+    >>> from arrayclust import DIANA
+    >>> model = DIANA(n_clusters=2).fit([[0], [3], [4], [10], [11], [12.5]])
+    >>> model.labels_
+    array([0, 0, 0, 1, 1, 1])
+    >>> model.distances_
+    array([ 1. ,  1. ,  2.5,  4. , 12.5])
+    >>> model.cut(n_clusters=3)
+    array([2, 1, 1, 0, 0, 0])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        metric: MetricLike = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        splinter: str = "average",
+        xp: XpLike = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.splinter = splinter
+        self.xp = xp
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Split the rows into `n_clusters` clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            With ``metric="precomputed"``, a square matrix of distances.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        splinter = check_choice("splinter", self.splinter, ("average", "nearest"))
+        self._by_nearest = splinter == "nearest"
+        prepared = self._points(X, fit=True)
+        n_clusters = check_cluster_count(self.n_clusters, prepared.rows.n_rows)
+        points = prepared.whole()
+        # Finishing later would mean keeping a copy of the matrix, or calling the function anew.
+        if points.metric.name in ("precomputed", "callable"):
+            merges = divide(points, self._by_nearest)
+            self._keep_fit(prepared, cut_labels(merges, n_clusters), n_clusters)
+            self.linkage_matrix_ = prepared.rows.home.put(merges)
+        else:
+            labels = split_clusters(points, n_clusters - 1, self._by_nearest).labels
+            self._keep_fit(prepared, labels, n_clusters)
+        return self
+
+    @cached_property
+    @needs_fit
+    def linkage_matrix_(self) -> Array:
+        """The whole tree in SciPy's format. Reading it makes the splits that ``fit`` left out."""
+        with showing_progress(self.verbose):
+            return backend_of(self.labels_).put(divide(self._stored_points(), self._by_nearest))

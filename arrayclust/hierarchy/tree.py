@@ -1,0 +1,172 @@
+"""The tree that AGNES and DIANA both give: its attributes, its cuts, and labels for new rows."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.estimator import needs_fit
+from arrayclust._core.params import check_int, check_real
+from arrayclust._core.rows import Block
+from arrayclust._ops.dendrogram import coefficient, cophenetic_correlation, cut_labels
+from arrayclust._ops.nearest import nearest_point
+from arrayclust.distances import MetricEstimator, Points, Prepared, fitted_metric
+
+
+def check_cluster_count(n_clusters: Any, n_rows: int, rows: str = "rows") -> int:
+    if (count := check_int("n_clusters", n_clusters, 1)) > n_rows:
+        raise ValueError(
+            f"n_clusters={count} is more than the number of {rows} (n_samples={n_rows})."
+        )
+    return count
+
+
+def clusters_left(stops: np.ndarray) -> int:
+    """How many clusters there are just before the first merge that is marked in `stops`."""
+    return len(stops) + 1 - int(stops.argmax()) if stops.any() else 1
+
+
+class TreeEstimator(ClusterMixin, MetricEstimator):
+    """An estimator whose fit is a binary tree over the rows.
+
+    What follows from ``linkage_matrix_`` is computed when it is first read.
+    """
+
+    labels_: Array
+    linkage_matrix_: Array
+
+    def _keep_fit(self, prepared: Prepared, labels: np.ndarray, n_clusters: int) -> None:
+        block = prepared.rows.whole()
+        self._fitted_points = prepared.rows.backend.xp.asarray(block.X, copy=True)
+        self._masses = None if block.weights is None else to_host(block.weights)
+        self.labels_ = prepared.rows.home.put(labels)
+        self.n_clusters_, self.n_leaves_ = n_clusters, prepared.rows.n_rows
+        for name in ("linkage_matrix_", "children_", "distances_", "coefficient_"):
+            vars(self).pop(name, None)
+
+    def _row_masses(self) -> np.ndarray:
+        return np.ones(self.n_leaves_) if self._masses is None else self._masses
+
+    def _stored_points(self) -> Points:
+        backend = self._backend(self._fitted_points, fit=False)
+        return Points(backend.put(self._fitted_points), fitted_metric(self._metric_state))
+
+    @cached_property
+    @needs_fit
+    def children_(self) -> Array:
+        """The two nodes of each merge. Merge ``i`` makes node ``n_samples + i``."""
+        xp = backend_of(self.linkage_matrix_).xp
+        return xp.astype(self.linkage_matrix_[:, :2], xp.int64)
+
+    @cached_property
+    @needs_fit
+    def distances_(self) -> Array:
+        """The height of each merge."""
+        return backend_of(self.linkage_matrix_).xp.asarray(self.linkage_matrix_[:, 2], copy=True)
+
+    @cached_property
+    @needs_fit
+    def coefficient_(self) -> float:
+        """The mean of 1 - (height at which a row first merges) / (greatest height)."""
+        return coefficient(to_host(self.linkage_matrix_), self._row_masses())
+
+    @needs_fit
+    def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Array:
+        """Label the fitted rows by another cut of the tree. ``labels_`` does not change.
+
+        Parameters
+        ----------
+        n_clusters : int, optional
+            Undo the last ``n_clusters - 1`` merges. This gives exactly so many clusters, even
+            where heights are tied or fall.
+        height : float, optional
+            Stop before the first merge that is higher than this. Give it or `n_clusters`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Cluster 0 is the one that was formed last; clusters of a single row come at the end.
+
+        Examples
+        --------
+        >>> from arrayclust import AGNES
+        >>> model = AGNES(linkage="single").fit([[0], [1], [5], [7], [20]])
+        >>> model.cut(n_clusters=3)
+        array([1, 1, 0, 0, 2])
+        >>> model.cut(height=4)
+        array([0, 0, 0, 0, 1])
+        """
+        if (n_clusters is None) == (height is None):
+            raise ValueError("Give exactly one of n_clusters and height.")
+        if height is None:
+            n_clusters = check_cluster_count(n_clusters, self.n_leaves_)
+        else:
+            limit = check_real("height", height, 0, closed="[]")
+            n_clusters = clusters_left(to_host(self.linkage_matrix_)[:, 2] > limit)
+        return backend_of(self.labels_).put(cut_labels(to_host(self.linkage_matrix_), n_clusters))
+
+    @needs_fit
+    def predict(self, X: Any) -> Array:
+        """Give each row the label of the nearest fitted row; of the lowest, among equals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            With ``metric="precomputed"``, the distances to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+
+        Examples
+        --------
+        >>> from arrayclust import AGNES
+        >>> AGNES().fit([[0], [1], [5], [7]]).predict([[2], [4]])
+        array([1, 0])
+        """
+        new = self._points(X, fit=False)
+        fitted = Points(new.rows.backend.put(self._fitted_points), new.metric)
+        labels = to_host(self.labels_)
+        if self._masses is not None:
+            counted = np.flatnonzero(self._masses)
+            fitted, labels = fitted.take(counted), labels[counted]
+        return new.rows.map(_nearest_label, fitted, labels)
+
+    @needs_fit
+    def cophenetic_correlation(self, X: Any = None) -> float:
+        """How well the heights at which pairs of rows join agree with their distances.
+
+        This is Pearson's correlation over all pairs: it takes quadratic time but no matrix.
+
+        Parameters
+        ----------
+        X : array-like, optional
+            The data that was fitted. Only ``metric="precomputed"`` needs it again.
+
+        Returns
+        -------
+        float
+            NaN if all the distances or all the heights are equal.
+
+        Examples
+        --------
+        >>> from arrayclust import AGNES
+        >>> model = AGNES(linkage="average").fit([[0], [1], [5], [7], [20]])
+        >>> round(model.cophenetic_correlation(), 3)
+        0.951
+        """
+        if X is not None:
+            points = self._points(X, fit=False).whole()
+        elif self._metric_state["name"] == "precomputed":
+            raise ValueError("With metric='precomputed', pass the distance matrix as X again.")
+        else:
+            points = self._stored_points()
+        if len(points) != self.n_leaves_:
+            raise ValueError(f"X has {len(points)} rows, but the tree has {self.n_leaves_}.")
+        return cophenetic_correlation(to_host(self.linkage_matrix_), points, self._row_masses())
+
+
+def _nearest_label(block: Block, fitted: Points, labels: np.ndarray) -> np.ndarray:
+    return labels[nearest_point(fitted, Points(block.X, fitted.metric))[0]]

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy.cluster import hierarchy
+from scipy.sparse import diags_array
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.feature_extraction.image import grid_to_graph
+from sklearn.neighbors import kneighbors_graph
+
+from arrayclust import AGNES
+from arrayclust._core.backend import to_host
+from tests.hierarchy.reference import LINKAGES, assert_same_tree, noise, replay, same_partition
+
+shared_linkages = pytest.mark.parametrize("linkage", ["single", "complete", "average", "ward"])
+
+
+def assert_as_scikit_learn(X, **parameters):
+    ours = AGNES(**parameters).fit(X)
+    theirs = AgglomerativeClustering(compute_distances=True, **parameters).fit(X)
+    np.testing.assert_allclose(ours.distances_, theirs.distances_)
+    np.testing.assert_array_equal(ours.children_, np.sort(theirs.children_))
+    assert same_partition(ours.labels_, theirs.labels_)
+    assert ours.n_connected_components_ == theirs.n_connected_components_
+
+
+@shared_linkages
+def test_nearest_neighbour_graph(linkage):
+    X = noise(200, 3)
+    assert_as_scikit_learn(X, n_clusters=7, linkage=linkage, connectivity=kneighbors_graph(X, 5))
+
+
+@shared_linkages
+def test_image_with_a_threshold(linkage):
+    cut = {"n_clusters": None, "distance_threshold": 1.0}
+    assert_as_scikit_learn(
+        noise(120, 2), linkage=linkage, connectivity=grid_to_graph(10, 12), **cut
+    )
+
+
+@shared_linkages
+def test_components_are_joined_at_their_nearest_rows(linkage):
+    X = noise(90, 2)
+    with pytest.warns(UserWarning, match="connected components"):
+        assert_as_scikit_learn(X, linkage=linkage, connectivity=lambda X: kneighbors_graph(X, 1))
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_a_complete_graph_changes_nothing(backend, linkage):
+    X = noise(40, 2)
+    model = AGNES(linkage=linkage, connectivity=np.ones((40, 40))).fit(backend.put(X))
+    assert_same_tree(to_host(model.linkage_matrix_), hierarchy.linkage(X, linkage))
+
+
+@pytest.mark.parametrize("linkage", LINKAGES[4:])
+def test_ties_and_weights_replay(linkage):
+    X, weights = np.random.default_rng(0).integers(1, 4, size=(2, 48, 1)).astype(float)
+    graph = grid_to_graph(6, 8)
+    model = AGNES(linkage=linkage, connectivity=graph).fit(X, sample_weight=weights[:, 0])
+    replay(model.linkage_matrix_, X, linkage, masses=weights[:, 0], graph=graph.toarray() > 0)
+
+
+def test_single_linkage_keeps_edges_of_length_zero():
+    chain = diags_array(np.ones(4), offsets=1)
+    model = AGNES(3, linkage="single", connectivity=chain).fit([[0], [0], [5], [0], [0]])
+    assert model.distances_.tolist() == [0, 0, 5, 5]
+    assert same_partition(model.labels_, [0, 0, 1, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"), [(np.ones((3, 4)), "shape"), (np.full((3, 3), np.nan), "NaN")]
+)
+def test_bad_graphs(graph, message):
+    with pytest.raises(ValueError, match=f"connectivity.*{message}"):
+        AGNES(connectivity=graph).fit(noise(3, 2))
