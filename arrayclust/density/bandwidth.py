@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arrayclust._core.backend import Array, XpLike, backend_of, resolve_backend
+from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_int, check_real, check_seed
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.threads import thread_limit
@@ -60,7 +61,7 @@ def estimate_bandwidth(
     """
     quantile = check_real("quantile", quantile, 0, 1, "[]")
     rng = check_seed(random_state)
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         rows = as_rows(X, sample_weight, resolve_backend(xp, backend_of(X)))
         points, weights = weighty_points(rows)
         if n_samples is not None:

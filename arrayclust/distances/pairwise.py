@@ -5,6 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 
 from arrayclust._core.backend import Array, Backend, XpLike, backend_of, resolve_backend
+from arrayclust._core.device import on_input_device
 from arrayclust._core.inputs import as_frame, float_dtype
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import thread_limit
@@ -67,7 +68,7 @@ def pairwise_distances(
     backend = resolve_backend(xp, home)
     Y = None if Y is X else Y
     name, _, params = parse_metric(metric, metric_params, None)
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         if name == "precomputed":
             return check_distances(X, square=Y is None, incomplete=False)
         if Y is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.device import on_input_device
 from arrayclust._core.threads import spans, thread_limit
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Points
@@ -61,7 +62,7 @@ def sum_of_squared_errors(
     >>> sum_of_squared_errors([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
     4.0
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         if clusters.points.metric.name == "euclidean":
             return float(_around_means(clusters)[1].squares.sum())
@@ -111,7 +112,7 @@ def calinski_harabasz_score(
     >>> calinski_harabasz_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
     32.0
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         clusters.require_several()
         sizes = clusters.sizes
@@ -171,7 +172,7 @@ def davies_bouldin_score(
     >>> davies_bouldin_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
     0.25
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         clusters.require_several()
         points, backend = clusters.points, backend_of(clusters.points.X)

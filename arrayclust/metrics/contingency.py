@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_matrix
 
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, resolve_backend
+from arrayclust._core.device import on_input_device
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice
 from arrayclust._core.threads import parallel_map
@@ -54,14 +55,16 @@ def tabulate(labels_true: Any, labels_pred: Any, xp: XpLike) -> Table:
     backend = resolve_backend(xp, backend_of(labels_true))
     given = [(labels_true, "labels_true", backend), (labels_pred, "labels_pred", backend)]
     threaded = backend is HOST and length_hint(labels_true) > _THREADED_LABELS
-    first, second = (parallel_map if threaded else map)(lambda task: read_labels(*task), given)
+    with on_input_device(labels_true):
+        first, second = (parallel_map if threaded else map)(lambda task: read_labels(*task), given)
     if (lengths := (first.codes.shape[0], second.codes.shape[0]))[0] != lengths[1]:
         raise ValueError("labels_true has {} labels, but labels_pred has {}.".format(*lengths))
     shape = len(first.levels), len(second.levels)
     if not lengths[0]:
         none = np.empty(0, np.int64)
         return Table(none, none, none, none, none, (first, second))
-    rows, columns, counts = count_pairs(first.codes, second.codes, shape)
+    with on_input_device(first.codes):
+        rows, columns, counts = count_pairs(first.codes, second.codes, shape)
     row_totals, column_totals = (np.bincount(at, counts).astype(np.int64) for at in (rows, columns))
     return Table(rows, columns, counts, row_totals, column_totals, (first, second))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_int, check_seed
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.validity import separation_and_diameter, silhouette_terms
@@ -55,7 +56,7 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1]).round(2)
     array([0.78, 0.71, 0.71, 0.78,  nan])
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         return clusters.home.put(_silhouettes(clusters))
 
@@ -106,7 +107,7 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1]), 3)
     0.746
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         if sample_size is not None:
             size = check_int("sample_size", sample_size, 1)
@@ -154,7 +155,7 @@ def dunn_score(
     >>> dunn_score([[0], [2], [8], [10], [50]], [0, 0, 1, 1, -1])
     3.0
     """
-    with thread_limit(n_jobs):
+    with thread_limit(n_jobs), on_input_device(X):
         clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
         clusters.require_several()
         points = clusters.points.take(clusters.order())
