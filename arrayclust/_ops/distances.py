@@ -7,6 +7,8 @@ from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, to_host
 from arrayclust._ops.cpu import distances as cpu
+from arrayclust._ops.cuda import distances as cuda
+from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Metric
 from arrayclust._ops.portable import distances as portable
@@ -14,7 +16,12 @@ from arrayclust._ops.portable import distances as portable
 
 def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
     """The float64 distance from each source to each target. The caller bounds the size."""
-    form = choose(sources, portable=portable.distance_tile, cpu=cpu.distance_tile)
+    form = choose(
+        sources,
+        portable=portable.distance_tile,
+        cpu=cpu.distance_tile,
+        cuda=if_measurable(metric, cuda.distance_tile),
+    )
     return form(sources, targets, metric)
 
 
@@ -25,7 +32,12 @@ def distance_matrix(
 
     Unless `exact`, they may be off by about 1e-12, relatively, where that is quicker.
     """
-    form = choose(sources, portable=portable.distance_matrix, cpu=cpu.distance_matrix)
+    form = choose(
+        sources,
+        portable=portable.distance_matrix,
+        cpu=cpu.distance_matrix,
+        cuda=if_measurable(metric, cuda.distance_matrix),
+    )
     return form(sources, targets, metric, dtype, exact)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.memory import require_memory
 from arrayclust._ops.cpu import least_edges as cpu
+from arrayclust._ops.cuda import least_edges as cuda
+from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.portable import least_edges as portable
@@ -21,13 +23,23 @@ def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tup
     An edge weighs the greatest of the distance and its ends' cores; ties go to the lowest target.
     Slots that no target fills hold -1 and infinity. `count` is at most the number of targets.
     """
-    form = choose(sources.X, portable=portable.least_edges, cpu=cpu.least_edges)
+    form = choose(
+        sources.X,
+        portable=portable.least_edges,
+        cpu=cpu.least_edges,
+        cuda=if_measurable(metric, cuda.least_edges),
+    )
     return form(sources, targets, metric, count)
 
 
 def kth_of_all(points: Points, k: float, weights: Array | None) -> Array:
     """Each row's least distance within which the rows weigh `k`, by selection among all."""
-    form = choose(points.X, portable=portable.kth_distance, cpu=cpu.kth_distance)
+    form = choose(
+        points.X,
+        portable=portable.kth_distance,
+        cpu=cpu.kth_distance,
+        cuda=if_measurable(points.metric, cuda.kth_distance),
+    )
     return form(points.X, points.metric, k, weights)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import medoids as cpu
+from arrayclust._ops.cuda import medoids as cuda
+from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Metric
 from arrayclust._ops.portable import medoids as portable
@@ -46,7 +48,12 @@ def medoid_cost(block: Block, medoids: Array, metric: Metric) -> float:
 
 def swap_scores(block: Block, medoids: Array, candidates: Array, metric: Metric) -> SwapScores:
     """Score every swap of a medoid for a candidate at once (Schubert and Rousseeuw 2021)."""
-    form = choose(block.X, portable=portable.swap_scores, cpu=cpu.swap_scores)
+    form = choose(
+        block.X,
+        portable=portable.swap_scores,
+        cpu=cpu.swap_scores,
+        cuda=if_measurable(metric, cuda.swap_scores),
+    )
     nearest = _two_nearest(block, medoids, metric)
     totals = to_host(form(block, nearest, medoids.shape[0], candidates, metric))
     return SwapScores(totals[:, -1], totals[:, :-1])
@@ -64,6 +71,11 @@ def swap_bounds(block: Block, medoids: Array, candidates: Array, metric: Metric)
 def _two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Array, Array]:
     key = to_host(medoids).tobytes()
     if block.cache.get("medoids") != key:
-        form = choose(block.X, portable=portable.two_nearest, cpu=cpu.two_nearest)
+        form = choose(
+            block.X,
+            portable=portable.two_nearest,
+            cpu=cpu.two_nearest,
+            cuda=if_measurable(metric, cuda.two_nearest),
+        )
         block.cache.update(two_nearest=form(block, medoids, metric), medoids=key)
     return block.cache["two_nearest"]

@@ -12,6 +12,7 @@ import numpy as np
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops import neighbour_graph as graph
 from arrayclust._ops.cpu import neighbours as cpu
+from arrayclust._ops.cuda import neighbours as cuda
 from arrayclust._ops.distance_graph import is_graph
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Points
@@ -23,11 +24,14 @@ def _form(points: Points) -> ModuleType:
         return graph
     if points.metric.function is not None:
         return portable
-    return choose(points.X, portable=portable, cpu=cpu)
+    return choose(points.X, portable=portable, cpu=cpu, cuda=cuda)
 
 
 def count_within(points: Points, eps: float, limit: float, weights: Array | None = None) -> Array:
-    """The float64 number or weight of each point's neighbours, itself included, up to `limit`."""
+    """The number or weight of each point's neighbours, itself included, up to `limit`.
+
+    The result is float64, or of an integer type that holds `limit`.
+    """
     if weights is not None:
         # Rounded up to whole steps, weights add up exactly, in whichever order a form meets them,
         # and ten weights of 0.1 come to 1.

@@ -4,14 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, to_host
 from arrayclust._core.progress import progress
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.optics_walk import ListWalk
 from arrayclust._ext.steep_areas import Scan
 from arrayclust._ops import distance_graph
 from arrayclust._ops.cpu import tree_search
+from arrayclust._ops.cuda.index import has_boxes
 from arrayclust._ops.distances import host_tiles
+from arrayclust._ops.forms import choose
 from arrayclust._ops.least_edges import neighbourhoods
 from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import host_weights
@@ -33,6 +35,9 @@ class ClusterOrder(NamedTuple):
 
 def optics_order(points: Points, k: float, weights: Array | None, max_eps: float) -> ClusterOrder:
     """Order the rows by least reachability, then lowest row; updates need a strict improvement."""
+    if choose(points.X, portable=False, cuda=has_boxes(points)):
+        # The walk is sequential, and on the host's tree it is spared most pairs.
+        points, weights = Points(to_host(points.X), points.metric), host_weights(weights)
     if distance_graph.is_graph(points):
         graph = distance_graph.graph_of(points)
         cores = distance_graph.kth_distance(points, k, host_weights(weights))

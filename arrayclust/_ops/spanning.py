@@ -1,5 +1,7 @@
 """Exact minimum spanning trees, by Boruvka's method. Edges order by (weight, low, high)."""
 
+from types import ModuleType
+
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
@@ -7,6 +9,9 @@ from arrayclust._core.progress import progress
 from arrayclust._ext.boruvka import Forest
 from arrayclust._ops import distance_graph
 from arrayclust._ops.cpu import tree_search
+from arrayclust._ops.cuda import tree_search as cuda
+from arrayclust._ops.cuda.index import has_boxes
+from arrayclust._ops.forms import choose
 from arrayclust._ops.least_edges import Ends, Neighbourhoods, least_edges, neighbourhoods
 from arrayclust._ops.linkage import Edges, sorted_edges
 from arrayclust._ops.metric import SPHERE_RADII, Points
@@ -16,10 +21,16 @@ from arrayclust._ops.nearest import host_weights
 _LIST_WIDTH = 16
 
 
+def _tree_form(points: Points) -> ModuleType | None:
+    if tree_search.suits_tree(points):
+        return tree_search
+    return choose(points.X, portable=None, cuda=cuda if has_boxes(points) else None)
+
+
 def spanning_tree(points: Points) -> Edges:
     """The minimum spanning tree of the points."""
-    if tree_search.suits_tree(points):
-        return tree_search.spanning_tree(points, None)
+    if form := _tree_form(points):
+        return form.spanning_tree(points, None)
     return reachability_tree(points, 1)[0]
 
 
@@ -36,11 +47,11 @@ def reachability_tree(
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         edges = distance_graph.spanning_tree(points, cores * alpha)
     # The tree measures chords, and a multiple of an arc is no multiple of its chord.
-    elif tree_search.suits_tree(points) and (alpha == 1 or metric.name not in SPHERE_RADII):
-        measured = tree_search.measure_cores(points, k, weights)
-        cores = tree_search.by_row(points, measured)
+    elif (form := _tree_form(points)) and (alpha == 1 or metric.name not in SPHERE_RADII):
+        measured = form.measure_cores(points, k, weights)
+        cores = form.by_row(points, measured)
         measured *= alpha**2 if metric.name == "euclidean" else alpha
-        edges = tree_search.spanning_tree(points, measured)
+        edges = form.spanning_tree(points, measured)
     else:
         near = neighbourhoods(points, k, weights, _LIST_WIDTH)
         cores = near.cores

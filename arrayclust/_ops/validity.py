@@ -6,6 +6,8 @@ import numpy as np
 
 from arrayclust._core.backend import Array
 from arrayclust._ops.cpu import validity as cpu
+from arrayclust._ops.cuda import validity as cuda
+from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Points
 from arrayclust._ops.portable import validity as portable
@@ -26,19 +28,29 @@ def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
 
     The points are sorted by cluster, and `sizes` has no zero.
     """
-    form = choose(points.X, portable=portable.silhouette_terms, cpu=cpu.silhouette_terms)
+    form = choose(
+        points.X,
+        portable=portable.silhouette_terms,
+        cpu=cpu.silhouette_terms,
+        cuda=if_measurable(points.metric, cuda.silhouette_terms),
+    )
     return form(points, sizes)
 
 
 def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
     """The least distance between clusters and the greatest within one, for sorted points."""
     form = choose(
-        points.X, portable=portable.separation_and_diameter, cpu=cpu.separation_and_diameter
+        points.X,
+        portable=portable.separation_and_diameter,
+        cpu=cpu.separation_and_diameter,
+        cuda=if_measurable(points.metric, cuda.separation_and_diameter),
     )
     return form(points, sizes)
 
 
 def deviations(X: Array, labels: np.ndarray, centres: np.ndarray) -> Deviations:
     """How the rows lie around the float64 `centres` of their clusters; label -1 is left out."""
-    totals = choose(X, portable=portable.deviations, cpu=cpu.deviations)(X, labels, centres)
+    totals = choose(X, portable=portable.deviations, cpu=cpu.deviations, cuda=cuda.deviations)(
+        X, labels, centres
+    )
     return Deviations(totals[:, :-2], totals[:, -2], totals[:, -1])

@@ -40,7 +40,7 @@ def deviations(X: Array, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
     xp = backend.xp
     # The rows that are left out make up a first cluster, which is dropped at the end.
     shifted = backend.put(labels, xp.int32) + 1
-    placed = backend.put(np.vstack([centres[:1], centres]))
+    placed = backend.put(np.vstack([np.zeros(X.shape[1]), centres]))
     groups = group_rows(shifted, placed.shape[0])
     sums = cluster_sums(Block(X), placed, False, groups)
     lengths = xp.empty_like(shifted, dtype=xp.float64)
