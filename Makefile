@@ -3,7 +3,7 @@ VENV := .venv
 PY := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench api gpu gpu-wheels
 
 # `$(VENV)/has-NAME` records that the extra NAME is installed.
 $(VENV)/has-build: pyproject.toml
@@ -35,3 +35,12 @@ lint: $(VENV)/has-lint
 
 bench: build $(VENV)/has-bench
 	$(PY) -m benchmarks
+
+api: build $(VENV)/has-docs $(VENV)/has-plot
+	$(PY) -m pdoc --docformat numpy --no-show-source --output-directory build/api arrayclust
+
+gpu:
+	PYTHON=$(PYTHON) bash scripts/gpu.sh
+
+gpu-wheels:
+	PYTHON=$(PYTHON) bash scripts/gpu.sh wheels

@@ -35,7 +35,7 @@ def translate(sources: list[Path]) -> list[Extension]:
     shared = "arrayclust._ext._cyutility"
     headers = sorted(map(str, EXT.rglob("*.hpp")))
     modules = [extension(".".join(s.with_suffix("").parts), [str(s)], [], headers) for s in sources]
-    return cythonize(
+    translated = cythonize(
         [Extension(shared, [str(EXT / "_cyutility.c")], extra_compile_args=["-g0"]), *modules],
         build_dir=str(GENERATED),
         shared_utility_qualified_name=shared,
@@ -48,6 +48,10 @@ def translate(sources: list[Path]) -> list[Extension]:
             "auto_pickle": False,
         },
     )
+    # Cython copies some headers beside its output, where they would shadow later edits.
+    for copy in GENERATED.rglob("*.hpp"):
+        copy.unlink(missing_ok=True)
+    return translated
 
 
 def per_instruction_set(module: Extension) -> list[Extension]:
