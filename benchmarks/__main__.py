@@ -131,6 +131,8 @@ def load(path: Path) -> dict[str, Any]:
 def main() -> None:
     arguments = parse_arguments()
     cases = selected(arguments.names, arguments.smoke)
+    if arguments.xp == "numpy":
+        cases = [(suite, case) for suite, case in cases if case.peers or not case.gpu_peers]
     if not cases:
         sys.exit("No case matches; see --list.")
     build = instruction_set if arguments.xp == "numpy" else arguments.xp

@@ -29,7 +29,8 @@ class Case:
 
     ``ours(data, backend)`` places the data with ``backend.put``; a peer is ``peer(data)`` and
     imports its library itself, so that ImportError marks it absent. `gpu_peers` replace `peers`
-    under ``--xp cupy``. ``agree(our_answer, peer_answer)`` checks our result. The quick `smoke`
+    under ``--xp cupy``, and a case that has only those runs only there.
+    ``agree(our_answer, peer_answer)`` checks our result. The quick `smoke`
     cases run in CI and stay out of the full run.
     """
 

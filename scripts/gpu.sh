@@ -4,6 +4,7 @@
 #   scripts/gpu.sh wheels [PIP OPTIONS]   collect gpu-requirements.txt into wheels/, beforehand
 #   scripts/gpu.sh                        build, test, sanitize, bench
 #   scripts/gpu.sh STEP [ARGUMENTS]       one of those; arguments go to pytest or the benchmarks
+#   scripts/gpu.sh suites                 every benchmark suite, on NumPy and then on CuPy
 #
 # $PYTHON (default python3) must have CuPy. Logs and results go to $OUTPUT (default build/gpu).
 set -euo pipefail
@@ -51,9 +52,18 @@ step_bench() {
     "$python" -m benchmarks "${@:-gpu}" --xp cupy --check --out "$output/results"
 }
 
+step_suites() {
+    need_card
+    local status=0
+    for xp in numpy cupy; do
+        "$python" -m benchmarks "$@" --xp "$xp" --check --out "$output/results" || status=1
+    done
+    return $status
+}
+
 mkdir -p "$output"
 case ${1:-all} in
-    wheels | build | test | sanitize | bench)
+    wheels | build | test | sanitize | bench | suites)
         "step_$1" "${@:2}" 2>&1 | tee "$output/$1.log"
         ;;
     all)
@@ -63,7 +73,7 @@ case ${1:-all} in
         exit $status
         ;;
     *)
-        echo "Unknown step '$1': use wheels, build, test, sanitize or bench." >&2
+        echo "Unknown step '$1': use wheels, build, test, sanitize, bench or suites." >&2
         exit 2
         ;;
 esac

@@ -1,4 +1,4 @@
-"""The CUDA forms of the grid ops: the checks of the other forms, and the paths that only they have."""
+"""The CUDA forms of the grid ops: the other forms' checks, and the paths that only they have."""
 
 import numpy as np
 import pytest
