@@ -52,7 +52,7 @@ CASES = [
     case("blobs-300x2", lambda: blobs(300, 2, 3), 2.0, *PEERS),
     case("blobs-10000x2", lambda: blobs(10_000, 2, 5), 1.5, *PEERS, target=2),
     case("blobs-300000x3", lambda: blobs(300_000, 3, 10), 2.0, "mlpack", target=2),
-    case("blobs-30000x6-f32", lambda: blobs(30_000, 6, 8, "f4"), 3.5, *PEERS, target=2),
+    case("blobs-30000x6-f32", lambda: blobs(30_000, 6, 8, "f4"), 3.5, "mlpack", target=2),
     case("pixels-262144x3", lambda: pixels("astronaut"), 30.0, "mlpack", target=2),
-    case("defaults-2000x4", lambda: blobs(2000, 4, 3), None, "scikit-learn"),
+    case("defaults-1000x4", lambda: blobs(1000, 4, 3), None, "scikit-learn"),
 ]

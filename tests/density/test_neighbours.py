@@ -150,6 +150,14 @@ def test_threads_that_race_to_join_agree(n_columns):
     np.testing.assert_array_equal(results[1:], [results[0]] * 2)
 
 
+def test_more_leaves_than_remember_each_other():
+    rng = np.random.default_rng(0)
+    along = np.cumsum(rng.choice([0.5, 2], 280_000, p=[0.99, 0.01]))
+    X = (along[:, None] * np.full(8, 8**-0.5)).astype(np.float32)
+    found = neighbours.components_within(Points(X), 1.0, np.ones(len(X), bool))
+    np.testing.assert_array_equal(found, np.cumsum(np.diff(along, prepend=along[0]) > 1))
+
+
 def test_distinct_rows():
     first, numbers = distinct_rows(np.array([[0.0, -1], [2, 3], [-0.0, -1], [2, 3], [3, 2]]))
     assert (first.tolist(), numbers.tolist()) == ([0, 1, 4], [0, 1, 0, 1, 2])

@@ -50,6 +50,7 @@ cdef extern from "reach.hpp" namespace "reach" nogil:
     void project_rows "reach::project"[T](
         const T* rows, Py_ssize_t n, Py_ssize_t d, const double* centre, const double* axes, double*
     )
+    Bits labels_above(const int32_t* labels, int32_t least)
     void add_chosen(Columns points, Py_ssize_t n_columns, Bits chosen, double* sums)
 
 

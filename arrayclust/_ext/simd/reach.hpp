@@ -225,6 +225,13 @@ static void project(const T* rows, ptrdiff_t n, ptrdiff_t d, const double* centr
     }
 }
 
+SIMD_INLINE Bits labels_above(const int32_t* labels, int32_t least) {
+    Bits at_most = 0;
+    for (int first = 0; first < LEAF; first += lanes<int32_t>)
+        at_most |= sketch::ints_at_most(load(labels + first), splat(least)) << first;
+    return ~at_most;
+}
+
 // Adds the `chosen` points to `sums`, which holds LANES partial sums for each column.
 SIMD_INLINE void add_chosen(Columns points, ptrdiff_t n_columns, Bits chosen, double* sums) {
     constexpr int VECTORS = LEAF / LANES;

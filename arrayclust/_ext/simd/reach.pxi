@@ -60,18 +60,30 @@ cdef class Reach:
         return True
 
     @cython.final
+    cdef inline uint8_t* note(self, const Node* leaf, const Node* other) noexcept nogil:
+        """Where the memo has this pair of leaves, if it does.
+
+        Bit k says that the rows k, k + 8, k + 16 and k + 24 of `leaf` have no hits in `other`.
+        """
+        cdef uint32_t a = <uint32_t>leaf.start // LEAF, b = <uint32_t>other.start // LEAF
+        if self.has_memo and a // MEMO_LEAVES == b // MEMO_LEAVES:
+            return &self.memo[a, b % MEMO_LEAVES]
+        return NULL
+
+    @cython.final
+    cdef inline Bits ruled_out(self, const Node* leaf, const Node* other) noexcept nogil:
+        """The rows for which an earlier search, or the mirrored comparison, found no hits."""
+        cdef const uint8_t* note = self.note(leaf, other)
+        return shared_load(note) * 0x01010101u if note else 0
+
+    @cython.final
     cdef inline Bits find(
         self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
     ) noexcept nogil:
-        """`compare`, less what an earlier search or the mirrored comparison has ruled out."""
-        cdef uint32_t a = <uint32_t>leaf.start // LEAF, b = <uint32_t>other.start // LEAF
-        if not self.has_memo or a // MEMO_LEAVES != b // MEMO_LEAVES:
+        """`compare`. If that takes most of a leaf, it takes all, and makes a note both ways."""
+        cdef uint8_t* note = self.note(leaf, other)
+        if not note or shared_load(note) or count_bits(rows) <= LEAF // 2:
             return self.compare(leaf, rows, other, wanted, hits)
-        # Bit k says that the rows k, k + 8, k + 16 and k + 24 have no hits.
-        cdef Bits barren = shared_load(&self.memo[a, b % MEMO_LEAVES])
-        if barren or count_bits(rows) <= LEAF // 2:
-            rows &= ~(barren * 0x01010101u)
-            return self.compare(leaf, rows, other, wanted, hits) if rows else 0
         cdef Bits found = self.compare(leaf, all_of(leaf), other, all_of(other), hits)
         cdef Bits left = found, reached = 0
         cdef int r
@@ -80,8 +92,8 @@ cdef class Reach:
             reached |= hits.sure[r] | hits.doubtful[r]
             hits.sure[r] &= wanted
             hits.doubtful[r] &= wanted
-        shared_store(&self.memo[a, b % MEMO_LEAVES], barren_bits(found))
-        shared_store(&self.memo[b, a % MEMO_LEAVES], barren_bits(reached))
+        shared_store(note, barren_bits(found))
+        shared_store(self.note(other, leaf), barren_bits(reached))
         return found & rows
 
 

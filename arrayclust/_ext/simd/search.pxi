@@ -76,6 +76,8 @@ cdef class Search:
     cdef void visit(self, Probe* probe, int32_t node, Bits rows) noexcept nogil:
         cdef const Node* target = self.tree.nodes + node
         rows &= probe.open
+        if not target.child:
+            rows &= ~self.reach.ruled_out(probe.leaf, target)
         if not rows or not self.sought[node] or target.start >= probe.horizon:
             return
         rows = self.reach.touching(probe.leaf, rows, node)

@@ -13,13 +13,19 @@ cdef class Counter(Search):
     """
 
     cdef double limit
-    cdef bint weighted, counts_nodes
+    cdef bint weighted, counts_nodes, in_bytes
     cdef const double[::1] row_weights
     cdef double[::1] weights, node_weights, counts
+    cdef uint8_t[::1] byte_counts
 
-    def __init__(self, Reach reach, weights, double limit, double crowd, double[::1] counts):
+    def __init__(self, Reach reach, weights, double limit, double crowd, counts):
         super().__init__(reach)
-        self.limit, self.counts, self.weighted = limit, counts, weights is not None
+        self.limit, self.weighted = limit, weights is not None
+        self.in_bytes = counts.dtype == np.uint8
+        if self.in_bytes:
+            self.byte_counts = counts
+        else:
+            self.counts = counts
         self.node_weights = np.empty(self.tree.n_nodes)
         if self.weighted:
             self.row_weights, self.weights = weights, np.empty(len(weights))
@@ -43,11 +49,9 @@ cdef class Counter(Search):
         self.node_weights[node] = self.node_weights[child] + self.node_weights[child + 1]
 
     cdef void begin(self, Probe* probe) noexcept nogil:
-        cdef const int32_t* rows = self.reach.queries.tree.order + probe.leaf.start
         cdef int r
-        for r in range(probe.leaf.stop - probe.leaf.start):
+        for r in range(LEAF):
             probe.totals[r] = 0
-            prefetch(&self.counts[rows[r]])
 
     cdef inline void add(self, Probe* probe, int r, double weight) noexcept nogil:
         probe.totals[r] += weight
@@ -87,7 +91,10 @@ cdef class Counter(Search):
         cdef const int32_t* rows = self.reach.queries.tree.order + probe.leaf.start
         cdef int r
         for r in range(probe.leaf.stop - probe.leaf.start):
-            self.counts[rows[r]] = min(probe.totals[r], self.limit)
+            if self.in_bytes:
+                self.byte_counts[rows[r]] = <uint8_t>min(probe.totals[r], self.limit)
+            else:
+                self.counts[rows[r]] = min(probe.totals[r], self.limit)
 
 
 @cython.final
@@ -245,12 +252,7 @@ cdef class Labeller(Search):
             probe.open &= ~self.sought[probe.number]
 
     cdef Bits enter(self, Probe* probe, int32_t node, Bits rows) noexcept nogil:
-        cdef Bits left = rows
-        cdef int r
-        while left:
-            r = pop_bit(&left)
-            rows &= ~(<Bits>(probe.labels[r] <= self.lowest[node]) << r)
-        return rows
+        return rows & labels_above(probe.labels, self.lowest[node])
 
     cdef void meet(self, Probe* probe, int32_t leaf, Bits rows) noexcept nogil:
         cdef int32_t start = self.tree.nodes[leaf].start

@@ -60,7 +60,9 @@ def _complete(search: Any, points: Points, label: str, crowd: float = 1) -> None
 def count_within(
     points: Points, eps: float, limit: float, weights: np.ndarray | None
 ) -> np.ndarray:
-    reach, counts = own_reach(points, eps), np.empty(len(points))
+    # The counts are written all over the array, so it should fit the cache.
+    in_bytes = weights is None and limit < 256 and limit == int(limit)
+    reach, counts = own_reach(points, eps), np.empty(len(points), np.uint8 if in_bytes else float)
     crowd = limit if weights is None else limit / max(weights.mean(), limit / len(points))
     search = simd("neighbours").Counter(reach, weights, limit, crowd, counts)
     _complete(search, points, "Counting neighbours", crowd)
