@@ -33,15 +33,35 @@ class Backend(NamedTuple):
 HOST = Backend(np, "cpu")
 
 
-def backend_of(data: object) -> Backend:
-    """Where `data` lives. Lists and data frames count as NumPy."""
+def is_dask(data: Any) -> bool:
+    """Whether `data` is a lazy Dask collection, or wraps one. This does not import Dask."""
+    if type(data) is np.ndarray or not hasattr(type(data), "__dask_graph__"):
+        return False
+    return type(data).__module__.startswith("dask") or data.__dask_graph__() is not None
+
+
+def dask_refusal(name: str) -> TypeError:
+    return TypeError(
+        f"{name} is a Dask collection, but this needs all of it in one process. Pass a sample, or "
+        "call .compute() on it if it fits in memory."
+    )
+
+
+def backend_of(data: Any) -> Backend:
+    """Where `data` or, under Dask, its chunks live. Lists and data frames count as NumPy."""
     if isinstance(data, (np.ndarray, np.generic)) or not compat.is_array_api_obj(data):
         return HOST
+    if is_dask(data):
+        return backend_of(data._meta)
     return Backend(compat.array_namespace(data), compat.device(data))
 
 
 def to_host(array: Array) -> np.ndarray:
     """`array` as a NumPy array. Every transfer from a device goes through here."""
+    if type(array) is np.ndarray:
+        return array
+    if is_dask(array):
+        raise dask_refusal("The input")
     if backend_of(array) is HOST:
         return np.asarray(array)
     if compat.is_cupy_array(array):

@@ -15,11 +15,13 @@ from arrayclust._core.backend import (
     BackendUnavailableError,
     XpLike,
     backend_of,
+    is_dask,
     module_name,
     resolve_backend,
     to_host,
 )
 from arrayclust._core.device import on_input_device
+from arrayclust._core.inputs import outline_of
 from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.threads import thread_limit
@@ -42,12 +44,15 @@ def fitting(method: Method) -> Method:
     The method must rebind attributes, not change their values in place.
     """
 
-    @on_input_device
     @wraps(method)
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         earlier = vars(self).copy()
         try:
-            with thread_limit(self.n_jobs), showing_progress(self.verbose):
+            with (
+                thread_limit(self.n_jobs),
+                showing_progress(self.verbose),
+                on_input_device(*args, *kwargs.values()),
+            ):
                 return method(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = earlier
@@ -59,7 +64,6 @@ def fitting(method: Method) -> Method:
 def needs_fit(method: Method) -> Method:
     """Decorate a method that reads a fitted model: check that there is one, apply ``n_jobs``."""
 
-    @on_input_device
     @wraps(method)
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         if not self.__sklearn_is_fitted__():
@@ -67,7 +71,7 @@ def needs_fit(method: Method) -> Method:
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before "
                 f"{method.__name__!r}."
             )
-        with thread_limit(self.n_jobs):
+        with thread_limit(self.n_jobs), on_input_device(*args, *kwargs.values()):
             return method(self, *args, **kwargs)
 
     return cast(Method, wrapper)
@@ -83,6 +87,8 @@ class Estimator(BaseEstimator):
     xp: XpLike
     n_jobs: int | None
     verbose: bool | int
+    _instead_on_dask: str | None = "KMeans, GaussianMixture or DBSCAN"
+    """What to fit on Dask input in this estimator's place; None if it can be fitted itself."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Modules can be neither pickled nor cloned.
@@ -93,6 +99,12 @@ class Estimator(BaseEstimator):
 
     def _backend(self, X: object, *, fit: bool) -> Backend:
         """Where to compute on `X`. A model fitted on a GPU predicts without one."""
+        if fit and is_dask(X) and self._instead_on_dask:
+            raise TypeError(
+                f"{type(self).__name__} cannot be fitted on Dask input, which it would have to "
+                f"collect in one process. Use {self._instead_on_dask}; or fit on a sample, or on "
+                "X.compute() if that fits in memory."
+            )
         home = backend_of(X)
         try:
             return resolve_backend(self.xp, home)
@@ -109,7 +121,7 @@ class Estimator(BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", None):
                 return
-        validate_data(self, X, reset=fit, skip_check_array=True)
+        validate_data(self, outline_of(X) if is_dask(X) else X, reset=fit, skip_check_array=True)
 
     def _rows(
         self, X: object, sample_weight: Any = None, *, fit: bool, finite: bool = True
@@ -117,10 +129,14 @@ class Estimator(BaseEstimator):
         """Check numeric input and present it as rows where ``xp`` says."""
         rows = as_rows(X, sample_weight, self._backend(X, fit=fit), finite=finite)
         self._check_columns(X, fit=fit)
+        if fit:
+            rows.keep()
         return rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**_on_host(vars(self)), "_format": PICKLE_FORMAT}
+        # Lazy results belong to a cluster. To store them would be to collect them.
+        state = {name: value for name, value in vars(self).items() if not is_dask(value)}
+        return {**_on_host(state), "_format": PICKLE_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

@@ -6,18 +6,43 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
+from arrayclust._core.backend import (
+    HOST,
+    Array,
+    Backend,
+    backend_of,
+    dask_refusal,
+    is_dask,
+    to_host,
+)
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import parallel_map, spans
 
 _SPAN_CELLS = 2**19
 _TEXT_ADVICE = "Drop or encode it, or use an estimator that takes metric='gower'."
+NO_WEIGHT = "sample_weight must contain at least one non-zero weight."
+
+
+def outline_of(X: Any) -> Any:
+    """A Dask array or frame without its rows: an ordinary one with the same columns and types."""
+    if not hasattr(X, "_meta") or not getattr(X, "ndim", 0):
+        raise TypeError(
+            f"Expected a Dask array or data frame with rows, got {type(X).__name__}. For an "
+            "xarray object, pass its .data."
+        )
+    if not hasattr(X, "chunks"):
+        return X._meta
+    if np.isnan(X.shape[1:]).any():
+        raise ValueError("The number of columns is unknown. Call .compute_chunk_sizes() first.")
+    return np.empty_like(X._meta, shape=(0, *X.shape[1:]))
 
 
 def as_frame(X: object) -> nw.DataFrame[Any] | None:
     """`X` as a narwhals frame if it is a pandas, polars or Arrow table."""
     if isinstance(X, np.ndarray):
         return None
+    if is_dask(X):
+        raise dask_refusal("The input")
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
@@ -34,15 +59,20 @@ def check_matrix(X: object, name: str = "X", *, finite: bool = True) -> Array:
 
 def numeric_matrix(X: object, name: str = "X") -> Array:
     """`X` as a matrix of real numbers with rows and columns, in its own dtype and layout."""
-    if issparse(X):
-        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
-    frame = as_frame(X)
-    matrix = _numbers(X, name) if frame is None else _frame_values(frame, name)
+    matrix = numeric_values(X, name)
     check_shape(tuple(matrix.shape), name)
     return matrix
 
 
-def check_shape(shape: tuple[int, ...], name: str) -> None:
+def numeric_values(X: object, name: str) -> Array:
+    """`X` as an array of real numbers, of any shape."""
+    if issparse(X):
+        raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    frame = as_frame(X)
+    return _numbers(X, name) if frame is None else _frame_values(frame, name)
+
+
+def check_shape(shape: tuple[float, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array for {name}, got shape {shape}. Reshape your data to one row per "
@@ -57,6 +87,8 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
 
 
 def _numbers(values: Any, name: str) -> Array:
+    if is_dask(values):
+        raise dask_refusal(name)
     if (backend := backend_of(values)) is not HOST:
         if backend.xp.isdtype(values.dtype, "complex floating"):
             raise ValueError(f"Complex data not supported in {name}.")
@@ -158,14 +190,22 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         raise ValueError(
             f"sample_weight.shape == {tuple(weights.shape)}, expected {(n_rows,)}: one per row."
         )
+    weights = valid_weights(weights)
+    if not xp.any(weights > 0):
+        raise ValueError(NO_WEIGHT)
+    return weights
+
+
+def valid_weights(weights: Array, first_row: int = 0) -> Array:
+    """A vector as float64. Raises at the first entry that is negative or not finite."""
+    weights = _numbers(weights, "sample_weight")
+    xp, device = backend_of(weights)
     weights = xp.asarray(xp.astype(weights, xp.float64), device=device)
     valid = xp.isfinite(weights) & (weights >= 0)
     if not xp.all(valid):
         row = int(np.argmin(to_host(valid)))
         raise ValueError(
-            f"sample_weight must be finite and not negative, but row {row} has "
+            f"sample_weight must be finite and not negative, but row {first_row + row} has "
             f"{float(weights[row])}."
         )
-    if not xp.any(weights > 0):
-        raise ValueError("sample_weight must contain at least one non-zero weight.")
     return weights

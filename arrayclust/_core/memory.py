@@ -26,8 +26,10 @@ def free_bytes(backend: Backend = HOST) -> int:
     process = psutil.Process()
     used = process.memory_info()
     limits = [psutil.virtual_memory().available]
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limits.append(cap - used.vms)
+    if hasattr(process, "rlimit"):
+        for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (cap := process.rlimit(kind)[0]) > 0:
+                limits.append(cap - taken)
     with suppress(OSError, ValueError):  # a container's limit; the file says "max" for none
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
     return max(0, min(limits))

@@ -7,8 +7,18 @@ from functools import cached_property, reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 
-from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
+from arrayclust._core.backend import (
+    HOST,
+    Array,
+    Backend,
+    backend_of,
+    dask_refusal,
+    is_dask,
+    to_host,
+)
+from arrayclust._core.draws import passing
 from arrayclust._core.inputs import (
     check_weights,
     float_dtype,
@@ -20,6 +30,9 @@ from arrayclust._core.memory import fits_in_memory, require_memory
 from arrayclust._core.threads import spans
 
 STREAMED_BLOCK_BYTES = 2**26
+# What k-means keeps beside each row.
+_STATE_BYTES = 32
+_NO_ROWS = np.empty(0, np.intp)
 
 
 @dataclass
@@ -29,12 +42,26 @@ class Block:
     `X` is a C-ordered float matrix, `weights` are float64 or None, and `start` is the number of the
     first row. `cache` lets an op keep state beside these rows between passes, such as distance
     bounds. It may be emptied at any time, so an op must be able to rebuild it from its arguments.
+    Unless the block `is_kept`, that happens after every op, so a cache is not worth any effort.
     """
 
     X: Array
     weights: Array | None = None
     start: int = 0
     cache: dict[str, Any] = field(default_factory=dict)
+    is_kept: bool = True
+
+    def own(self, values: Array) -> Array:
+        """This block's entries of what `Rows.aligned` returned, which may be cut to it already."""
+        n_rows = self.X.shape[0]
+        return values if values.shape[0] == n_rows else values[self.start : self.start + n_rows]
+
+    def take(self, places: np.ndarray) -> Array:
+        """The rows at these places in the block, as a dense matrix."""
+        if issparse(self.X):
+            return self.X[places].toarray()
+        backend = backend_of(self.X)
+        return backend.xp.take(self.X, backend.put(places), axis=0)
 
 
 class Mergeable(Protocol):
@@ -50,8 +77,12 @@ class Rows(ABC):
     """A weighted matrix that is read in passes.
 
     Ops compute on `backend`, in blocks of `dtype`. `home` is where the user's input lives, and so
-    where results go. `n_weighted` counts the rows of positive weight.
+    where results go. `n_weighted` counts the rows of positive weight. Unless the rows are
+    local, they are spread over Dask's workers: then `whole` is refused, and `map` is lazy. Unless
+    they are quick, each pass waits for a disk or a network, so algorithms should make few.
     """
+
+    is_local = is_quick = True
 
     n_rows: int
     n_weighted: int
@@ -60,6 +91,28 @@ class Rows(ABC):
     weighted: bool
     backend: Backend
     home: Backend
+
+    def keep(self) -> None:  # noqa: B027
+        """Get ready for many passes."""
+
+    def require(self, check: Callable[..., object], *args: Any) -> None:
+        """Let ``check(block, *args)`` raise for any block: now or, if lazy, when it is read."""
+        list(self.each(check, *args))
+
+    def aligned(self, values: Any, name: str, check: Callable[..., Array] | None = None) -> Any:
+        """One value per row, as an argument for ops that read it through `Block.own`.
+
+        The values pass through ``check(values, first_row)``, all at once or in pieces.
+        """
+        if is_dask(values):
+            raise dask_refusal(name)
+        column = np.asanyarray(values) if backend_of(values) is HOST else values
+        if tuple(column.shape) not in ((self.n_rows,), (self.n_rows, 1)):
+            raise ValueError(
+                f"{name} has shape {tuple(column.shape)}, but needs one per row: {self.n_rows}."
+            )
+        column = backend_of(column).xp.reshape(column, (-1,))
+        return column if check is None else check(column, 0)
 
     @abstractmethod
     def each(self, op: Callable[..., Result], *args: Any) -> Iterator[Result]:
@@ -77,13 +130,29 @@ class Rows(ABC):
     def take(self, indices: np.ndarray) -> Array:
         """The rows with these numbers, on `backend`."""
 
-    @abstractmethod
     def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
-        """The numbers of `count` distinct rows, drawn by weight."""
+        """The numbers of `count` distinct rows, drawn by weight as ``rng.choice`` draws them."""
+        found = _NO_ROWS
+        while len(found) < count:
+            drawn = self._rows_at(rng.random_sample(count - len(found)), np.sort(found))
+            found = np.concatenate([found, drawn[np.sort(np.unique(drawn, return_index=True)[1])]])
+        return found
 
-    @abstractmethod
     def draw(self, count: int, rng: np.random.RandomState) -> np.ndarray:
         """The numbers of `count` rows, drawn by weight with replacement."""
+        return self._rows_at(rng.random_sample(count), _NO_ROWS)
+
+    def _rows_at(self, shares: np.ndarray, excluded: np.ndarray) -> np.ndarray:
+        """The rows at these shares of the running weight, without the sorted `excluded` ones."""
+        if self.weighted:
+            return self._weighted_rows_at(shares, excluded)
+        ranks = (shares * (self.n_rows - len(excluded))).astype(np.intp)
+        if len(excluded):
+            ranks += np.searchsorted(excluded - np.arange(len(excluded)), ranks, side="right")
+        return ranks
+
+    @abstractmethod
+    def _weighted_rows_at(self, shares: np.ndarray, excluded: np.ndarray) -> np.ndarray: ...
 
     def subset(self, indices: np.ndarray) -> "Rows":
         """The rows with these numbers, in memory and without their weights."""
@@ -97,8 +166,8 @@ class Rows(ABC):
 class ArrayRows(Rows):
     """Rows of one array.
 
-    They form a single block unless a converted copy would be too large: then each pass streams
-    them, as from a memory map of integers or through a GPU that is smaller than the data.
+    They form a single block unless that would take too much memory: then each pass streams them,
+    as from a large memory map or through a GPU that is smaller than the data.
     """
 
     def __init__(
@@ -118,11 +187,14 @@ class ArrayRows(Rows):
         if self._must_stream():
             pieces = spans(self.n_rows, STREAMED_BLOCK_BYTES // self._row_bytes)
             self._streamed: list[tuple[slice, dict[str, Any]]] = [(span, {}) for span in pieces]
+            # On the host, a cache may hold its block's converted rows.
+            need = self.n_rows * (3 * self._row_bytes + _STATE_BYTES)
+            self.is_quick = backend is not HOST or fits_in_memory(need)
         else:
             self._resident = self._load(slice(0, self.n_rows), {})
         if finite and not self.home.xp.isdtype(self._source.dtype, ("integral", "bool")):
             for block in self._blocks():
-                refuse_non_finite(block.X, first_row=block.start)
+                require_finite(block)
 
     def _checked(self, X: object) -> Array:
         return numeric_matrix(X)
@@ -132,9 +204,10 @@ class ArrayRows(Rows):
         if n_bytes <= STREAMED_BLOCK_BYTES or self.home is not HOST:
             return False
         if self.backend is HOST:
+            is_map = isinstance(source, np.memmap)
             if source.dtype == self.dtype and source.flags.c_contiguous:
-                return False
-            if isinstance(source, np.memmap):
+                return is_map and not fits_in_memory(n_bytes + _STATE_BYTES * self.n_rows)
+            if is_map:
                 return True
         # The ops need room beside the copy, and on a GPU they also sort the rows' labels.
         room = n_bytes + (0 if self.backend is HOST else 96 * self.n_rows)
@@ -142,7 +215,8 @@ class ArrayRows(Rows):
 
     def _load(self, span: slice, cache: dict[str, Any]) -> Block:
         weights = None if self._weights is None else self.backend.put(self._weights[span])
-        return Block(self.backend.put(to_floats(self._source[span, :])), weights, span.start, cache)
+        X = self.backend.put(to_floats(self._source[span, :]))
+        return Block(X, weights, span.start, cache if self.is_quick else {}, self.is_quick)
 
     def _blocks(self) -> Iterator[Block]:
         if self._resident is not None:
@@ -157,23 +231,29 @@ class ArrayRows(Rows):
         return super().reduce(op, *args) if self._resident is None else op(self._resident, *args)
 
     def map(self, op: Callable[..., Array], *args: Any) -> Array:
-        parts = [self.home.put(part) for part in self.each(op, *args)]
-        return parts[0] if len(parts) == 1 else self.home.xp.concat(parts)
+        if self._resident is not None:
+            return self.home.put(op(self._resident, *args))
+        results = None
+        for (span, _), part in zip(self._streamed, self.each(op, *args), strict=True):
+            part = to_host(part)
+            if results is None:
+                need = self.n_rows * part[0].nbytes
+                require_memory(need, "A result for every row", "Pass a slice of X at a time.")
+                results = np.empty((self.n_rows, *part.shape[1:]), part.dtype)
+            results[span] = part
+        return results
 
     def take(self, indices: np.ndarray) -> Array:
         if self._resident is None:
             return self.backend.put(to_floats(self._source[indices]))
         return self.backend.xp.take(self._resident.X, self.backend.put(indices), axis=0)
 
-    def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
-        weights = np.ones(self.n_rows) if self._weights is None else to_host(self._weights)
-        return rng.choice(self.n_rows, count, replace=False, p=weights / weights.sum())
-
-    def draw(self, count: int, rng: np.random.RandomState) -> np.ndarray:
-        shares = rng.random_sample(count)
-        if self._weights is None:
-            return (shares * self.n_rows).astype(np.intp)
-        return np.searchsorted(self._running_share, shares, side="right")
+    def _weighted_rows_at(self, shares: np.ndarray, excluded: np.ndarray) -> np.ndarray:
+        if not len(excluded):
+            return np.searchsorted(self._running_share, shares, side="right")
+        weights = to_host(self._weights).copy()
+        weights[excluded] = 0
+        return passing(weights, shares * weights.sum())
 
     @cached_property
     def _running_share(self) -> np.ndarray:
@@ -188,9 +268,17 @@ class ArrayRows(Rows):
         return self._resident
 
 
+def require_finite(block: Block) -> None:
+    refuse_non_finite(block.X, first_row=block.start)
+
+
 def as_rows(X: object, sample_weight: Any, backend: Backend, *, finite: bool = True) -> Rows:
     """Check the user's data and present it as rows on `backend`.
 
     With ``finite=False`` the caller's first pass must find NaN and infinity itself.
     """
+    if is_dask(X):
+        from arrayclust._core.chunked.rows import DaskRows
+
+        return DaskRows(X, sample_weight, backend, finite=finite)
     return ArrayRows(X, sample_weight, backend, finite=finite)

@@ -4,6 +4,7 @@
 length one. A row belongs to the centre at the least float64 distance, the lowest on a tie.
 """
 
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.draws import passing
 from arrayclust._core.memory import require_memory
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import kmeans as cpu
@@ -34,7 +36,7 @@ def _form(block: Block) -> ModuleType:
 
 def lloyd_step(block: Block, centres: Array, spherical: bool, reused: bool = True) -> ClusterSums:
     """The moments of each centre's rows. `reused` says that more passes will follow."""
-    return _form(block).lloyd_step(block, centres, spherical, reused)
+    return _form(block).lloyd_step(block, centres, spherical, reused and block.is_kept)
 
 
 def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
@@ -88,14 +90,35 @@ class FarRows(NamedTuple):
         return type(self)(self.limit, *(column[order] for column in self[1:]))
 
 
+def _own_squares(block: Block, centres: Array, spherical: bool) -> tuple[Array, Array]:
+    """Each row's label, and its squared distance to that centre."""
+    labels = nearest_centres(block, centres, spherical)
+    if issparse(block.X):
+        return labels, sparse.own_squared_distances(block, centres, spherical)
+    return labels, portable.own_squared_distances(block, centres, labels, spherical)
+
+
+def named_sums(block: Block, centres: Array, spherical: bool) -> tuple[int, ClusterSums]:
+    """The block's first row, which names it, and its `lloyd_step`."""
+    return block.start, lloyd_step(block, centres, spherical)
+
+
+def draw_points(
+    block: Block, centres: Array, spherical: bool, targets: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """On the host, the rows at which the running inertia passes this block's `targets`."""
+    if block.start not in targets:
+        return np.empty((0, centres.shape[1]))
+    masses = _own_squares(block, centres, spherical)[1]
+    if block.weights is not None:
+        masses = masses * block.weights
+    return to_host(block.take(passing(masses, targets[block.start]))).astype(np.float64)
+
+
 def farthest_rows(block: Block, centres: Array, spherical: bool, limit: int) -> FarRows:
     """The rows of positive weight that are farthest from their centres, and not on them."""
     xp = backend_of(centres).xp
-    labels = nearest_centres(block, centres, spherical)
-    if issparse(block.X):
-        distances = sparse.own_squared_distances(block, centres, spherical)
-    else:
-        distances = portable.own_squared_distances(block, centres, labels, spherical)
+    labels, distances = _own_squares(block, centres, spherical)
     if block.weights is not None:
         distances = xp.where(block.weights > 0, distances, 0.0)
     floor = SAME_DIRECTION if spherical else 0.0

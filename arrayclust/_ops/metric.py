@@ -103,6 +103,9 @@ class Points:
     metric: Metric = EUCLIDEAN
     cache: dict[str, Any] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Points, (self.X, self.metric)  # an index is rebuilt where it is needed
+
     def __len__(self) -> int:
         return self.X.shape[0]
 

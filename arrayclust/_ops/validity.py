@@ -22,6 +22,9 @@ class Deviations(NamedTuple):
     lengths: np.ndarray
     squares: np.ndarray
 
+    def merge(self, later: "Deviations") -> "Deviations":
+        return Deviations(*map(np.add, self, later))
+
 
 def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
     """Each row's sum of distances within its cluster, and its least mean distance to another.

@@ -10,8 +10,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import HOST, backend_of, to_host
-from arrayclust._core.inputs import as_frame, numeric_matrix
+from arrayclust._core.backend import HOST, backend_of, is_dask, to_host
+from arrayclust._core.inputs import as_frame, numeric_matrix, outline_of
 
 
 class Cells(NamedTuple):
@@ -39,6 +39,8 @@ class Cells(NamedTuple):
 
 def as_table(X: Any, name: str = "X") -> Any:
     """`X` as something that has a shape, with rows and columns. Its values are not checked."""
+    if is_dask(X):
+        return X
     if not hasattr(X, "shape"):
         as_frame(X)  # refuses lazy frames
         X = np.asarray(X, dtype=object)
@@ -78,6 +80,7 @@ def _storable(value: Any) -> Any:
 
 def holds_numbers(X: Any) -> bool:
     """Whether the types of `X` promise that it has only numbers and flags."""
+    X = outline_of(X) if is_dask(X) else X
     if (frame := as_frame(X)) is not None:
         return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.values())
     return issparse(X) or backend_of(X) is not HOST or np.asarray(X).dtype.kind in "biuf"

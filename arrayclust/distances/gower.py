@@ -34,9 +34,9 @@ def gower_terms(columns: list[Column], weights: np.ndarray) -> GowerTerms:
     )
 
 
-def refuse_empty_rows(codes: np.ndarray, weights: np.ndarray) -> None:
+def refuse_empty_rows(codes: np.ndarray, weights: np.ndarray, first_row: int) -> None:
     if (empty := np.isnan(codes[:, weights > 0]).all(axis=1)).any():
         raise ValueError(
-            f"Row {empty.argmax()} has only gaps (NaN) in the columns that count, so it has no "
-            "distance to any row. Drop it."
+            f"Row {first_row + empty.argmax()} has only gaps (NaN) in the columns that count, so "
+            "it has no distance to any row. Drop it."
         )

@@ -4,7 +4,15 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
-from arrayclust._core.backend import Array, Backend, XpLike, backend_of, resolve_backend
+from arrayclust._core.backend import (
+    Array,
+    Backend,
+    XpLike,
+    backend_of,
+    dask_refusal,
+    is_dask,
+    resolve_backend,
+)
 from arrayclust._core.device import on_input_device
 from arrayclust._core.inputs import as_frame, float_dtype
 from arrayclust._core.memory import require_memory
@@ -64,6 +72,8 @@ def pairwise_distances(
     >>> pairwise_distances(people, metric="gower")[0]
     array([0.   , 0.625, 1.   ])
     """
+    if is_dask(X) or is_dask(Y):
+        raise dask_refusal("X" if is_dask(X) else "Y")
     home = backend_of(X)
     backend = resolve_backend(xp, home)
     Y = None if Y is X else Y

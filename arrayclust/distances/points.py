@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Array, Backend, backend_of, to_host
+from arrayclust._core.backend import Array, Backend, backend_of, is_dask, to_host
 from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows, as_rows
@@ -17,7 +17,7 @@ from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_ce
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
 from arrayclust.distances.names import MetricLike, parse_metric
 from arrayclust.distances.precomputed import check_distances
-from arrayclust.distances.table import encode_table, learn_table
+from arrayclust.distances.table import Column, encode_table, learn_table
 
 _SQUARABLE = 1e150
 
@@ -60,6 +60,11 @@ def learn_points(
         state["incomplete"] = incomplete
         return _numbered(X, sample_weight, backend, state, square=True)
     if name == "gower" or (name == "hamming" and not holds_numbers(X)):
+        if is_dask(X):
+            raise TypeError(
+                f"metric={name!r} learns a mixed table in one process, so it cannot be fitted on "
+                "Dask input. Fit on a sample: predict then takes all of it."
+            )
         return learn_table_points(
             read_cells(X), sample_weight, backend, backend_of(X), name, params
         )
@@ -75,9 +80,19 @@ def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, A
     if state["name"] == "precomputed":
         return _numbered(X, sample_weight, backend, state, square=False)
     if "columns" in state:
-        codes = encode_table(read_cells(X), state["columns"])
-        return _coded(codes, sample_weight, backend, backend_of(X), state)
+        return _coded(
+            table_codes(X, state["columns"]), sample_weight, backend, backend_of(X), state
+        )
     return _embedded(X, sample_weight, backend, state, fit=False)
+
+
+def table_codes(X: Any, columns: list[Column]) -> Array:
+    """A table's cells as float64 codes, on the host. They are lazy if the table is."""
+    if is_dask(X):
+        from arrayclust._core.chunked.inputs import encode_chunks
+
+        return encode_chunks(X, table_codes, columns)
+    return encode_table(read_cells(X), columns)
 
 
 def original_rows(X: Any, prepared: Prepared, indices: np.ndarray) -> Array | None:
@@ -123,10 +138,15 @@ def learn_table_points(
 def _coded(
     codes: np.ndarray, sample_weight: Any, backend: Backend, home: Backend, state: dict[str, Any]
 ) -> Prepared:
-    if is_gower := state["name"] == "gower":
-        refuse_empty_rows(codes, to_host(state["weights"]))
-    rows = as_rows(home.put(codes), sample_weight, backend, finite=not is_gower)
+    is_gower, placed = state["name"] == "gower", codes if is_dask(codes) else home.put(codes)
+    rows = as_rows(placed, sample_weight, backend, finite=not is_gower)
+    if is_gower:
+        rows.require(_refuse_empty_rows, to_host(state["weights"]))
     return Prepared(rows, fitted_metric(state), state)
+
+
+def _refuse_empty_rows(block: Block, weights: np.ndarray) -> None:
+    refuse_empty_rows(to_host(block.X), weights, block.start)
 
 
 def _numbered(
@@ -151,12 +171,13 @@ def _embedded(
     name, metric = state["name"], fitted_metric(state)
     if not _is_embedded(state):
         rows = as_rows(X, sample_weight, backend, finite=False)
-        largest = max(rows.each(_largest_magnitude))
-        if metric.is_euclidean and (largest > _SQUARABLE or (fit and 0 < largest < 1 / _SQUARABLE)):
-            raise ValueError(
-                f"The largest magnitude in X is {largest:.3g}, whose square does not fit in "
-                "float64. Rescale X."
-            )
+        if not fit:
+            rows.require(_largest_magnitude, metric)
+            return Prepared(rows, metric, state)
+        rows.keep()
+        largest = max(rows.each(_largest_magnitude, metric))
+        if metric.is_euclidean and 0 < largest < 1 / _SQUARABLE:
+            raise _unsquarable(largest)
         return Prepared(rows, metric, state)
     given = as_rows(X, None, backend_of(X))
     if name in SPHERE_RADII:
@@ -175,7 +196,10 @@ def _embedded(
         points = given.map(embedding.stretched, state["factors"])
     else:
         points = given.map(embedding.directions, name == "correlation")
-    return Prepared(as_rows(points, sample_weight, backend, finite=False), metric, state)
+    rows = as_rows(points, sample_weight, backend, finite=False)
+    if fit:
+        rows.keep()
+    return Prepared(rows, metric, state)
 
 
 def _extremes(X: Array) -> tuple[float, float]:
@@ -183,11 +207,20 @@ def _extremes(X: Array) -> tuple[float, float]:
     return float(xp.max(X)), -float(xp.min(X))
 
 
-def _largest_magnitude(block: Block) -> float:
+def _largest_magnitude(block: Block, metric: Metric) -> float:
     largest = float(np.max(in_pieces(block.X, lambda span: _extremes(block.X[span, :]))))
     if not np.isfinite(largest):
         refuse_non_finite(block.X, first_row=block.start)
+    if metric.is_euclidean and largest > _SQUARABLE:
+        raise _unsquarable(largest)
     return largest
+
+
+def _unsquarable(largest: float) -> ValueError:
+    return ValueError(
+        f"The largest magnitude in X is {largest:.3g}, whose square does not fit in float64. "
+        "Rescale X."
+    )
 
 
 def _stretch_factors(w: Any, order: Any) -> np.ndarray:

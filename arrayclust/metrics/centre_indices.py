@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.backend import Array, XpLike, backend_of, is_dask, resolve_backend, to_host
 from arrayclust._core.device import on_input_device
 from arrayclust._core.threads import spans, thread_limit
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Points
-from arrayclust._ops.validity import Deviations, deviations
-from arrayclust.distances import MetricLike
+from arrayclust._ops.validity import deviations
+from arrayclust.distances import MetricLike, learn_points
+from arrayclust.distances.names import parse_metric
 from arrayclust.metrics.clusters import Clusters, read_clusters
+from arrayclust.metrics.means import Means, cluster_means
 
 _TILE_CELLS = 2**21
 
@@ -63,9 +65,9 @@ def sum_of_squared_errors(
     4.0
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
-        if clusters.points.metric.name == "euclidean":
-            return float(_around_means(clusters)[1].squares.sum())
+        clusters = _read(X, labels, metric, metric_params, include_noise, xp)
+        if isinstance(clusters, Means):
+            return float(clusters.spread.squares.sum())
         return sum(map(_pair_scatter, clusters.members()), 0.0)
 
 
@@ -113,14 +115,13 @@ def calinski_harabasz_score(
     32.0
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters = _read(X, labels, metric, metric_params, include_noise, xp)
         clusters.require_several()
         sizes = clusters.sizes
-        if clusters.points.metric.name == "euclidean":
-            means, spread = _around_means(clusters)
-            means = means - means[sizes.argmax()]
+        if isinstance(clusters, Means):
+            means = clusters.means - clusters.means[sizes.argmax()]
             between = sizes @ np.sum((means - sizes @ means / sizes.sum()) ** 2, axis=1)
-            within = spread.squares.sum()
+            within = clusters.spread.squares.sum()
         else:
             within = sum(map(_pair_scatter, clusters.members()))
             between = _pair_scatter(clusters.points.take(clusters.order())) - within
@@ -173,17 +174,17 @@ def davies_bouldin_score(
     0.25
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters = _read(X, labels, metric, metric_params, include_noise, xp)
         clusters.require_several()
-        points, backend = clusters.points, backend_of(clusters.points.X)
-        if points.metric.name == "euclidean":
-            means, spread = _around_means(clusters)
-            centres, totals = backend.put(means), spread.lengths
+        backend = resolve_backend(xp, backend_of(X))
+        if isinstance(clusters, Means):
+            centres, totals = Points(backend.put(clusters.means)), clusters.spread.lengths
         else:
             medoids, sums = zip(*map(_medoid, clusters.members()), strict=True)
-            centres, totals = backend.xp.stack(medoids), np.array(sums)
+            centres = Points(backend.xp.stack(medoids), clusters.points.metric)
+            totals = np.array(sums)
         spreads, worst = totals / clusters.sizes, []
-        for span, tile in _tiles(Points(centres, points.metric)):
+        for span, tile in _tiles(centres):
             apart, together = to_host(tile), spreads[span, None] + spreads
             np.fill_diagonal(together[:, span], 0)
             ratios = np.where(together > 0, math.inf, 0)
@@ -191,14 +192,21 @@ def davies_bouldin_score(
         return float(np.concat(worst).mean())
 
 
-def _around_means(clusters: Clusters) -> tuple[np.ndarray, Deviations]:
-    points, labels = clusters.points, clusters.labels
-    members = np.zeros(len(clusters.sizes) + 1, np.int64)
-    members[labels] = np.arange(len(labels))
-    # Offsets from a member are small wherever the origin is.
-    anchors = to_host(points.take(members[:-1]).X).astype(np.float64)
-    means = anchors + deviations(points.X, labels, anchors).vectors / clusters.sizes[:, None]
-    return means, deviations(points.X, labels, means)
+def _read(
+    X: Any, labels: Any, metric: MetricLike, params: Any, include_noise: bool, xp: XpLike
+) -> Means | Clusters:
+    """The clusters about their means, or all their points if the metric is not Euclidean."""
+    if is_dask(X) and parse_metric(metric, params, None)[0] == "euclidean":
+        from arrayclust.metrics.chunked import means_of_chunks
+
+        prepared = learn_points(X, None, resolve_backend(xp, backend_of(X)), metric, params)
+        return means_of_chunks(prepared.rows, labels, include_noise)
+    clusters = read_clusters(X, labels, metric, params, include_noise, xp)
+    points, codes, sizes, _ = clusters
+    if points.metric.name != "euclidean":
+        return clusters
+    means = cluster_means(points.X, codes, sizes)
+    return Means(sizes, means, deviations(points.X, codes, means), len(codes))
 
 
 def _tiles(points: Points) -> Iterator[tuple[slice, Array]]:

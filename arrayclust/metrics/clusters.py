@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import HOST, Backend, XpLike, backend_of, resolve_backend
+from arrayclust._core.backend import (
+    HOST,
+    Backend,
+    XpLike,
+    backend_of,
+    dask_refusal,
+    is_dask,
+    resolve_backend,
+)
 from arrayclust._core.params import check_flag
 from arrayclust.distances import MetricLike, Points, learn_points
 from arrayclust.metrics.labels import read_labels
@@ -37,18 +45,24 @@ class Clusters(NamedTuple):
         return self._replace(labels=labels, sizes=sizes)
 
     def require_several(self) -> None:
-        k, n = len(self.sizes), self.sizes.sum()
-        if not 1 < k < n:
-            left_out = " (noise, or rows outside the sample, were left out)"
-            raise ValueError(
-                f"Number of labels is {k} for {n} rows{left_out * bool(n < len(self.labels))}. "
-                "Valid values are 2 to n_samples - 1 (inclusive)."
-            )
+        require_several(self.sizes, len(self.labels))
+
+
+def require_several(sizes: np.ndarray, n_rows: int) -> None:
+    k, n = len(sizes), sizes.sum()
+    if not 1 < k < n:
+        left_out = " (noise, or rows outside the sample, were left out)"
+        raise ValueError(
+            f"Number of labels is {k} for {n} rows{left_out * bool(n < n_rows)}. "
+            "Valid values are 2 to n_samples - 1 (inclusive)."
+        )
 
 
 def read_clusters(
     X: Any, labels: Any, metric: MetricLike, params: Any, include_noise: bool, xp: XpLike
 ) -> Clusters:
+    if is_dask(X):
+        raise dask_refusal("X")
     prepared = learn_points(X, None, resolve_backend(xp, backend_of(X)), metric, params)
     coded = read_labels(labels, "labels", HOST)
     codes = coded.codes

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import HOST, Array, Backend, backend_of
+from arrayclust._core.backend import HOST, Array, Backend, backend_of, dask_refusal, is_dask
 from arrayclust._ops.labels import number_labels
 from arrayclust.distances.cells import code_objects, level_order
 
@@ -26,6 +26,8 @@ class Coded(NamedTuple):
 
 def read_labels(labels: Any, name: str, backend: Backend) -> Coded:
     """Check `labels` and number them; the codes are on `backend`."""
+    if is_dask(labels):
+        raise dask_refusal(name)
     if backend_of(labels) is HOST:
         array = np.asarray(labels)
         # NumPy would turn the numbers in a mixed list into text.

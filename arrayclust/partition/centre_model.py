@@ -17,9 +17,7 @@ from arrayclust._core.params import ParameterError, check_choice, check_int
 from arrayclust._core.rows import Rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres, unit_length
-from arrayclust.partition.seeding import kmeans_plusplus, random_rows
-
-_SEEDINGS = {"k-means++": kmeans_plusplus, "random": random_rows}
+from arrayclust.partition.starts import STARTS
 
 
 def check_cluster_count(n_clusters: Any, n_weighted: int, n_rows: int) -> int:
@@ -89,13 +87,15 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
         is_named = isinstance(self.init, str)
         if is_named:
-            check_choice("init", self.init, _SEEDINGS)
+            check_choice("init", self.init, STARTS)
         elif not (callable(self.init) or np.iterable(self.init) or hasattr(self.init, "shape")):
-            raise ParameterError("init", "'k-means++', 'random', an array or a callable", self.init)
+            expected = ", ".join(map(repr, STARTS)) + ", an array or a callable"
+            raise ParameterError("init", expected, self.init)
         is_fixed = not (is_named or callable(self.init))
         if isinstance(self.n_init, str):
             check_choice("n_init", self.n_init, ["auto"])
-            return 1 if is_fixed or self.init == "k-means++" else self._random_restarts
+            is_careful = is_fixed or self.init in ("k-means++", "k-means||")
+            return 1 if is_careful else self._random_restarts
         n_init = check_int("n_init", self.n_init, 1)
         if is_fixed and n_init > 1:
             warnings.warn(
@@ -110,7 +110,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _start(self, rows: Rows, rng: np.random.RandomState) -> Array:
         """Float64 starting centres on the rows' backend."""
         if isinstance(self.init, str):
-            return _SEEDINGS[self.init](rows, self.n_clusters, rng, self._spherical)[0]
+            return STARTS[self.init](rows, self.n_clusters, rng, self._spherical)
         given = self.init
         if callable(given):
             X = rows.whole().X

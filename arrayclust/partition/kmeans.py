@@ -26,16 +26,18 @@ class KMeans(CentreModel):
     """K-means clustering by Lloyd's algorithm.
 
     Labels are those of a float64 search over all centres, wherever the origin lies and whatever
-    the units are. X may be a SciPy sparse matrix, which is never made dense.
+    the units are. X may be a SciPy sparse matrix, which is never made dense, or a Dask array or
+    data frame, which is never collected: then results with an entry per row are lazy.
 
     Parameters
     ----------
     n_clusters : int, default=8
         The number of centres.
-    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, \
-default="k-means++"
-        The start: greedy k-means++, rows drawn by weight, the given centres, or the result of
-        ``init(X, n_clusters, random_state=...)``.
+    init : {"k-means++", "k-means||", "random"}, array of shape (n_clusters, n_features) or \
+callable, default="k-means++"
+        The start: greedy k-means++, its variant that needs few passes, rows drawn by weight, the
+        given centres, or the result of ``init(X, n_clusters, random_state=...)``. On Dask input,
+        and on data that is too large for memory, "k-means||" takes the place of "k-means++".
     n_init : int or "auto", default="auto"
         The number of starts, of which the lowest inertia is kept. "auto" is 10 for "random" or a
         callable, and otherwise 1.
@@ -100,6 +102,7 @@ default="k-means++"
     """
 
     _random_restarts = 10
+    _instead_on_dask = None
 
     def __init__(
         self,

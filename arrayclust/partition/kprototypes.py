@@ -11,9 +11,11 @@ from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
 from arrayclust._core.inputs import check_weights
 from arrayclust._core.params import Seed, check_int, check_real, seeded
 from arrayclust._core.progress import progress
+from arrayclust._core.rows import Block, as_rows
 from arrayclust._ops.prototypes import ColumnCosts, means_and_modes, nearest_prototypes
 from arrayclust.distances.cells import as_table, read_cells
-from arrayclust.distances.table import Column, encode_table, learn_table, per_column
+from arrayclust.distances.points import table_codes
+from arrayclust.distances.table import Column, learn_table, per_column
 from arrayclust.partition.centre_model import check_cluster_count, warn_of_empty_clusters
 from arrayclust.partition.prototypes import Table, kprototypes, seed_prototypes
 
@@ -71,6 +73,8 @@ class KPrototypes(ClusterMixin, Estimator):
     >>> bool(model.predict([[58, None]])[0] == model.labels_[3])
     True
     """
+
+    _instead_on_dask = "KMeans on encoded columns"
 
     def __init__(
         self,
@@ -167,10 +171,14 @@ class KPrototypes(ClusterMixin, Estimator):
         """The cheapest prototype for each row of `X`. A new category differs from all."""
         home, backend = backend_of(X), self._backend(X, fit=False)
         self._check_columns(X := as_table(X), fit=False)
-        codes = (encode_table(read_cells(X), self._columns) - self._origin) / self._scale
-        placed = backend.put(np.ascontiguousarray(codes))
-        labels, _ = nearest_prototypes(placed, self._prototypes, ColumnCosts(*self._costs))
-        return home.put(_without_blank_rows(labels, codes))
+        codes = (table_codes(X, self._columns) - self._origin) / self._scale
+        rows = as_rows(codes, None, backend, finite=False)
+        labels = rows.map(_label_block, self._prototypes, ColumnCosts(*self._costs))
+        return home.put(labels) if rows.is_local else labels
+
+
+def _label_block(block: Block, prototypes: np.ndarray, costs: ColumnCosts) -> np.ndarray:
+    return _without_blank_rows(nearest_prototypes(block.X, prototypes, costs)[0], to_host(block.X))
 
 
 def _count_levels(column: Column) -> int:

@@ -42,7 +42,7 @@ def lloyd(
         while len(history) < max_iter and not converged:
             sums = rows.reduce(lloyd_step, centres, spherical)
             move = move_centres(centres, sums, spherical)
-            history.append(_checked(move.inertia))
+            history.append(checked_inertia(move.inertia))
             if threshold is None:
                 scatter, weight = total_scatter(centres, sums)
                 # From centres far outside the data, it drowns in rounding.
@@ -55,11 +55,11 @@ def lloyd(
             advance(1)
     centres = xp.astype(xp.astype(centres, rows.dtype), xp.float64)
     sums = rows.reduce(lloyd_step, centres, spherical)
-    inertia = _checked(float(xp.sum(sums.scatter)))
+    inertia = checked_inertia(float(xp.sum(sums.scatter)))
     return LloydResult(centres, sums, inertia, len(history), converged, [*history, inertia])
 
 
-def _checked(inertia: float) -> float:
+def checked_inertia(inertia: float) -> float:
     if not math.isfinite(inertia):
         raise ValueError("The squared distances in X overflow float64. Rescale its columns.")
     return inertia

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.progress import progress
-from arrayclust._core.rows import as_rows
 from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects
 
 # A batch of fewer distances than this takes less time than the call that scores it.
@@ -98,8 +97,7 @@ def clara(
             drawn = rows.draw(sample_size, rng) if rows.weighted else objects.draw(sample_size, rng)
             sample, places = np.unique(np.concat([drawn, best.indices]), return_inverse=True)
             counts = np.bincount(places[:sample_size], minlength=len(sample)).astype(np.float64)
-            sampled = as_rows(rows.take(sample), counts, rows.backend, finite=False)
-            found = solve(Objects(sampled, objects.metric, np.arange(len(sample)), counts))
+            found = solve(objects.sampled(sample, counts))
             n_passes, converged = max(n_passes, found.n_passes), converged and found.converged
             if (rival := MedoidSet(objects, sample[found.medoids.indices])).cost < best.cost:
                 best = rival

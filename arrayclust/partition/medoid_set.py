@@ -1,11 +1,12 @@
 """A set of medoids and the swaps that lead from it: what every k-medoids search moves through."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from arrayclust._core.backend import Array, to_host
-from arrayclust._core.memory import fits_in_memory
+from arrayclust._core.memory import fits_in_memory, require_memory
 from arrayclust._core.rows import Block, Rows, as_rows
 from arrayclust._core.threads import spans
 from arrayclust._ops.distances import distance_matrix
@@ -24,38 +25,57 @@ ROUNDING = 1e-12
 _MOST_SCORES = 2**19
 _MOST_MATRIX_BYTES = 2**28
 _SLOW_PAIR = 200
+_MOST_SHUFFLED = 2**18
 
 
-class Objects(NamedTuple):
-    """The rows to cluster. Only the `eligible` ones, of weight above zero, may be medoids."""
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """The rows to cluster. Only those of weight above zero may be medoids, unless `all_eligible`.
+
+    What has an entry per row is made on demand, so that CLARA never needs it.
+    """
 
     rows: Rows
     metric: Metric
-    eligible: np.ndarray
-    weights: np.ndarray | None
+    all_eligible: bool = False
 
-    @classmethod
-    def of(cls, rows: Rows, metric: Metric) -> "Objects":
-        if not rows.weighted:
-            return cls(rows, metric, np.arange(rows.n_rows), None)
-        weights = to_host(rows.map(_weights))
-        return cls(rows, metric, np.flatnonzero(weights), weights)
+    @property
+    def n_eligible(self) -> int:
+        return self.rows.n_rows if self.all_eligible else self.rows.n_weighted
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        return np.concatenate(list(self.rows.each(_weights))) if self.rows.weighted else None
+
+    @cached_property
+    def eligible(self) -> np.ndarray:
+        require_memory(24 * self.rows.n_rows, "Ordering the rows", "Use KMedoids(method='clara').")
+        if self.all_eligible or self.weights is None:
+            return np.arange(self.rows.n_rows)
+        return np.flatnonzero(self.weights)
 
     def draw(self, count: int, rng: np.random.RandomState) -> np.ndarray:
         """Different eligible rows, at random."""
+        if self.rows.n_weighted > max(_MOST_SHUFFLED, 2 * count):
+            return self.rows.sample(count, rng)
         return rng.choice(self.eligible, count, replace=False)
+
+    def sampled(self, indices: np.ndarray, weights: np.ndarray | None) -> "Objects":
+        """These rows, in memory and with new weights."""
+        rows = as_rows(self.rows.take(indices), weights, self.rows.backend, finite=False)
+        return Objects(rows, self.metric, all_eligible=True)
 
     def stored_if_worthwhile(self) -> "Objects":
         """The same objects, with a matrix of their distances if it is small and they are slow."""
         rows, backend = self.rows, self.rows.backend
         n_bytes = 8 * rows.n_rows**2
-        slow = self.metric.pair_cost(rows.n_columns) > _SLOW_PAIR
+        slow = rows.is_local and self.metric.pair_cost(rows.n_columns) > _SLOW_PAIR
         if not (slow and n_bytes <= _MOST_MATRIX_BYTES and fits_in_memory(2 * n_bytes, backend)):
             return self
         matrix = distance_matrix(rows.whole().X, None, self.metric, backend.xp.float64, exact=False)
         numbered = as_rows(np.arange(rows.n_rows)[:, None], self.weights, backend)
-        return self._replace(
-            rows=numbered, metric=Metric("precomputed", matrix=matrix, square=True)
+        return replace(
+            self, rows=numbered, metric=Metric("precomputed", matrix=matrix, square=True)
         )
 
 
@@ -75,12 +95,12 @@ class MedoidSet:
         return to_host(self.objects.rows.map(medoid_distance, self.points, self.objects.metric))
 
     def scores(self, candidates: np.ndarray) -> SwapScores:
-        rows, metric = self.objects[:2]
+        rows, metric = self.objects.rows, self.objects.metric
         return rows.reduce(swap_scores, self.points, rows.take(candidates), metric)
 
     def screened_scores(self, candidates: np.ndarray) -> SwapScores:
         """`scores`, but a candidate that cannot gain may get lower bounds that show it."""
-        rows, metric = self.objects[:2]
+        rows, metric = self.objects.rows, self.objects.metric
         added, removed, exact = rows.reduce(swap_bounds, self.points, rows.take(candidates), metric)
         if not exact:
             is_medoid = np.isin(candidates, self.indices)
@@ -141,5 +161,5 @@ class MedoidSet:
         return None, changes
 
 
-def _weights(block: Block) -> Array:
-    return block.weights
+def _weights(block: Block) -> np.ndarray:
+    return to_host(block.weights)

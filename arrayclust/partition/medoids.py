@@ -37,11 +37,11 @@ class _MedoidEstimator(
         """Choose the medoids. A row of weight zero gets a label, but is never a medoid."""
         k = check_int("n_clusters", self.n_clusters, 1)
         prepared = self._points(X, sample_weight, fit=True)
-        objects = Objects.of(prepared.rows, prepared.metric)
-        if len(objects.eligible) < k:
+        objects = Objects(prepared.rows, prepared.metric)
+        if objects.n_eligible < k:
             counted = " with a weight above zero" * prepared.rows.weighted
             raise ValueError(
-                f"n_samples={len(objects.eligible)}{counted} should be >= n_clusters={k}."
+                f"n_samples={objects.n_eligible}{counted} should be >= n_clusters={k}."
             )
         with seeded(self.random_state) as rng:
             indices = np.sort(self._search(objects, k, rng).indices)
@@ -187,6 +187,10 @@ class KMedoids(_MedoidEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def _instead_on_dask(self) -> str | None:  # type: ignore[override]
+        return None if self.method == "clara" else "method='clara', or CLARANS"
+
     def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
         method = check_choice("method", self.method, ("fasterpam", "pam", "clara"))
         max_passes = math.inf if self.max_iter is None else check_int("max_iter", self.max_iter, 0)
@@ -204,11 +208,16 @@ class KMedoids(_MedoidEstimator):
             first = start(objects, k, rng) if given is None else MedoidSet(objects, given)
             return pam(first, max_passes) if method == "pam" else faster_pam(first, max_passes, rng)
 
-        if method == "clara" and size < len(objects.eligible):
+        if method == "clara" and size < objects.n_eligible:
             first = at_random(objects, k, rng) if given is None else MedoidSet(objects, given)
             outcome = clara(first, solve, n_draws, size, rng)
-        else:
+        elif objects.rows.is_local:
             outcome = solve(objects, given)
+        else:  # CLARA's sample is all the rows that count
+            kept, weights = objects.eligible, objects.weights
+            sample = objects.sampled(kept, None if weights is None else weights[kept])
+            outcome = solve(sample, None if given is None else np.searchsorted(kept, given))
+            outcome = outcome._replace(medoids=MedoidSet(objects, kept[outcome.medoids.indices]))
         medoids, self.n_iter_, self.converged_ = outcome
         if max_passes and not self.converged_:
             message = f"The search was stopped at max_iter={max_passes}; swaps may still gain."
@@ -281,6 +290,8 @@ class CLARANS(_MedoidEstimator):
            [9., 9.]])
     """
 
+    _instead_on_dask = None
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -307,11 +318,11 @@ class CLARANS(_MedoidEstimator):
     def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
         n_searches = check_int("num_local", self.num_local, 1)
         if self.max_neighbors is None:
-            patience = max(250, min(k, 4) * (len(objects.eligible) - k) // 80)
+            patience = max(250, min(k, 4) * (objects.n_eligible - k) // 80)
         else:
             patience = check_int("max_neighbors", self.max_neighbors, 1)
         # A search tries several times `patience` rows, and a matrix costs as much as half of all.
-        if 8 * n_searches * patience >= len(objects.eligible):
+        if 8 * n_searches * patience >= objects.n_eligible:
             objects = objects.stored_if_worthwhile()
         found = []
         with progress("CLARANS searches", n_searches) as advance:

@@ -133,6 +133,7 @@ class MiniBatchKMeans(CentreModel):
     """
 
     _random_restarts = 3
+    _instead_on_dask = "KMeans, or partial_fit on one computed chunk after another"
     _next_seed: int
 
     def __init__(

@@ -1,12 +1,13 @@
 """Starting centres for k-means."""
 
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from os import urandom
 
 import numpy as np
 
 from arrayclust._core.backend import Array
+from arrayclust._core.draws import rows_at_shares
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust._ops.kmeans import unit_length
@@ -67,18 +68,7 @@ def kmeans_plusplus(
 
 def draw_by_mass(rows: Rows, run: Seeding, shares: np.ndarray) -> np.ndarray | None:
     """The rows at these shares of the running mass; None if there is no mass."""
-    masses = {start: mass for start, mass in rows.each(block_mass, run) if mass != 0}
-    if not masses:
+    masses = dict(rows.each(block_mass, run))
+    if not any(masses.values()):
         return None
-    if len(masses) == 1:
-        targets = {start: shares * mass for start, mass in masses.items()}
-        return max(rows.each(draw_rows, run, targets), key=len)
-    starts, edges = list(masses), np.cumsum([0, *masses.values()])
-    points = shares * edges[-1]
-    owners = np.searchsorted(edges[1:-1], points, side="right")
-    targets = {starts[owner]: points[owners == owner] - edges[owner] for owner in set(owners)}
-    drawn = np.empty(len(shares), np.intp)
-    drawn[np.argsort(owners, kind="stable")] = np.concatenate(
-        list(rows.each(draw_rows, run, targets))
-    )
-    return drawn
+    return rows_at_shares(masses, shares, partial(rows.each, draw_rows, run))

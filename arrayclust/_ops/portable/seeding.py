@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.draws import passing
 from arrayclust._core.rows import Block
 from arrayclust._ops.portable.kmeans import squared_distances, tiles
 
@@ -44,10 +45,4 @@ class Coverage:
         return float(backend_of(block.X).xp.sum(self._masses(block)))
 
     def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        backend = backend_of(block.X)
-        xp = backend.xp
-        running = xp.cumulative_sum(self._masses(block))
-        # If rounding carries a target past the end, it lands on the last row with any mass.
-        last = xp.searchsorted(running, running[-1:], side="left")
-        found = xp.searchsorted(running, backend.put(targets), side="right")
-        return to_host(xp.minimum(found, last))
+        return passing(self._masses(block), targets)

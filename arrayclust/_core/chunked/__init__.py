@@ -1,0 +1,1 @@
+"""Dask input. These modules import Dask, so they are imported only once some has been passed."""

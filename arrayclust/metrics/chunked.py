@@ -1,0 +1,69 @@
+"""The statistics behind the indices, chunk by chunk. This imports Dask."""
+
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import HOST, Array, XpLike, is_dask, module_name
+from arrayclust._core.chunked.inputs import cut_like, read_column
+from arrayclust._core.params import check_flag
+from arrayclust._core.rows import Block, Rows
+from arrayclust._ops.validity import Deviations, deviations
+from arrayclust.metrics.labels import read_labels
+from arrayclust.metrics.means import Means, cluster_means
+from arrayclust.metrics.table import Table, count_cells, table_of
+
+
+def tabulate_chunks(labels_true: Any, labels_pred: Any, xp: XpLike) -> Table:
+    """The table of two labellings, either of which may be lazy."""
+    first, second = read_column(labels_true, "labels_true"), read_column(labels_pred, "labels_pred")
+    if (lengths := (sum(first.lengths), sum(second.lengths)))[0] != lengths[1]:
+        raise ValueError("labels_true has {} labels, but labels_pred has {}.".format(*lengths))
+    sizes = (first if is_dask(labels_true) else second).lengths
+    cells = cut_like(first, sizes).map(_cells, cut_like(second, sizes), module_name(xp))
+    found = cells.pick(np.flatnonzero(sizes)).compute()
+    if not found:
+        return count_cells([], [], "numpy")
+    classes, clusters, counts = map(np.concatenate, zip(*found, strict=True))
+    coded = read_labels(classes, "labels_true", HOST), read_labels(clusters, "labels_pred", HOST)
+    width = len(coded[1].levels)
+    distinct, places = np.unique(coded[0].codes * width + coded[1].codes, return_inverse=True)
+    totals = np.bincount(places, counts).astype(np.int64)
+    return table_of(*np.divmod(distinct, width), totals, labellings=coded)
+
+
+def _cells(first: Array, second: Array, xp: XpLike) -> tuple[np.ndarray, ...]:
+    """The two labels and the count of each cell."""
+    table = count_cells(first, second, xp)
+    classes, clusters = table.labellings
+    return classes.levels[table.rows], clusters.levels[table.columns], table.counts
+
+
+def means_of_chunks(rows: Rows, labels: Any, include_noise: bool) -> Means:
+    """The clusters of Dask rows about their means, in two passes."""
+    keeps_noise = check_flag("include_noise", include_noise)
+    labels = rows.aligned(labels, "labels")
+    found, counts, partial = map(np.concatenate, zip(*rows.each(_means, labels), strict=True))
+    codes, levels = read_labels(found, "labels", HOST)
+    sizes = np.bincount(codes, counts).astype(np.int64)
+    means = np.empty((len(levels), rows.n_columns))
+    means[codes] = partial  # offsets from one chunk's mean are small wherever the origin is
+    np.add.at(means, codes, (partial - means[codes]) * (counts / sizes[codes])[:, None])
+    spread = rows.reduce(_deviations, labels, levels, means)
+    kept = (levels != -1) | keeps_noise
+    return Means(
+        sizes[kept], means[kept], Deviations(*(part[kept] for part in spread)), rows.n_rows
+    )
+
+
+def _means(block: Block, labels: Array) -> tuple[np.ndarray, ...]:
+    codes, levels = read_labels(block.own(labels), "labels", HOST)
+    sizes = np.bincount(codes)
+    return levels, sizes, cluster_means(block.X, codes, sizes)
+
+
+def _deviations(block: Block, labels: Array, levels: np.ndarray, means: np.ndarray) -> Deviations:
+    codes, own = read_labels(block.own(labels), "labels", HOST)
+    joint = read_labels(np.concatenate([levels, own]), "labels", HOST).codes
+    places = np.argsort(joint[: len(levels)])[joint[len(levels) :]]
+    return deviations(block.X, places[codes], means)
