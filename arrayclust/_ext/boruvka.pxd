@@ -38,6 +38,7 @@ cdef class Forest:
     cdef double[::1] found_weights
 
     cdef int64_t ends_of(self, Py_ssize_t i) noexcept nogil
+    cdef void offer_batch(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void find_owners(self, int32_t* owners) noexcept nogil
     cdef void add_edges(self, const int32_t* owners, int32_t* targets) noexcept nogil
     cdef void renumber(self, int32_t* targets, int32_t* numbers, Py_ssize_t count) noexcept nogil

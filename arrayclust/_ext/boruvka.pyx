@@ -14,44 +14,72 @@ cdef enum:
     BATCH = 1024
 
 
+cdef inline bint is_internal(const int32_t* components, int32_t i, int32_t partner) noexcept nogil:
+    return (partner >= 0) & (components[max(partner, 0)] == components[i])
+
+
 @cython.final
 cdef class Forest:
-    """A growing forest on points that stand for `rows`, each with a list of up to `width` edges.
+    """A growing forest on points that stand for `rows`, each with a list of `width` >= 2 edges.
 
     A round is `offer` for all points, a search for the unsettled ones, and `merge`. The largest
     component sits each round out: the others come to it.
     """
 
     def __init__(self, rows, Py_ssize_t width, Py_ssize_t padding=0):
+        cdef Py_ssize_t i
         n = self.n_points = self.n_components = len(rows)
         self.rows, self.width, self.largest = rows, width, -1
-        self.components = np.arange(n + padding, dtype=np.int32)
-        self.sizes = np.ones(n, np.int32)
-        self.bounds = np.full(n, np.inf)
-        self.weights, self.partners = np.zeros(n), np.full(n, -1, np.int32)
-        self.spare_weights = np.empty((n, width - 1))
-        self.spare_partners = np.empty((n, width - 1), np.int32)
+        # One allocation is large enough for huge pages, where several would fault page by page.
+        slots = n * (width + 1)
+        arena = np.empty(12 * slots + 4 * (n + padding), np.uint8)
+        reals, numbers = arena[: 8 * slots].view(np.float64), arena[8 * slots :].view(np.int32)
+        self.bounds, self.weights = reals[:n], reals[n : 2 * n]
+        self.sizes, self.partners = numbers[:n], numbers[n : 2 * n]
+        self.components = numbers[slots:]
+        self.spare_weights = reals[2 * n :].reshape(n, width - 1)
+        self.spare_partners = numbers[2 * n : slots].reshape(n, width - 1)
+        for i in range(self.n_points):
+            self.bounds[i], self.weights[i], self.sizes[i], self.partners[i] = INFINITY, 0, 1, -1
+        for i in range(self.components.shape[0]):
+            self.components[i] = i
         self.used = np.empty(n, np.uint8)
         self.found_ends, self.found_weights = np.empty((n, 2), np.int32), np.empty(n)
 
     def offer(self, span):
         """Drop these points' edges that have become internal, and let the next ones set bounds."""
-        cdef Py_ssize_t i, start = span.start, stop = span.stop
-        cdef int32_t own
+        cdef Py_ssize_t start = span.start, stop = span.stop
         with nogil:
-            for i in range(start, stop):
-                own = self.components[i]
-                if self.partners[i] < 0 or own == self.largest:
-                    continue
-                while self.partners[i] >= 0 and self.components[self.partners[i]] == own:
-                    if self.used[i] == self.width - 1:
-                        self.partners[i] = -1
-                    else:
-                        self.weights[i] = self.spare_weights[i, self.used[i]]
-                        self.partners[i] = self.spare_partners[i, self.used[i]]
-                        self.used[i] += 1
-                if self.partners[i] >= 0:
-                    lower_bound_to(&self.bounds[own], self.weights[i])
+            while start < stop:
+                self.offer_batch(start, min(start + BATCH, stop))
+                start += BATCH
+
+    cdef void offer_batch(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        # Points that need work are listed first, because a branch on each could not be predicted.
+        cdef int32_t[BATCH] listed
+        cdef const int32_t* components = &self.components[0]
+        cdef int32_t* partners = &self.partners[0]
+        cdef double* weights = &self.weights[0]
+        cdef Py_ssize_t i, k, slot, n_listed, count = 0, last = self.width - 2
+        cdef bint has_spare
+        for i in range(start, stop):
+            listed[count] = i
+            count += is_internal(components, i, partners[i])
+        while count:
+            n_listed, count = count, 0
+            for k in range(n_listed):
+                i = listed[count] = listed[k]
+                has_spare, slot = self.used[i] <= last, min(self.used[i], last)
+                # With no spare left, the last weight stays as the floor.
+                weights[i] = (&weights[i] if not has_spare else &self.spare_weights[i, slot])[0]
+                partners[i] = self.spare_partners[i, slot] | (has_spare - 1)
+                self.used[i] += has_spare
+                count += is_internal(components, i, partners[i])
+        for i in range(start, stop):
+            listed[count] = i
+            count += (partners[i] >= 0) & (weights[i] < read_bound(&self.bounds[components[i]]))
+        for k in range(count):
+            lower_bound_to(&self.bounds[components[listed[k]]], weights[listed[k]])
 
     def unsettled(self):
         cdef Py_ssize_t i, count = 0

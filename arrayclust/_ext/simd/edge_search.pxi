@@ -63,10 +63,15 @@ cdef class EdgeSearch(Search):
     cdef Py_ssize_t width
     cdef int32_t[WIDTH] positions, components
     cdef EdgeList[WIDTH] lists
+    cdef double growth
+    cdef double[WIDTH] least_limits
 
     def __init__(self, Summaries summaries, double p):
         super().__init__(summaries.owner, p)
         self.summaries = summaries
+        # A query looks through a few times the volume that it knows to be empty, even if that is
+        # more than its component needs now, so that it can sit out the next rounds.
+        self.growth = 2.5 ** ((2.0 if p == 2 else 1.0) / self.tree.n_columns)
         if summaries.cores is not None:
             self.cores = &summaries.cores[0]
 
@@ -109,12 +114,16 @@ cdef class EdgeSearch(Search):
             self.add_query(i)
             self.components[query] = self.labels[i]
             self.packet.core[query] = self.cores[i] if self.cores else 0
-            self.reset(query, read_bound(&forest.bounds[self.labels[i]]))
+            self.least_limits[query] = self.growth * forest.weights[i]
+            self.reset(query, self.limit_of(query) if self.bounds else INFINITY)
         if not self.bounds:
             limit_by_own_leaf(self.norm, self.tree.n_columns, self.packet)
         self.search_around(leaf)
         for query in range(count):
             self.report(query, forest)
+
+    cdef inline double limit_of(self, int query) noexcept nogil:
+        return max(read_bound(self.bounds + self.components[query]), self.least_limits[query])
 
     cdef inline void report(self, int query, Forest forest) noexcept nogil:
         cdef Py_ssize_t slot, i = self.positions[query]
@@ -154,7 +163,7 @@ cdef class EdgeSearch(Search):
         while queries:
             query = pop_bit(&queries)
             if self.bounds:
-                bound = read_bound(self.bounds + self.components[query])
+                bound = self.limit_of(query)
                 if bound < self.packet.limit[query]:
                     self.packet.limit[query], self.packet.tie_row[query] = bound, INT32_MAX
             hits = self.measure(leaf, query, self.cores + leaf.start if self.cores else self.cores)

@@ -5,6 +5,8 @@
 
 #include "simd.hpp"
 
+#define INLINED __attribute__((always_inline))
+
 namespace tree_kernels {
 
 using V = simd::Vec<double>;
@@ -38,16 +40,20 @@ SIMD_INLINE int pop_bit(Mask* bits) {
     return lowest;
 }
 
-// Returns body(add), where add(total, difference) takes one more column into a distance.
-template <class Body> SIMD_INLINE auto with_norm(Norm norm, Body body) {
-    if (norm == SQUARES) return body([](auto total, auto gap) { return total + gap * gap; });
+// Returns body(add, d), where add(total, difference) takes one more column into a distance. The
+// commonest widths are passed as constants, so that the loops over them unroll.
+template <class Body> SIMD_INLINE auto with_norm(Norm norm, ptrdiff_t d, Body body) {
+    auto squares = [](auto total, auto gap) { return total + gap * gap; };
+    if (norm == SQUARES && d == 2) return body(squares, std::integral_constant<ptrdiff_t, 2>{});
+    if (norm == SQUARES && d == 3) return body(squares, std::integral_constant<ptrdiff_t, 3>{});
+    if (norm == SQUARES) return body(squares, d);
     auto size = [](auto gap) { return gap < 0 ? -gap : gap; };
-    if (norm == SUM) return body([=](auto total, auto gap) { return total + size(gap); });
-    return body([=](auto total, auto gap) { return total > size(gap) ? total : size(gap); });
+    if (norm == SUM) return body([=](auto total, auto gap) { return total + size(gap); }, d);
+    return body([=](auto total, auto gap) { return total > size(gap) ? total : size(gap); }, d);
 }
 
 SIMD_INLINE double box_distance(Norm norm, ptrdiff_t d, const double* box, const double* x) {
-    return with_norm(norm, [&](auto add) {
+    return with_norm(norm, d, [&](auto add, auto d) INLINED {
         double total = 0;
         for (ptrdiff_t j = 0; j < d; ++j) {
             double above = x[j] > box[j] ? x[j] : box[j];
@@ -60,7 +66,7 @@ SIMD_INLINE double box_distance(Norm norm, ptrdiff_t d, const double* box, const
 // The queries that may take a point from this box, given its least core distance and lowest row.
 SIMD_INLINE Mask queries_near(Norm norm, ptrdiff_t d, const Packet& packet, const double* box,
                               double least_core, double lowest_row) {
-    return with_norm(norm, [&](auto add) {
+    return with_norm(norm, d, [&](auto add, auto d) INLINED {
         Mask near = 0;
         for (int i = 0; i < packet.count; i += LANES) {
             V total{};
@@ -84,7 +90,7 @@ SIMD_INLINE Mask queries_near(Norm norm, ptrdiff_t d, const Packet& packet, cons
 SIMD_INLINE Mask points_near(Norm norm, ptrdiff_t d, const double* x, ptrdiff_t x_stride,
                              const double* leaf, ptrdiff_t stride, int count, double core,
                              const double* cores, double limit, double* out) {
-    return first_bits(count) & with_norm(norm, [&](auto add) {
+    return first_bits(count) & with_norm(norm, d, [&](auto add, auto d) INLINED {
         Mask near = 0;
         for (int i = 0; i < (WIDTH > VECTORS * LANES ? count : 1); i += VECTORS * LANES) {
             V totals[VECTORS] = {};
@@ -106,7 +112,7 @@ SIMD_INLINE Mask points_near(Norm norm, ptrdiff_t d, const double* x, ptrdiff_t 
 
 // Limits each query of a packet that is a whole leaf to its LIST-th least edge within that leaf.
 SIMD_INLINE void limit_by_own_leaf(Norm norm, ptrdiff_t d, Packet& packet) {
-    with_norm(norm, [&](auto add) {
+    with_norm(norm, d, [&](auto add, auto d) INLINED {
         for (int i = 0; i < packet.count; i += LANES) {
             V least[LIST + 1];  // one is the edge from the query to itself
             for (V& slot : least) slot = simd::splat<double>(INFINITY);
