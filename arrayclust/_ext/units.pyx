@@ -149,7 +149,7 @@ cdef class _Cover:
 
 
 def minimal_covers(const int32_t[:, ::1] cells, const Py_ssize_t[::1] starts):
-    """Maximal boxes, none redundant, for the cluster between each two `starts`, and their starts."""
+    """Maximal boxes, none redundant, for the cells between each two `starts`; and their starts."""
     cdef _Cover cover = _Cover()
     cdef vector[int32_t] boxes
     cdef Py_ssize_t c, k = cells.shape[1]

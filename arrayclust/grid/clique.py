@@ -1,5 +1,6 @@
 """CLIQUE: clusters in every subspace of the columns."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -103,7 +104,9 @@ def _padded_units(grid: Grid, clusters: list[dict[str, Any]]) -> tuple[np.ndarra
 
 
 def _block_members(block: Block, grid: Grid, cover: Cover, dtype: type) -> list[np.ndarray]:
-    members = [rows.astype(dtype, copy=False) for rows in cluster_members(block, grid, cover)]
+    members: list[np.ndarray] = [
+        rows.astype(dtype, copy=False) for rows in cluster_members(block, grid, cover)
+    ]
     return [rows + block.start for rows in members] if block.start else members
 
 
@@ -133,7 +136,7 @@ class CLIQUE(GridEstimator):
     density_threshold : float or "auto", default="auto"
         A unit is dense if it holds more than this share of the rows (or their weight). "auto" lies
         above the background in up to three columns, and in more, above what two unrelated columns
-        give by chance. It rises until the search stays within `max_units`.
+        give by chance. It rises, with a warning, until the search stays within `max_units`.
     prune : bool, default=False
         Drop the subspaces that cover few rows, by minimum description length. This shortens the
         search, but can lose clusters.
@@ -264,14 +267,23 @@ class CLIQUE(GridEstimator):
         else:
             cells, counts, _ = rows.reduce(grid_stats, grid)
             share = choose_cut(cells, counts, sample.row_weight, corners=False).threshold / total
+        first_share = share
         while True:
-            self.density_threshold_ = float(share)
             try:
-                return search(rows, grid, intervals.counts, share * total, **limits)
+                levels = search(rows, grid, intervals.counts, share * total, **limits)
+                break
             except SearchTooLargeError:
                 share = 1.5 * max(share, 1 / sample.n_observations)
                 if given is not None or share * total >= intervals.counts.max():
                     raise
+        if share > first_share:
+            warnings.warn(
+                f"density_threshold rose from {first_share:.3g} to {share:.3g} to keep the search "
+                "within max_units. To find lighter clusters, set max_dimensions or prune=True.",
+                stacklevel=4,
+            )
+        self.density_threshold_ = float(share)
+        return levels
 
     @needs_fit
     def predict(self, X: Any) -> Array:

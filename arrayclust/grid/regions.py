@@ -111,7 +111,6 @@ def gather_regions(
     labels = connected_cells(cells, corners=corners)
     n_regions = int(labels.max()) + 1
     counts, pooled = pool(labels, n_regions, weights, None if moments is None else moments[chosen])
-    attribute = np.array(summary(counts, pooled)).reshape(-1, n_regions).T.tolist()
     shares: list[tuple[float, float] | None] = [None] * n_regions
     if condition is not None:
         inside = share_bounds(leaves, chosen, condition) * weights
@@ -124,8 +123,15 @@ def gather_regions(
     bounds = np.stack([edges[ends[:, j]] for j, edges in enumerate(leaves.edges)], axis=1)
     with np.errstate(over="ignore", divide="ignore"):
         areas = np.diff(starts) * cell_area
-        sizes = np.column_stack([areas, counts, counts / areas]).tolist()
+        densities = counts / areas
+    fields = {"area": areas, "count": counts, "density": densities}
+    fields.update(zip(("mean", "std", "minimum", "maximum"), summary(counts, pooled), strict=False))
     return [
-        Region(cells[starts[i] : starts[i + 1]], bounds[i], *sizes[i], shares[i], *attribute[i])
+        Region(
+            cells[starts[i] : starts[i + 1]],
+            bounds[i],
+            share=shares[i],
+            **{name: column.item(i) for name, column in fields.items()},
+        )
         for i in np.flatnonzero(areas >= min_area * (1 - 1e-12)).tolist()
     ]

@@ -16,8 +16,10 @@ from arrayclust._ops.grid import Ranges, Survey, survey_rows
 
 SAMPLE_ROWS = 2**13
 _PROBES = 256
-# A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 10 of 5,000, and 90 of a million.
+# A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 3 of 300, and 10 of 5,000.
 _OCCUPANCY, _GROWTH = 0.35, 0.4
+# Beyond the sample, the number of cells grows as this power of the rows.
+_REFINEMENT = 0.5
 _FENCE_SPREADS = 2
 
 
@@ -153,6 +155,6 @@ class Sample:
         factor, growth = (_OCCUPANCY, _GROWTH) if n_axes > 1 else (1, 0.55)
         occupancy = fullness * factor * n_rows**growth
         side = 2 * self._reach(max(2, round(occupancy)))
-        side *= (n_rows / self.n_observations) ** ((1 - growth) / n_axes)
+        side *= (n_rows / self.n_observations) ** (_REFINEMENT / n_axes)
         # With fewer than three cells on every axis, all cells would touch.
         return min(side, 1 / 3) * self.lengths

@@ -267,7 +267,7 @@ class STING(GridEstimator):
 
     @needs_fit
     def locate(self, X: Any, regions: Sequence[Region]) -> Array:
-        """The position in `regions`, which `query` found, of the first that holds each row, or -1."""
+        """The position of the first of `regions`, from `query`, that holds each row, or -1."""
         rows = self._rows(X, fit=False, finite=False)
         cells = np.concatenate([self.cells_[:0], *(region.cells for region in regions)])
         labels = np.repeat(np.arange(len(regions)), [len(region.cells) for region in regions])

@@ -66,7 +66,7 @@ def _count_major(labels: np.ndarray, counts: np.ndarray, threshold: float, total
     return int(np.count_nonzero((mass >= _MAJOR_SHARE * total) & (typical >= clear)))
 
 
-def _separating(cells: np.ndarray, counts: np.ndarray, lowest: float, corners: bool) -> float:
+def _separating(cells: np.ndarray, counts: np.ndarray, lowest: float) -> float:
     """The lowest threshold that separates the most major clusters and leaves half the rows in."""
     total = counts[counts > lowest].sum()
     threshold, best, most = lowest, lowest, 0
@@ -75,7 +75,8 @@ def _separating(cells: np.ndarray, counts: np.ndarray, lowest: float, corners: b
         cells, counts = cells.compress(dense, axis=0), counts[dense]
         if counts.sum() <= total / 2:
             break
-        n_major = _count_major(connected_cells(cells, corners=corners), counts, threshold, total)
+        # Through faces alone, a thin slanted cluster would fall into pieces that all look major.
+        n_major = _count_major(connected_cells(cells, corners=True), counts, threshold, total)
         if n_major > most:
             best, most = threshold, n_major
         threshold = max(threshold * _RUNG, threshold + 1)
@@ -90,7 +91,7 @@ def choose_cut(cells: np.ndarray, values: np.ndarray, unit: float, *, corners: b
     if not len(cells):
         return Cut(0.0, np.empty(0, np.int32))
     counts = values / unit
-    threshold = _separating(cells, counts, _noise_ceiling(cells, counts), corners)
+    threshold = _separating(cells, counts, _noise_ceiling(cells, counts))
     labels = label_cells(cells, counts > threshold, corners=corners)
     mass, n_cells = np.bincount(labels + 1, counts)[1:], np.bincount(labels + 1)[1:]
     real = np.sqrt(mass) > np.sqrt(threshold * n_cells) + _REAL_ROOT_GAP

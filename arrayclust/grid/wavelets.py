@@ -17,8 +17,8 @@ _FIXED = {
 }
 _ALIASES = {"bior2.2": "cdf2.2", "rbio3.1": "spline"}
 _EXPECTED = (
-    "'auto', 'haar', 'spline', 'db1' to 'db20', 'cdf2.2', 'cdf4.2', a PyWavelets Wavelet, or the taps "
-    "of a low-pass filter"
+    "'auto', 'haar', 'spline', 'db1' to 'db20', 'cdf2.2', 'cdf4.2', a PyWavelets Wavelet, or the "
+    "taps of a low-pass filter"
 )
 
 

@@ -152,7 +152,8 @@ def test_an_exploding_search_stops_with_advice():
         CLIQUE(10, 0.2).fit(X)
     with pytest.raises(ValueError, match="candidate units"):
         CLIQUE(10, 0.02, max_units=500).fit(X)
-    assert CLIQUE(max_units=2000).fit(X).density_threshold_ >= 0.3
+    with pytest.warns(UserWarning, match="density_threshold rose"):
+        assert CLIQUE(max_units=2000).fit(X).density_threshold_ >= 0.3
 
 
 def test_members_that_would_not_fit_are_refused(monkeypatch):

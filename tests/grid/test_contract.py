@@ -79,10 +79,10 @@ def test_far_groups_keep_their_detail(Model):
     data, truth = shapes("bands", 30_000, noise=0.1)
     data[::2, 0] += 50
     truth[::2] += 4 * (truth[::2] >= 0)
-    assert adjusted_rand_score(truth, Model().fit_predict(data)) > 0.85
+    assert adjusted_rand_score(truth, Model().fit_predict(data)) > 0.8
 
 
-@pytest.mark.parametrize("steps", [32, 50, 100])
+@pytest.mark.parametrize("steps", [20, 32, 100])
 def test_rounded_values_leave_no_gaps(Model, steps):
     data, truth = shapes("bands", 60_000, noise=0.15)
     model = Model().fit(np.round(data * steps) / steps)

@@ -73,8 +73,18 @@ def test_grid_stats_and_labels(backend, shape, weighted, attribute):
             mean = np.average(v, weights=w)
             expected = [mean, *(w @ (v - mean) ** k for k in (2, 3, 4)), v.min(), v.max()]
             np.testing.assert_allclose(stats.moments[i], expected, rtol=1e-6, atol=1e-6)
-    found = cell_labels(block, grid, stats.cells, np.arange(len(stats.cells)))
-    np.testing.assert_array_equal(to_host(found), labels)
+    for _ in ("from the cache", "afresh"):
+        found = cell_labels(block, grid, stats.cells, np.arange(len(stats.cells)))
+        np.testing.assert_array_equal(to_host(found), labels)
+
+
+@pytest.mark.parametrize("edges", [[0, 2, 6, 8], [0, 2.5, 8], [0, 4], [1, 8], [0, 8, 8]])
+def test_labels_after_binning_on_another_grid(edges):
+    block, edges = Block(np.arange(-1, 9.5, 0.5)[:, None]), np.array(edges, float)
+    grid_stats(block, Grid.of([np.arange(9.0)]))
+    every = np.arange(len(edges) - 1, dtype=np.int32)
+    found = cell_labels(block, Grid.of([edges]), every[:, None], every)
+    np.testing.assert_array_equal(found, cells_of(block.X, [edges])[:, 0])
 
 
 def test_no_row_in_the_grid(backend):

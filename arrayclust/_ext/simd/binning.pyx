@@ -11,6 +11,8 @@ import numpy as np
 
 cdef extern from "binning.hpp" namespace "binning" nogil:
     void widen[T](const T* x, Py_ssize_t count, double* low, double* high, double* poison)
+    void look_up(int32_t* keys, Py_ssize_t count, const int32_t* table)
+    void tally(const int32_t* keys, Py_ssize_t count, uint32_t* totals)
     Py_ssize_t guess[T](
         const T* x, Py_ssize_t count, const double* low, const double* high, const double* scale,
         const double* offset, double slack, int32_t* out, int32_t* doubts,
@@ -18,7 +20,11 @@ cdef extern from "binning.hpp" namespace "binning" nogil:
 
 cdef enum:
     TILE_VALUES = 512
-    PADDING = 8
+    WIDEST = 8  # doubles in a vector, and in a cache line
+
+
+cdef inline void* aligned(void* place) noexcept nogil:
+    return <char*>place + (-<size_t>place & (8 * WIDEST - 1))
 
 
 def column_ranges(const uint8_t[:, ::1] X, int size):
@@ -39,6 +45,12 @@ def column_ranges(const uint8_t[:, ::1] X, int size):
     return low.min(axis=0), high.max(axis=0), poison.sum(axis=0)
 
 
+def translate(int32_t[::1] keys, const int32_t[::1] table):
+    """Replace each key by ``table[key + 1]``."""
+    with nogil:
+        look_up(&keys[0], keys.shape[0], &table[0] + 1)
+
+
 cdef class Binner:
     """Finds the interval of each of `columns` that holds a value, or -1 outside the bounds.
 
@@ -48,7 +60,11 @@ cdef class Binner:
 
     cdef const double[::1] edges
     cdef const Py_ssize_t[::1] starts, columns
-    cdef vector[double] low, high, scale, offset
+    cdef vector[double] constants
+    cdef double* low
+    cdef double* high
+    cdef double* scale
+    cdef double* offset
     cdef vector[int32_t] shape, axis_at
     cdef double slack
     cdef Py_ssize_t d, step, room
@@ -62,21 +78,23 @@ cdef class Binner:
         self.d = len(columns)
         self.gathers = self.d < n_columns
         self.step = max(1, TILE_VALUES // self.d)
-        self.room = self.step * self.d + PADDING
+        self.room = (self.step * self.d // WIDEST + 1) * WIDEST
+        self.constants.resize(4 * self.room + WIDEST)
+        self.low = <double*>aligned(self.constants.data())
+        self.high, self.scale = self.low + self.room, self.low + 2 * self.room
+        self.offset = self.low + 3 * self.room
         for j in range(self.d):
-            self.add_axis(&self.edges[self.starts[j]], self.starts[j + 1] - self.starts[j] - 1)
+            self.add_axis(j)
         for i in range(self.room):
             j = i % self.d
             self.axis_at.push_back(j)
-            if i >= self.d:
-                self.low.push_back(self.low[j])
-                self.high.push_back(self.high[j])
-                self.scale.push_back(self.scale[j])
-                self.offset.push_back(self.offset[j])
+            self.low[i], self.high[i] = self.low[j], self.high[j]
+            self.scale[i], self.offset[i] = self.scale[j], self.offset[j]
 
-    cdef void add_axis(self, const double* edges, Py_ssize_t n):
+    cdef void add_axis(self, Py_ssize_t j):
+        cdef const double* edges = &self.edges[self.starts[j]]
         cdef double scale = 0, offset = 0.5, miss
-        cdef Py_ssize_t i
+        cdef Py_ssize_t n = self.starts[j + 1] - self.starts[j] - 1, i
         if n > 1:
             scale = (n - 2) / (edges[n - 1] - edges[1]) if n > 2 else 1 / (edges[2] - edges[0])
             offset = 1 - (edges[1] - edges[0]) * scale
@@ -87,10 +105,7 @@ cdef class Binner:
                 miss = 0
             self.slack = max(self.slack, fabs(miss) + 1e-9) if isfinite(miss) else 1
         self.shape.push_back(n)
-        self.low.push_back(edges[0])
-        self.high.push_back(edges[n])
-        self.scale.push_back(scale)
-        self.offset.push_back(offset)
+        self.low[j], self.high[j], self.scale[j], self.offset[j] = edges[0], edges[n], scale, offset
 
     cdef inline double value(self, const uint8_t* values, Py_ssize_t i) noexcept nogil:
         return (<const float*>values)[i] if self.size == 4 else (<const double*>values)[i]
@@ -111,13 +126,13 @@ cdef class Binner:
                     gathered[i * self.d + j] = self.value(rows + i * stride, self.columns[j])
         if self.size == 4 and not self.gathers:
             n_doubts = guess(
-                <const float*>rows, n * self.d, self.low.data(), self.high.data(),
-                self.scale.data(), self.offset.data(), self.slack, out, doubts,
+                <const float*>rows, n * self.d, self.low, self.high,
+                self.scale, self.offset, self.slack, out, doubts,
             )
         else:
             n_doubts = guess(
-                gathered if self.gathers else <double*>rows, n * self.d, self.low.data(),
-                self.high.data(), self.scale.data(), self.offset.data(), self.slack, out, doubts,
+                gathered if self.gathers else <double*>rows, n * self.d, self.low,
+                self.high, self.scale, self.offset, self.slack, out, doubts,
             )
         for i in range(n_doubts):
             place = doubts[i]
@@ -138,17 +153,16 @@ cdef class Binner:
             out[place] = interval
         return outside
 
-    cdef int32_t* keys(
-        self, const uint8_t* rows, Py_ssize_t stride, Py_ssize_t n, int32_t* cells
+    cdef void keys(
+        self, const uint8_t* rows, Py_ssize_t stride, Py_ssize_t n, int32_t* cells, int32_t* keys
     ) noexcept nogil:
-        """One more than the C-order number of each row's cell, and 0 for rows outside."""
+        """A row's key is the C-order number of its cell, or -1 outside."""
         cdef bint outside = self.bin(rows, stride, n, cells)
-        cdef int32_t* keys = cells + self.room
         cdef Py_ssize_t i, j, d = self.d
         cdef int32_t radix = self.shape[d - 1]
         if d == 2:  # a known stride vectorises
             for i in range(n):
-                keys[i] = cells[2 * i] * radix + cells[2 * i + 1] + 1
+                keys[i] = cells[2 * i] * radix + cells[2 * i + 1]
         else:
             for i in range(n):
                 keys[i] = cells[i * d]
@@ -156,43 +170,28 @@ cdef class Binner:
                 radix = self.shape[j]
                 for i in range(n):
                     keys[i] = keys[i] * radix + cells[i * d + j]
-            for i in range(n):
-                keys[i] += 1
         if outside:
             for i in range(n):
                 for j in range(d):
                     if cells[i * d + j] < 0:
-                        keys[i] = 0
-        return keys
+                        keys[i] = -1
 
     cdef vector[int32_t] scratch(self):
         return vector[int32_t](4 * self.room)
 
-    def count(self, const uint8_t[:, ::1] X, uint32_t[::1] totals):
-        """Add 1 to `totals` at each row's key."""
+    def number(self, const uint8_t[:, ::1] X, int32_t[::1] keys, uint32_t[::1] counts=None):
+        """Write each row's key, and add 1 to ``counts[key + 1]``."""
         cdef vector[int32_t] work = self.scratch()
-        cdef Py_ssize_t row = 0, n, i
-        cdef int32_t* keys
+        cdef Py_ssize_t row = 0, n
+        cdef int32_t* found
+        cdef uint32_t* totals = <uint32_t*>NULL if counts is None else &counts[0] + 1
         with nogil:
             while row < X.shape[0]:
                 n = min(self.step, X.shape[0] - row)
-                keys = self.keys(&X[row, 0], X.shape[1], n, work.data())
-                for i in range(n):
-                    totals[keys[i]] += 1
-                row += n
-
-    def look_up(self, const uint8_t[:, ::1] X, const int32_t[::1] table, int32_t[::1] out):
-        """Write the entry of `table` at each row's key or, with no table, the key less one."""
-        cdef vector[int32_t] work = self.scratch()
-        cdef Py_ssize_t row = 0, n, i
-        cdef int32_t* keys
-        cdef bint direct = table is None
-        with nogil:
-            while row < X.shape[0]:
-                n = min(self.step, X.shape[0] - row)
-                keys = self.keys(&X[row, 0], X.shape[1], n, work.data())
-                for i in range(n):
-                    out[row + i] = keys[i] - 1 if direct else table[keys[i]]
+                found = &keys[row]
+                self.keys(&X[row, 0], X.shape[1], n, work.data(), found)
+                if totals:
+                    tally(found, n, totals)
                 row += n
 
     def cells(self, const uint8_t[:, ::1] X):

@@ -48,14 +48,23 @@ cdef inline void unite_units(
 cdef inline double weigh_common(
     const uint64_t* a, const uint64_t* b, Py_ssize_t n_words, const double* weights
 ) noexcept nogil:
+    cdef uint64_t[MAX_WORDS] words
+    cdef int32_t[MAX_WORDS] firsts
     cdef double total = 0
     cdef uint64_t word
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, left = 0
     for i in range(n_words):
-        word = a[i] & b[i]
-        while word:
-            total += weights[64 * i + lowest_bit(word)]
+        words[left], firsts[left] = a[i] & b[i], 64 * i
+        left += words[left] != 0
+    # Each round takes one bit from every word that has any left, so that no branch is a guess.
+    while left:
+        n_words, left = left, 0
+        for i in range(n_words):
+            word = words[i]
+            total += weights[firsts[i] + lowest_bit(word)]
             word &= word - 1
+            words[left], firsts[left] = word, firsts[i]
+            left += word != 0
     return total
 
 

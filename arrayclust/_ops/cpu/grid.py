@@ -20,6 +20,7 @@ _SPAN_VALUES = 2**19
 _MAX_SPAN_VALUES = 2**23
 _MAX_TABLE = 2**22
 _SPANS_AT_ONCE = 32
+_KEYS = "grid keys"
 
 
 def make_binner(X: np.ndarray, grid: Grid) -> Any:
@@ -88,6 +89,7 @@ def _occupied(counts: np.ndarray, moments: np.ndarray | None, grid: Grid) -> Cel
 def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
     raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
     size = _table_size(block.X, grid)
+    keys = np.empty(len(raw) if size else 0, np.int32)
 
     def pooled(span: slice, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, Any]:
         attribute = None
@@ -98,11 +100,10 @@ def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
     def by_table(span: slice) -> tuple[np.ndarray, Any]:
         if block.weights is None and values is None:
             counts = np.zeros(size + 1, np.uint32)
-            binner.count(raw[span], counts)
+            binner.number(raw[span], keys[span], counts)
             return counts[1:], None
-        keys = np.empty(span.stop - span.start, np.int32)
-        binner.look_up(raw[span], None, keys)
-        return pooled(span, keys, size)
+        binner.number(raw[span], keys[span])
+        return pooled(span, keys[span], size)
 
     def by_hash(span: slice) -> CellStats:
         index = CellIndex(binner.cells(raw[span]))
@@ -112,16 +113,20 @@ def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
         return CellStats(cells[held], counts[held], None if moments is None else moments[held])
 
     pieces = _row_spans(block.X, 16 * size)
+    merged: list[CellStats] = []
     if size and values is None:
         total = np.zeros(size)
         for batch in _batches(by_table, pieces):
             for counts, _ in batch:
                 total += counts
-        return _occupied(total, None, grid)
-    task = (lambda span: _occupied(*by_table(span), grid)) if size else by_hash
-    merged: list[CellStats] = []
-    for parts in _batches(task, pieces):
-        merged = [merge_stats(merged + parts)]
+        merged = [_occupied(total, None, grid)]
+    else:
+        task = (lambda span: _occupied(*by_table(span), grid)) if size else by_hash
+        for parts in _batches(task, pieces):
+            merged = [merge_stats(merged + parts)]
+    if size and not binner.met_non_finite:
+        # The keys turn into the labels in place, which saves reading the rows again.
+        block.cache[_KEYS] = grid, keys
     return merged[0]
 
 
@@ -137,20 +142,54 @@ def interval_stats(block: Block, grid: Grid) -> np.ndarray:
     return np.delete(np.column_stack(table), outside, axis=0)
 
 
+def _coarsening(fine: Grid, coarse: Grid) -> list[np.ndarray] | None:
+    """For each axis, the `coarse` interval that holds each `fine` one; None if there is none."""
+    if not np.array_equal(fine.columns, coarse.columns):
+        return None
+    intervals = []
+    for narrow, wide in zip(fine.edges, coarse.edges, strict=True):
+        inner = narrow[:-1]
+        matched = inner.take(np.searchsorted(inner, wide[:-1]), mode="clip") == wide[:-1]
+        if not (matched.all() and narrow[0] == wide[0] and narrow[-1] == wide[-1]):
+            return None
+        intervals.append(np.searchsorted(wide[:-1], inner, side="right") - 1)
+    return intervals
+
+
+def _label_table(
+    grid: Grid, cells: np.ndarray, labels: np.ndarray, intervals: list[np.ndarray]
+) -> np.ndarray:
+    """-1, then the label of every cell of `grid`, or of a finer one with these `intervals`."""
+    table = np.full(math.prod(grid.shape), -1, np.int32)
+    strides = np.cumprod([1, *grid.shape[:0:-1]])[::-1]
+    table[sum(column * stride for column, stride in zip(cells.T, strides, strict=True))] = labels
+    for axis, places in enumerate(intervals):
+        table = table.reshape(-1, grid.shape[axis], strides[axis]).take(places, axis=1)
+    return np.append(np.int32(-1), table)
+
+
 def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    translate, pieces = dispatch.simd("binning").translate, _row_spans(block.X)
+    binned, out = block.cache.pop(_KEYS, (None, None))
+    if binned and (intervals := _coarsening(binned, grid)):
+        table = _label_table(grid, cells, labels, intervals)
+        parallel_map(lambda span: translate(out[span], table), pieces)
+        return out
     raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
     out = np.empty(len(raw), np.int32)
-    if size := _table_size(block.X, grid):
-        table = np.full(size + 1, -1, np.int32)
-        strides = np.cumprod([1, *grid.shape[:0:-1]])[::-1]
-        table[cells @ strides + 1] = labels
-        parallel_map(lambda span: binner.look_up(raw[span], table, out[span]), _row_spans(block.X))
+    if _table_size(block.X, grid):
+        index, table = None, _label_table(grid, cells, labels, [])
     else:
-        index, table = CellIndex(cells), np.append(labels, -1).astype(np.int32)
-        parallel_map(
-            lambda span: table.take(index.find(binner.cells(raw[span])), out=out[span]),
-            _row_spans(block.X),
-        )
+        index, table = CellIndex(cells), np.append(-1, labels).astype(np.int32)
+
+    def label(span: slice) -> None:
+        if index is None:
+            binner.number(raw[span], out[span])
+        else:
+            out[span] = index.find(binner.cells(raw[span]))
+        translate(out[span], table)
+
+    parallel_map(label, pieces)
     if binner.met_non_finite:
         refuse_non_finite(block.X, first_row=block.start)
     return out
