@@ -1,6 +1,7 @@
 """Linkages other than single, when only clusters that an edge joins may merge."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
@@ -27,6 +28,7 @@ def edge_lengths(Tiles tiles, const Py_ssize_t[::1] starts, const Py_ssize_t[::1
     cdef double[::1] lengths = np.empty(targets.shape[0])
     cdef Py_ssize_t i, first
     for i in range(starts.shape[0] - 1):
+        PyErr_CheckSignals()
         first = starts[i]
         if starts[i + 1] > first:
             tiles.gather(i, &targets[first], starts[i + 1] - first, &lengths[first])

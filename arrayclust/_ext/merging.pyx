@@ -95,7 +95,7 @@ cdef class HeapMerger:
         self.ends, self.costs = np.empty((2, n - 1), np.int64), np.empty(n - 1)
 
     def run(self, Pulse pulse):
-        """The two ends and the cost of each merge: cheapest first, or children first if reducible."""
+        """The ends and cost of each merge: cheapest first or, if reducible, children first."""
         cdef vector[int32_t] unsearched, waiting
         cdef Py_ssize_t cluster, before, batch = LEAST_BATCH
         with nogil:

@@ -255,7 +255,9 @@ cdef class Splitter:
             pull[j] += distances[j]
         return 0
 
-    cdef int grow_by_average(self, Range cluster, Py_ssize_t mover, double diameter) except -1 nogil:
+    cdef int grow_by_average(
+        self, Range cluster, Py_ssize_t mover, double diameter
+    ) except -1 nogil:
         cdef Py_ssize_t moved = 0, others = cluster.stop - cluster.start - 1
         cdef double tie
         while mover >= 0:

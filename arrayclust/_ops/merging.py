@@ -13,7 +13,6 @@ from arrayclust._ext.graph_merging import GraphMerger, edge_lengths
 from arrayclust._ext.merging import Centres
 from arrayclust._ext.pulse import Pulse
 from arrayclust._ops.distances import distance_matrix, host_tiles
-from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.linkage import Edges
 from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
 
@@ -38,7 +37,7 @@ def tree_progress(label: str, n_steps: int) -> Iterator[Pulse]:
         pulse.report(n_steps)
 
 
-def tabulated(points: Points, *, exact: bool = False) -> Points:
+def tabulated(points: Points, *, exact: bool) -> Points:
     """The same points with all their distances, made on their backend and kept on the host."""
     xp = backend_of(points.X).xp
     matrix = to_host(distance_matrix(points.X, None, points.metric, xp.float64, exact=exact))
@@ -63,7 +62,7 @@ def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     )
     cheap = _CHEAP_PRODUCT if points.metric.is_euclidean else _CHEAP_PAIR
     if points.metric.pair_cost(n_columns) > cheap and can_tabulate(points):
-        points, n_columns = tabulated(points), 1
+        points, n_columns = tabulated(points, exact=False), 1
     tiles = host_tiles(points.X, points.X, points.metric, exact=False)
     pair_cost = points.metric.pair_cost(n_columns)
     with tree_progress("Merging", n - 1) as pulse:
@@ -76,8 +75,7 @@ def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     points = Points(to_host(points.X))
     with tree_progress("Merging", len(points) - 1) as pulse:
         centres = _centres(points, masses, linkage)
-        firsts, kinds = distinct_rows(points.X)
-        merger = simd("centre_search").CentreMerger(centres, firsts[kinds], pulse)
+        merger = simd("centre_search").CentreMerger(centres, _likely_twins(points.X), pulse)
         low, high, costs = merger.run(pulse)
     edges = Edges(low, high, centres.heights(costs))
     return _by_height(edges) if linkage == "ward" else edges
@@ -86,7 +84,7 @@ def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
 def merge_along_graph(
     points: Points, masses: np.ndarray, linkage: str, low: np.ndarray, high: np.ndarray
 ) -> Edges:
-    """Any linkage but single, along distinct edges that are sorted by `low` and connect all rows."""
+    """Any linkage but single, along distinct edges, sorted by `low`, that connect all rows."""
     with tree_progress("Merging", len(points) - 1) as pulse:
         if linkage not in CENTRE_LINKAGES:
             lengths = paired_distances(points, low, high)
@@ -104,9 +102,18 @@ def paired_distances(points: Points, low: np.ndarray, high: np.ndarray) -> np.nd
 
 def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     n, n_columns = points.X.shape
-    need = n * (40 * n_columns + 100)
+    need = n * (24 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")
     return Centres(to_host(points.X), masses, linkage)
+
+
+def _likely_twins(X: np.ndarray) -> np.ndarray:
+    """For each row, the first with the same hash. Unlike `distinct_rows`, it copies no wide X."""
+    words = np.ascontiguousarray(X).view(np.uint32)
+    factors = np.cumprod(np.full(words.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    hashes = np.einsum("ij,j->i", words, factors, dtype=np.uint64)
+    _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[kinds]
 
 
 def _by_height(edges: Edges) -> Edges:

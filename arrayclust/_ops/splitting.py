@@ -31,9 +31,9 @@ def split_clusters(points: Points, n_splits: int, by_nearest: bool) -> Splits:
     n, n_columns = points.X.shape
     is_costly = points.metric.pair_cost(n_columns) > _CHEAP_PAIR
     if is_costly and n <= _MOST_TABULATED_ROWS and can_tabulate(points):
-        points = tabulated(points, exact=by_nearest)  # that rule compares distances for equality
+        points = tabulated(points, exact=True)  # ties between distances decide splits
     X = to_host(points.X)
-    tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric, exact=by_nearest)
+    tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric)
     with tree_progress("Splitting", n_splits) as pulse:
         low, high, diameters, labels = Splitter(tiles, X.shape[1], by_nearest, pulse).run(n_splits)
     return Splits(Edges(low, high, diameters), labels)

@@ -44,7 +44,7 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
         self.labels_ = prepared.rows.home.put(labels)
         self.n_clusters_, self.n_leaves_ = n_clusters, prepared.rows.n_rows
         for name in ("linkage_matrix_", "children_", "distances_", "coefficient_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _row_masses(self) -> np.ndarray:
         return np.ones(self.n_leaves_) if self._masses is None else self._masses
@@ -155,7 +155,7 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
         >>> from arrayclust import AGNES
         >>> model = AGNES(linkage="average").fit([[0], [1], [5], [7], [20]])
         >>> round(model.cophenetic_correlation(), 3)
-        0.951
+        0.956
         """
         if X is not None:
             points = self._points(X, fit=False).whole()

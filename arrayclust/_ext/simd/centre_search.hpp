@@ -1,5 +1,5 @@
-// Lower bounds on the cost of merging a query with each of WIDTH centres, or with any centre in each
-// of WIDTH boxes. A block holds its items column by column, and then their lightness: NaN if gone.
+// Lower bounds on the cost of merging a query with each of WIDTH centres, or with any centre in
+// each of WIDTH boxes. A block holds its items column by column, then their lightness (NaN: gone).
 // Values are float32 unless `is_double`, so pointers come untyped.
 #pragma once
 #include "simd.hpp"
@@ -48,8 +48,9 @@ SIMD_INLINE void score(ptrdiff_t d, Query* const* queries, const T* lightness, d
                 if constexpr (STEP == 4)
                     total = (total + sums[1][r][v]) + (sums[2][r][v] + sums[3][r][v]);
                 const int lane = first + v * LANES;
+                const V both = simd::load(lightness + lane) + q[r][d];
                 T bounds[LANES];
-                simd::store(bounds, (total - q[r][d + 1]) / (simd::load(lightness + lane) + q[r][d]));
+                simd::store(bounds, (total - q[r][d + 1]) / both);
                 for (int k = 0; k < LANES; k += simd::lanes<double>)
                     simd::store(scores + r * WIDTH + lane + k, simd::load_as<double>(bounds + k));
             }

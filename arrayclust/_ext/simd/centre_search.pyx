@@ -53,7 +53,7 @@ cdef struct Effort:
 
 @cython.final
 cdef class CentreMerger(HeapMerger):
-    """`twins` has the first row that equals each row. No box could rule out such ties."""
+    """A row that equals its entry in `twins` joins it at once: no box can rule out a tie."""
 
     cdef Centres centres
     cdef CentreTree tree
@@ -72,7 +72,7 @@ cdef class CentreMerger(HeapMerger):
         self.scratch.resize(PACKET * (self.d + 2))
         self.blocks_per_query = self.n // WIDTH + 1
         for row in range(self.n):
-            if twins[row] != row:
+            if twins[row] != row and centres.cost(twins[row], row) == 0:
                 self.merge(twins[row], row, 0)
         self.build()
 

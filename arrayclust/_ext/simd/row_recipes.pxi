@@ -9,7 +9,7 @@ cdef struct Step:
 # A cluster as it was last searched: a row that has replayed so many steps, or one or two points.
 cdef struct Part:
     double* row
-    Py_ssize_t replayed
+    Py_ssize_t replayed  # for two points, the steps up to and including their own
     Step points  # `gone` is -1 for a single point
 
 
@@ -22,6 +22,11 @@ cdef struct Recipe:
 
 cdef inline bint is_point(Part part) noexcept nogil:
     return not part.row and part.points.gone < 0
+
+
+cdef inline bint is_small(const Recipe* recipe) noexcept nogil:
+    """Whether the cluster has one or two points, and so no row."""
+    return recipe.share < 0 and not recipe.first.row
 
 
 cdef inline int unstored_parts(const Recipe* recipe, const Step** parts) noexcept nogil:

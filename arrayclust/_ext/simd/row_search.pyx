@@ -3,7 +3,7 @@
 A matrix would be updated down a column at each merge, at a cache miss per entry. Here a merge is
 only logged, and a row replays the merges that it has missed when it is next searched, so threads
 can search different rows. Only clusters of three or more points keep a row; the others are measured
-anew, unless a single point's short list of neighbours settles its search. Whenever half of the
+anew, unless a short list of neighbours settles their search. Whenever half of the
 clusters are gone, the rows are closed up.
 """
 
@@ -24,6 +24,8 @@ from arrayclust._core.threads import parallel_map, spans
 
 
 cdef extern from "row_search.hpp" namespace "row_search" nogil:
+    enum: RUN
+
     cdef struct Neighbour:
         double cost
         int32_t place, version
@@ -35,9 +37,10 @@ cdef enum:
     LINE = 8  # doubles in a cache line
     STRIP = 512  # targets that are measured at a time
     MOST_IN_GROUP = 12  # clusters that are measured together
+    GROUP_CELLS = 1 << 14
     LISTED = 8
     LEAST_LISTED_TERMS = 1 << 15  # a row that takes less is as quick as a list
-    TASK_TERMS = 1 << 23
+    TASK_TERMS = 1 << 22
 
 include "row_recipes.pxi"
 
@@ -64,7 +67,7 @@ cdef class RowMerger(HeapMerger):
     cdef vector[int32_t] wanted
     cdef vector[double*] destinations
     cdef vector[Part*] stored
-    # Per point: its nearest clusters, and a bound under which no other can come.
+    # Per small cluster: its nearest clusters, and a bound under which no other can come.
     cdef vector[Neighbour] lists
     cdef vector[double] unlisted
     cdef vector[int32_t] parent
@@ -74,11 +77,12 @@ cdef class RowMerger(HeapMerger):
         super().__init__(n)
         self.tiles, self.pulse, self.pair_cost = tiles, pulse, pair_cost
         self.is_complete, self.is_average = linkage == "complete", linkage == "average"
-        self.is_reducible, self.batch = True, n // 32 + 1
-        self.group = min(MOST_IN_GROUP, n_columns // 2 + 1)
+        self.is_reducible, self.batch = True, n // 16 + 32
+        # Rows that are measured together share the loads of the targets, but crowd the cache.
+        self.group = min(MOST_IN_GROUP, n_columns // 2 + 1 + GROUP_CELLS // n)
         self.mass, self.spare_scratch = np.array(masses, np.float64), []
         self.length = (n // (2 * LINE) + 1) * 2 * LINE
-        self.storage = np.empty(row_bytes(n) // 8 + LINE)  # pages count only once they are touched
+        self.storage = np.empty(row_bytes(n) // 8 + LINE + RUN)  # untouched pages cost nothing
         cdef double* first = aligned(self.storage)
         for i in reversed(range(row_bytes(n) // 8 // self.length)):
             self.free_rows.push_back(first + i * self.length)
@@ -95,10 +99,11 @@ cdef class RowMerger(HeapMerger):
         cdef double share = self.mass[gone] / total if self.is_average else 0.5
         cdef Recipe* recipe = &self.recipes[kept]
         self.mass[kept], self.parent[gone] = total, kept
+        self.unlisted[kept] = 0
         self.steps.push_back(Step(kept, gone, share))
         self.slot_steps.push_back(Step(self.slot_of[kept], self.slot_of[gone], share))
         if is_point(recipe.first) and is_point(self.recipes[gone].first):
-            recipe.first.points = Step(kept, gone, share)
+            recipe.first = Part(NULL, self.done, Step(kept, gone, share))
         else:
             recipe.second, recipe.share = self.recipes[gone].first, share
         return 0
@@ -113,7 +118,7 @@ cdef class RowMerger(HeapMerger):
         self.destinations.clear()
         for i in range(<Py_ssize_t>clusters.size()):
             recipe = &self.recipes[clusters[i]]
-            if recipe.share < 0 and is_point(recipe.first) and self.search_list(clusters[i]):
+            if is_small(recipe) and self.search_list(clusters[i]):
                 continue
             self.wanted.push_back(clusters[i])
             row = recipe.first.row
@@ -127,60 +132,77 @@ cdef class RowMerger(HeapMerger):
             if not recipe.first.row or (recipe.share >= 0 and not recipe.second.row):
                 terms += self.pair_cost * self.n
         count = self.wanted.size()
-        task_size = (TASK_TERMS * count // terms // self.group + 1) * self.group
+        task_size = TASK_TERMS * count // terms + 1
+        task_size = max(task_size, min(self.group, (count + 1) // 2))
         with gil:
-            parallel_map(self.search_span, spans(count, task_size))
+            if count > task_size:
+                parallel_map(self.search_span, spans(count, task_size))
+            else:
+                self.search_range(0, count)
         for i in range(count):
             recipe, row = &self.recipes[self.wanted[i]], self.destinations[i]
+            if not row:
+                continue
             if recipe.share >= 0 and recipe.second.row and recipe.second.row != row:
                 self.free_rows.push_back(recipe.second.row)
             recipe.first.row, recipe.first.replayed, recipe.share = row, self.done, -1
         return 0
 
-    cdef int search_list(self, Py_ssize_t point) except -1 nogil:
+    cdef int search_list(self, Py_ssize_t own) except -1 nogil:
         """Propose a partner if the list proves one. Merges bring no unlisted cluster nearer."""
-        cdef Neighbour best = Neighbour(self.unlisted[point], -1, 0)
+        cdef Neighbour best = Neighbour(self.unlisted[own], -1, 0)
         cdef Neighbour* entry
-        cdef Py_ssize_t k, cluster
+        cdef Recipe* other
+        cdef double second
+        cdef Py_ssize_t k
         for k in range(LISTED if best.cost else 0):
-            entry = &self.lists[point * LISTED + k]
+            entry = &self.lists[own * LISTED + k]
             if entry.version != self.clusters[entry.place].version:
-                cluster = find_root(self.parent.data(), entry.place)
-                entry[0] = Neighbour(
-                    self.distance(point, &self.recipes[cluster]), cluster,
-                    self.clusters[cluster].version,
-                )
+                entry.place = find_root(self.parent.data(), entry.place)
+                entry.version = self.clusters[entry.place].version
+                other = &self.recipes[entry.place]
+                entry.cost = self.distance(self.recipes[own].first, other.first)
+                if other.share >= 0:
+                    second = self.distance(self.recipes[own].first, other.second)
+                    entry.cost = self.mix(entry.cost, second, other.share)
             if entry.cost < best.cost or (
-                entry.cost == best.cost < self.unlisted[point]
-                and comes_first(entry.place, best.place, point)
+                entry.cost == best.cost < self.unlisted[own]
+                and comes_first(entry.place, best.place, own)
             ):
                 best = entry[0]
         if best.place >= 0:
-            self.propose(point, best.place, best.cost)
+            self.propose(own, best.place, best.cost)
         return best.place >= 0
 
-    cdef double distance(self, Py_ssize_t point, const Recipe* recipe) except -1 nogil:
+    cdef double distance(self, Part small, Part other) except -1 nogil:
+        cdef Step own = small.points
+        cdef Py_ssize_t k, count = 1 + (own.gone >= 0)
+        cdef Py_ssize_t sources[2]
+        cdef Py_ssize_t targets[2]
         cdef double found[2]
-        cdef double pair[2]
-        cdef Py_ssize_t points[2]
-        cdef const Part* part
-        cdef Py_ssize_t k
-        for k in range(1 + (recipe.share >= 0)):
-            part = &recipe.second if k else &recipe.first
-            if part.row:  # no merge has touched the entry of a single point
-                found[k] = part.row[self.slot_of[point]]
-                continue
-            points[0], points[1] = part.points.kept, part.points.gone
-            self.tiles.gather(point, points, 1 + (points[1] >= 0), pair)
-            if points[1] >= 0:
-                self.combine(pair, pair + 1, part.points.share, 1, pair)
-            found[k] = pair[0]
-        if recipe.share >= 0:
-            self.combine(found, found + 1, recipe.share, 1, found)
-        return found[0]
+        cdef double ends[2]
+        if other.row and other.replayed >= small.replayed:
+            return other.row[self.slot_of[own.kept]]
+        sources[0], sources[1] = own.kept, own.gone
+        targets[0], targets[1] = other.points.kept, other.points.gone
+        for k in range(count):
+            if other.row:
+                found[k] = other.row[self.slot_of[sources[k]]]
+            elif targets[1] < 0:
+                self.tiles.gather(sources[k], targets, 1, found + k)
+            else:
+                self.tiles.gather(sources[k], targets, 2, ends)
+                found[k] = self.mix(ends[0], ends[1], other.points.share)
+        return found[0] if count == 1 else self.mix(found[0], found[1], own.share)
+
+    cdef inline double mix(self, double kept, double gone, double share) noexcept nogil:
+        return max(kept, gone) if self.is_complete else blend(kept, gone, share)
 
     def search_span(self, span):
-        cdef Py_ssize_t count, start = span.start, stop = span.stop
+        self.search_range(span.start, span.stop)
+
+    cdef int search_range(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Py_ssize_t count
         try:
             storage = self.spare_scratch.pop()
         except IndexError:
@@ -192,9 +214,10 @@ cdef class RowMerger(HeapMerger):
                 self.search_group(start, count, scratch)
                 start += count
         self.spare_scratch.append(storage)
+        return 0
 
     cdef int search_group(self, Py_ssize_t first, Py_ssize_t count, double* rows) except -1 nogil:
-        cdef Py_ssize_t q, k, cluster, listed
+        cdef Py_ssize_t q, k, cluster, n_listed
         cdef Neighbour found[LISTED]
         cdef Recipe* recipe
         cdef double* row
@@ -203,13 +226,13 @@ cdef class RowMerger(HeapMerger):
             cluster = self.wanted[first + q]
             recipe = &self.recipes[cluster]
             row = self.assemble(recipe, rows + q * self.length, self.destinations[first + q])
-            listed = recipe.share < 0 and is_point(recipe.first) and not self.lists.empty()
-            nearest(row, self.occupant.size(), self.slot_of[cluster], found, LISTED if listed else 1)
+            n_listed = LISTED if is_small(recipe) and not self.lists.empty() else 1
+            nearest(row, self.occupant.size(), self.slot_of[cluster], found, n_listed)
             if found[0].cost == INFINITY:
                 raise OverflowError
             self.propose(cluster, self.occupant[found[0].place], found[0].cost)
-            if listed:
-                self.unlisted[cluster] = found[LISTED - 1].cost if self.n > self.done + LISTED else 0
+            if n_listed == LISTED and self.n - self.done > LISTED:
+                self.unlisted[cluster] = found[LISTED - 1].cost
                 for k in range(LISTED):
                     found[k].place = self.occupant[found[k].place]
                     found[k].version = self.clusters[found[k].place].version
