@@ -37,7 +37,8 @@ def flashlib_kmeans(X: np.ndarray, k: int, steps: int) -> Job:
 
 
 def flash_kmeans(X: np.ndarray, k: int, steps: int) -> Job:
-    from flash_kmeans import batch_kmeans_Euclid
+    # The top-level name would quietly fall back to plain PyTorch.
+    from flash_kmeans.kmeans_triton_impl import batch_kmeans_Euclid
 
     x = _tensor(X)[None]
     return Job(

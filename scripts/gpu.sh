@@ -7,6 +7,7 @@
 #   scripts/gpu.sh suites                 every benchmark suite, on NumPy and then on CuPy
 #
 # $PYTHON (default python3) must have CuPy. Logs and results go to $OUTPUT (default build/gpu).
+# $SANITIZERS picks among compute-sanitizer's tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -22,7 +23,8 @@ step_wheels() {
 
 step_build() {
     if [[ -d wheels ]]; then
-        "$python" -m pip install --quiet --no-index --no-deps --upgrade --target "$site" wheels/*.whl
+        "$python" -m pip install --quiet --no-index --no-deps --upgrade --target "$site" \
+            wheels/*.whl
     fi
     "$python" setup.py --quiet build_ext --inplace
     "$python" -c "import arrayclust; arrayclust.show_versions()"
@@ -40,7 +42,7 @@ step_test() {
 
 step_sanitize() {
     need_card
-    for tool in memcheck racecheck synccheck initcheck; do
+    for tool in ${SANITIZERS:-memcheck racecheck synccheck initcheck}; do
         # CuPy's memory pool would hide accesses that stray into a neighbouring array.
         compute-sanitizer --tool "$tool" --error-exitcode 1 \
             "$python" -m pytest -q -m "gpu and not large" tests/cuda --no-memory-pool "$@"

@@ -79,12 +79,13 @@ def module_name(xp: Any) -> Any:
 def gpu_problem() -> str | None:
     """Why CuPy cannot compute here, or None if it can."""
     try:
-        import_module("cupy").zeros(1)
+        # Unlike zeros, this needs the kernel compiler too.
+        capability = import_module("cupy").arange(1).device.compute_capability
     except ModuleNotFoundError:
         return "CuPy is not installed (it comes with arrayclust's cuda12 and cuda13 extras)"
     except Exception as error:  # a missing driver, library or device each raise their own type
         return f"{type(error).__name__}: {error}"
-    return None
+    return None if int(capability) >= 75 else "the GPU's compute capability is below 7.5"
 
 
 def resolve_backend(xp: XpLike, home: Backend) -> Backend:

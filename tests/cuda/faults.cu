@@ -1,4 +1,4 @@
-// Kernels with a planted fault each, which `faulty` switches on. All use one output of THREADS ints.
+// Kernels with a planted fault each, which `faulty` switches on. `out` holds THREADS ints.
 #include "common.cuh"
 
 KERNEL barrier_after_write(bool faulty, int* out) {

@@ -37,6 +37,7 @@ SAMPLES = {
     "chebyshev": (5, lambda X: X, "chebyshev"),
     "cosine": (3, lambda X: X, "cosine"),
     "geo": (2, lambda X: X * 5, "geo_km"),
+    "twelve": (12, lambda X: X, "euclidean"),
     "wide": (20, lambda X: X.astype(np.float32), "euclidean"),
     "minkowski": (3, lambda X: X, "minkowski", None, 3.5),
     "hamming": (9, lambda X: np.round(X / 3), "hamming"),

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstring>
 #include <random>
+#include <unordered_map>
 #include <vector>
 
 struct uint2 { unsigned x, y; };
@@ -42,6 +43,7 @@ Place block, grid;
 void (*kernel)(void**);
 void** arguments;
 std::vector<Region> regions;  // shared memory comes first
+std::unordered_map<int*, int> cached;
 char **layout, message[200];
 
 [[noreturn]] void fail(const char* what) {
@@ -181,6 +183,12 @@ unsigned emulated_ballot(bool vote, int line) {
 // Others get their turn first, so that a compare-and-swap can fail.
 void emulated_atomic(void* address, int size) { check(address, size, ATOMIC, size), yield(READY); }
 
+// A multiprocessor's cache may serve an old value for as long as it likes.
+int __ldca(int* address) {
+    check(address, sizeof *address, ATOMIC, sizeof *address);
+    return cached.try_emplace(address, *address).first->second;
+}
+
 // The m16n8k16 product. As on a card, each term is truncated to the last bit of the largest.
 void multiply_add(float* sums, uint2 upper, uint2 lower, uint2 centres) {
     auto bits = [](uint2 pair) { return __builtin_bit_cast(unsigned long long, pair); };
@@ -223,6 +231,7 @@ const char* emulate(void (*entry)(void**), void** values, char** library, const 
         if (region.is_written) region.history.resize(region.size / region.item_size + 1);
     static std::vector<int> threads, blocks;
     threads = ordered(THREADS, order), blocks = ordered(grid_x * grid_y, order);
+    cached.clear();
     have_fibres = false;  // a fault strands them inside the kernel
     if (_setjmp(launch)) return message;
     for (int number : blocks) {

@@ -20,7 +20,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(groups, "WINDOW", 20)
     monkeypatch.setattr(tiles, "_SPAN_VALUES", 200)
     monkeypatch.setattr(cuda_medoids, "_PARTIAL_SUMS", 1)
-    monkeypatch.setattr(launcher, "BUSY_THREADS", 140)
+    monkeypatch.setattr(launcher, "BUSY_THREADS", 280)
     monkeypatch.setattr(launcher, "_TURN_COST", 1)
 
 

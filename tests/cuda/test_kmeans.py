@@ -18,6 +18,7 @@ from tests.kmeans.reference import blobs, cluster_sums, squared_distances, unit
 def either_search(request, monkeypatch):
     limit = 0 if request.param == "filtered" else 2**31
     monkeypatch.setattr(kmeans, "FILTER_FROM_VALUES", limit)
+    monkeypatch.setattr(kmeans, "FILTER_FROM_TERMS", 0)
 
 
 def assert_exact_labels(card, X, centres):
@@ -78,7 +79,24 @@ def test_the_filter_leaves_few_rows_to_brute_force(card, strain):
     X = passes.STRAINS[strain](blobs(400, 20), np.random.default_rng(0))
     labels = card.put(np.zeros(len(X), np.int32))
     left = centre_filter.label_most(Block(card.put(X)), None, card.put(X[:40] * 1.0), labels)
-    assert int(left.count[0]) <= 8
+    assert int(left.length[0]) <= 8
+
+
+@pytest.mark.parametrize("n_listed", [1, 9, 70])
+def test_teams_share_the_centres_of_a_short_list(card, monkeypatch, n_listed):
+    X, centres = blobs(300, 2).round(), blobs(600, 2, seed=1).round()
+
+    def leave_some(block, factors, centres, labels):
+        labels[...] = -1
+        listed = np.arange(n_listed, dtype=np.int32) * 4, np.array([n_listed], np.int32)
+        return centre_filter.RowList(*map(card.put, listed))
+
+    monkeypatch.setattr(kmeans, "FILTER_FROM_TERMS", 0)
+    monkeypatch.setattr(kmeans, "label_most", leave_some)
+    wanted = np.full(300, -1)
+    wanted[: 4 * n_listed : 4] = squared_distances(X, centres).argmin(axis=1)[: 4 * n_listed : 4]
+    found = nearest_centres(Block(card.put(X)), card.put(centres), False)
+    assert_array_equal(to_host(found), wanted)
 
 
 def test_spherical_labels(card, either_search):
@@ -112,7 +130,8 @@ def test_more_candidates_than_a_tile_holds(card):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_fit_matches_the_cpu_and_repeats_its_bits(card, launched, metric):
+def test_a_fit_matches_the_cpu_and_repeats_its_bits(card, launched, monkeypatch, metric):
+    monkeypatch.setattr(kmeans, "FILTER_FROM_TERMS", 0)
     X, model = (
         blobs(300, 30).astype(np.float32),
         KMeans(9, metric=metric, random_state=0, max_iter=4),

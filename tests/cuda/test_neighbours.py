@@ -14,7 +14,7 @@ from arrayclust._ops.nearest import kth_distance
 from arrayclust._ops.spanning import reachability_tree, spanning_tree
 from tests.cuda.samples import SAMPLES, sample
 
-BOXED = ["line", "utm", "piled", "lattice", "chebyshev", "cosine", "geo"]
+BOXED = ["line", "utm", "piled", "lattice", "chebyshev", "cosine", "geo", "twelve"]
 
 
 def radius(matrix, share):
@@ -54,7 +54,7 @@ def test_few_points(card, n_rows):
     assert to_host(found).tolist() == [4 if n_rows else -1, -1]
 
 
-@pytest.mark.parametrize("name", ["utm", "lattice", "wide"])
+@pytest.mark.parametrize("name", ["utm", "lattice", "twelve", "wide"])
 def test_means(card, name):
     on_host, points, matrix = sample(name, 600, card)
     eps, weights = radius(matrix, 0.2), np.random.default_rng(0).random(600)
@@ -132,5 +132,6 @@ def test_consecutive_points_of_a_lattice_are_neighbours(card, monkeypatch, n_col
 def test_boxes_are_small(card, name):
     _, points, _ = sample(name, 1024, card)
     tree = index.index_of(points)
-    sides = np.max(to_host(tree.upper) - to_host(tree.lower), axis=1)
-    assert np.median(sides[2**tree.depth :][sides[2**tree.depth :] > 0]) < 4
+    leaves = slice(2**tree.depth, None)
+    sides = np.max(to_host(tree.upper[leaves, :] - tree.lower[leaves, :]), axis=1)
+    assert np.median(sides[sides > 0]) < 4

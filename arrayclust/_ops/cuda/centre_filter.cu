@@ -206,7 +206,7 @@ KERNEL screen(Sketch X, Sketch centres, const u32* worst, int* labels, float* ba
 KERNEL recheck(Sketch sketched, Sketch centre_sketch, const float* bars, RowList doubtful, Matrix X,
                const double* factors, Matrix centres, int* labels, RowList unsettled) {
     __shared__ int counts[THREADS], rivals[SHORTLIST][THREADS];
-    i64 n_doubtful = *doubtful.count, start = warp_number() * WARP;
+    i64 n_doubtful = *doubtful.length, start = warp_number() * WARP;
     if (start >= n_doubtful) return;
     int rows[SLOTS];
     float bar[SLOTS];

@@ -27,7 +27,7 @@ class RowList(NamedTuple):
     """int32 row numbers, and an array of one int32 that counts them."""
 
     rows: Array | None = None
-    count: Array | None = None
+    length: Array | None = None
 
 
 def label_most(block: Block, factors: Array | None, centres: Array, labels: Array) -> RowList:

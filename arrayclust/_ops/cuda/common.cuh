@@ -110,7 +110,7 @@ template <class T> INLINE void lower_to(T* cell, T value) {
 // A list that any thread may add to. Its order varies, so results must not depend on it.
 struct RowList {
     int* rows;
-    int* count;
+    int* length;
 
-    INLINE void add(int row) const { rows[atomicAdd(count, 1)] = row; }
+    INLINE void add(int row) const { rows[atomicAdd(length, 1)] = row; }
 };

@@ -76,8 +76,8 @@ KERNEL interval_stats(Matrix X, Grid grid, double* stats) {
         int i = grid.interval(axis, x);
         if (i < 0) continue;
         atomicAdd(counts + i, 1);
-        lower_to(extremes[0] + i, in_order(__double_as_longlong(x)));
-        lower_to(extremes[1] + i, in_order(__double_as_longlong(-x)));
+        atomicMin(extremes[0] + i, in_order(__double_as_longlong(x)));
+        atomicMin(extremes[1] + i, in_order(__double_as_longlong(-x)));
     }
     __syncthreads();
     stats += 3 * (i64(blockIdx.y) * grid.first_interval(grid.n_axes) + grid.first_interval(axis));

@@ -51,7 +51,8 @@ struct Index {
     // Calls visit(position, key) for the points of each tile that is reached, the nearer child of
     // a node first. enter(node, nearest key) says whether to look into a node. If the grid has
     // several rows of blocks, a power of two and at most 2^depth, each searches a subtree.
-    template <class Enter, class Visit> INLINE void search(Point x, Enter enter, Visit visit) const {
+    template <class Enter, class Visit>
+    INLINE void search(Point x, Enter enter, Visit visit) const {
         int level = depth + 1 - __ffs(gridDim.y), n_tiles = int(tiles.count());
         // Counting `step` upwards walks the tree with no stack. The bits of `flips` swap children.
         int step = blockIdx.y << level, end = step + (1 << level), flips = 0;

@@ -1,18 +1,29 @@
 #include "groups.cuh"
 #include "tiles.cuh"
 
-// Labels all rows, or the listed ones, by float64 brute force.
+// Labels all rows, or the listed ones, by float64 brute force. The grid has a thread for every row
+// of X. Those that a short list leaves idle form teams, which share out each row's centres.
 KERNEL label_exactly(Matrix X, const double* factors, Tiles centres, RowList listed, int* labels) {
-    i64 row = thread_number();
-    if (row >= (listed.rows ? *listed.count : X.rows)) return;
+    i64 count = listed.rows ? *listed.length : X.rows;
+    int team = 1;
+    while (team < WARP && team < centres.count() && 2 * team * count <= X.rows) team *= 2;
+    if (warp_number() * WARP >= count * team) return;
+    i64 place = thread_number() / team, row = lesser(place, count - 1);
     if (listed.rows) row = listed.rows[row];
     double factor = or_one(factors, row), least = infinity();
     int nearest = 0;
-    visit_targets(SquaredDistance(), [&](int c) { return X(row, c) * factor; }, centres, 0,
-                  centres.rows, [&](i64 centre, double square) {
-                      if (square < least) least = square, nearest = int(centre);
-                  });
-    labels[row] = nearest;
+    for (i64 tile = lane() % team; tile < centres.count(); tile += team)
+        visit_tile(SquaredDistance(), [&](int c) { return X(row, c) * factor; }, centres, tile, 0,
+                   centres.rows, [&](i64 centre, double square) {
+                       if (square < least) least = square, nearest = int(centre);
+                   });
+    for (int gap = team / 2; gap; gap /= 2) {
+        double square = __shfl_xor_sync(ALL_LANES, least, gap);
+        int centre = __shfl_xor_sync(ALL_LANES, nearest, gap);
+        if (square < least || (square == least && centre < nearest))
+            least = square, nearest = centre;
+    }
+    if (place < count && lane() % team == 0) labels[row] = nearest;
 }
 
 // One warp to a piece. Its row of `moments` gets the sums of w (x - c), then of w |x - c|^2 and w.

@@ -10,6 +10,8 @@ from arrayclust._ops.portable.kmeans import ClusterSums, unit_factors
 
 # With fewer values in all centres, measuring every one costs about as much as reading a sketch.
 FILTER_FROM_VALUES = 256
+# With fewer terms in all distances, launches take longer than brute force.
+FILTER_FROM_TERMS = 2**24
 # The filter numbers rows in 32 bits, and its error bound grows with the columns.
 _FILTER_LIMITS = (2**31 - 2**8, 2**15)
 
@@ -19,7 +21,8 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
     factors = unit_factors(block) if spherical else None
     labels, listed = xp.empty(X.shape[0], dtype=xp.int32, device=device), RowList()
     within_limits = all(size < limit for size, limit in zip(X.shape, _FILTER_LIMITS, strict=True))
-    if centres.size >= FILTER_FROM_VALUES and within_limits:
+    pays = centres.size >= max(FILTER_FROM_VALUES, FILTER_FROM_TERMS / X.shape[0])
+    if pays and within_limits:
         listed = label_most(block, factors, centres, labels)
     grid = blocks_for(X.shape[0])
     launch("kmeans.label_exactly", grid, X, factors, pack(centres), listed, labels)

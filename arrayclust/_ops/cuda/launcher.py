@@ -81,7 +81,7 @@ def launch_in_turns(
     An item costs `cost` columns of distances, and the last argument is an array. A long job is cut
     into turns that are waited for, so that Ctrl-C and a desktop's watchdog get an answer.
     """
-    turns = spans(n_items, max(BUSY_THREADS // parts, _TURN_COST // max(1, cost)))
+    turns = spans(n_items, max(BUSY_THREADS // 2 // parts, _TURN_COST // max(1, cost)))
     for turn in turns:
         grid = blocks_for(turn.stop - turn.start), parts
         launch(kernel, grid, (turn.start, turn.stop), *arguments, **constants)

@@ -1,7 +1,7 @@
 // Hidden Markov recursions. A team of lanes walks one sequence, and shares out the states.
 //
 // The rows that are kept are logarithms, so nothing underflows. Products with the transition matrix
-// are taken on plain probabilities, and redone on logarithms where the result is too small to trust.
+// are taken on plain probabilities, and redone on logarithms if the result is too small to trust.
 #include "common.cuh"
 
 constexpr int MAX_STATES = 256;
@@ -59,7 +59,8 @@ INLINE double log_prior(const Chain& chain, const double* logs, const double* pl
     int from;
     double best = best_move(chain, logs, j, from), total = 0;
     if (best == -infinity()) return best;
-    for (int i = 0; i < chain.k; ++i) total += exp(logs[i] + chain.log_moves[i * chain.k + j] - best);
+    for (int i = 0; i < chain.k; ++i)
+        total += exp(logs[i] + chain.log_moves[i * chain.k + j] - best);
     return best + log(total);
 }
 
@@ -70,8 +71,8 @@ KERNEL forward(Chain chain, const double* table, const i64* index, double* rows,
                u16* pointers, int* lasts, double* likelihoods) {
     __shared__ double shared[3][WARPS * MAX_STATES];
     Walker me(chain);
-    double *logs = shared[0] + me.offset, *plain = shared[1] + me.offset, *next = shared[2] + me.offset;
-    double total = 0;
+    double *logs = shared[0] + me.offset, *plain = shared[1] + me.offset;
+    double *next = shared[2] + me.offset, total = 0;
     for (i64 t = 0; t < me.turns; ++t) {
         int k = t < me.length ? chain.k : 0;
         i64 step = me.start + t;
@@ -128,7 +129,8 @@ KERNEL smooth(Chain chain, const double* reversed, const double* rows, const dou
                 if (later[j] >= 0) sum = fma(reversed[j * k + i], later[j], sum);
                 else rare -= later[j] * exp(own + chain.log_moves[i * k + j] - priors[at + k + j]);
             }
-            double posterior = own == -infinity() ? 0 : exp(own) * (back ? sum : 1 / last_total) + rare;
+            if (!back) sum = 1 / last_total;
+            double posterior = own == -infinity() ? 0 : exp(own) * sum + rare;
             posteriors[at + i] = posterior * weight;
             ratios[i] = prior > LOG_TINY ? posterior * exp(-prior) : -posterior;
         }

@@ -51,7 +51,8 @@ struct Measure {
 
     INLINE void operator()(Point source, const Tiles& targets, i64 tile, double* keys) const {
         auto by_columns = [&](auto step) {
-            for (int c = 0; c < targets.columns; ++c) across_tile(source(c), targets, tile, c, step);
+            for (int c = 0; c < targets.columns; ++c)
+                across_tile(source(c), targets, tile, c, step);
         };
         if (formula <= ARC) {
             SquaredDistance()(source, targets, tile, keys);

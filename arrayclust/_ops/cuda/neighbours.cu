@@ -40,7 +40,7 @@ KERNEL join_neighbours(Span span, Index index, double reach, const double* membe
             return find_root(parents, int(node_firsts[node])) != (root = find_root(parents, root));
         },
         [&](i64 j, double key) {
-            if (key > reach || members[j] >= i || peek(parents + j) == root) return;
+            if (key > reach || members[j] >= i || __ldca(parents + j) == root) return;
             unite(parents, root, int(j));
             root = find_root(parents, root);
         });

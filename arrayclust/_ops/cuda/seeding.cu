@@ -52,6 +52,7 @@ KERNEL chunk_masses(i64 n_rows, const double* weights, int chunk, const double* 
                     const i64* chosen, double* masses) {
     for (int i = threadIdx.x; i < chunk; i += THREADS) {
         i64 row = chosen[blockIdx.x] * chunk + i;
-        masses[i64(blockIdx.x) * chunk + i] = row < n_rows ? closest[row] * or_one(weights, row) : 0;
+        double mass = row < n_rows ? closest[row] * or_one(weights, row) : 0;
+        masses[i64(blockIdx.x) * chunk + i] = mass;
     }
 }

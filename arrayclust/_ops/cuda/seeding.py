@@ -7,6 +7,7 @@ floats may round differently from run to run.
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.draws import passing
 from arrayclust._core.rows import Block
 from arrayclust._core.threads import spans
 from arrayclust._ops.cuda.launcher import launch
@@ -35,7 +36,7 @@ class Coverage:
     def _update(self, block: Block, seed: Array | None, improves: Array | None, bit: int) -> None:
         change = seed, self._is_empty, improves, bit
         launch("seeding.add_seed", self._n_chunks, *self._state(block), *change, self._masses)
-        self._running: np.ndarray | None = None
+        self._fetched: np.ndarray | None = None
 
     def gains(self, block: Block, candidates: Array) -> np.ndarray:
         xp, device = backend_of(candidates)
@@ -57,27 +58,22 @@ class Coverage:
             self._update(block, seed, self._improves[tried_as // TILE], tried_as % TILE)
         self._is_empty = False
 
-    def _running_masses(self) -> np.ndarray:
-        if self._running is None:
-            self._running = np.cumsum(to_host(self._masses))
-        return self._running
+    def _chunk_masses(self) -> np.ndarray:
+        if self._fetched is None:
+            self._fetched = to_host(self._masses)
+        return self._fetched
 
     def mass(self, block: Block) -> float:
-        return float(self._running_masses()[-1])
+        return float(self._chunk_masses().sum())
 
     def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        backend, running = backend_of(block.X), self._running_masses()
-        chunks = _passing(running, targets).astype(np.int64)
+        backend, totals = backend_of(block.X), self._chunk_masses()
+        chunks = passing(totals, targets).astype(np.int64)
         masses = backend.xp.empty(
             (len(chunks), CHUNK), dtype=backend.xp.float64, device=backend.device
         )
         rows = block.X.shape[0], block.weights, CHUNK, self._closest
         launch("seeding.chunk_masses", len(chunks), *rows, backend.put(chunks), masses)
-        rests = targets - np.where(chunks > 0, running[chunks - 1], 0)
-        within = map(_passing, np.cumsum(to_host(masses), axis=1), rests)
-        return chunks * CHUNK + np.fromiter(within, np.int64)
-
-
-def _passing(running: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Where the running mass passes each target, or else the last place with any mass."""
-    return np.minimum(running.searchsorted(targets, "right"), running.searchsorted(running[-1]))
+        rests = targets - np.append(0, np.cumsum(totals))[chunks]
+        within = map(passing, to_host(masses), rests[:, None])
+        return chunks * CHUNK + np.concatenate(list(within))

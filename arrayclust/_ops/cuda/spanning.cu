@@ -9,8 +9,9 @@ KERNEL first_bounds(Index index, const double* cores, const double* components, 
     i64 i = thread_number();
     if (i + 1 >= index.tiles.rows || components[i] == components[i + 1]) return;
     double key = 0;
+    Point x = index.tiles.point(i), y = index.tiles.point(i + 1);
     for (int c = 0; c < index.tiles.columns; ++c)
-        key = index.measure.extend(key, fabs(index.tiles.point(i)(c) - index.tiles.point(i + 1)(c)));
+        key = index.measure.extend(key, fabs(x(c) - y(c)));
     u64 weight = bits_of(greater(key, greater(cores[i], cores[i + 1])));
     lower_to(bounds + int(components[i]), weight);
     lower_to(bounds + int(components[i + 1]), weight);
@@ -60,7 +61,8 @@ INLINE u64 ends_of(const Index& index, i64 i, i64 j) {
 KERNEL break_ties(Index index, const double* components, const u64* bounds, const int* partners,
                   const double* weights, u64* least_ends) {
     i64 i = thread_number();
-    if (i < index.tiles.rows && partners[i] >= 0 && bits_of(weights[i]) == bounds[int(components[i])])
+    if (i >= index.tiles.rows || partners[i] < 0) return;
+    if (bits_of(weights[i]) == bounds[int(components[i])])
         lower_to(least_ends + int(components[i]), ends_of(index, i, partners[i]));
 }
 

@@ -59,4 +59,6 @@ def spanning_tree(points: Points, cores: Array | None) -> Edges:
             launch("spanning.name_components", grid, n, parents, components)
             n_edges = int(count[0])
             advance(n_edges - before)
-    return sorted_edges(to_host(ends)[:-1], distances_of(to_host(keys)[:-1], points.metric))
+    return sorted_edges(
+        to_host(ends[: n - 1, :]), distances_of(to_host(keys[: n - 1]), points.metric)
+    )

@@ -43,8 +43,9 @@ KERNEL unit_weights(Units units, const double* weights, double* totals) {
 // A thread to each word and part. `firsts` starts above every unit's cluster.
 KERNEL first_cluster(Units units, const int* clusters, int* firsts) {
     i64 word = thread_number();
+    if (word >= units.n_words) return;
     u32 left = ~0u;
-    for (i64 unit = blockIdx.y; word < units.n_words && unit < units.count && left; unit += gridDim.y)
+    for (i64 unit = blockIdx.y; unit < units.count && left; unit += gridDim.y)
         for (u32 bits = units.rows_in(unit, word) & left; bits; bits &= bits - 1) {
             int bit = __ffs(bits) - 1;
             lower_to(firsts + word * 32 + bit, clusters[unit]);

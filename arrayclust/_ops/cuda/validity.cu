@@ -16,7 +16,7 @@ KERNEL silhouette_terms(Span span, Measure measure, Tiles points, const i64* end
     other[i] = least;
 }
 
-// Each point's least distance to an earlier cluster, and its greatest to an earlier point of its own.
+// Among the earlier points: the least distance to another cluster, and the greatest within one.
 KERNEL extremes(Span span, Measure measure, Tiles points, const i64* ends, i64 n_clusters,
                 double* separations, double* diameters) {
     i64 i = span.item();
