@@ -46,6 +46,12 @@ def fitting(method: Method) -> Method:
 
     @wraps(method)
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        if is_dask(args[0] if args else kwargs.get("X")) and self._instead_on_dask:
+            raise TypeError(
+                f"{type(self).__name__} cannot be fitted on Dask input, which it would have to "
+                f"collect in one process. Use {self._instead_on_dask}. Or fit on a sample, or on "
+                "X.compute() if that fits in memory."
+            )
         earlier = vars(self).copy()
         try:
             with (
@@ -99,12 +105,6 @@ class Estimator(BaseEstimator):
 
     def _backend(self, X: object, *, fit: bool) -> Backend:
         """Where to compute on `X`. A model fitted on a GPU predicts without one."""
-        if fit and is_dask(X) and self._instead_on_dask:
-            raise TypeError(
-                f"{type(self).__name__} cannot be fitted on Dask input, which it would have to "
-                f"collect in one process. Use {self._instead_on_dask}; or fit on a sample, or on "
-                "X.compute() if that fits in memory."
-            )
         home = backend_of(X)
         try:
             return resolve_backend(self.xp, home)

@@ -60,25 +60,38 @@ def column_ranges(block: Block, fences: Ranges | None = None) -> Ranges:
     return Ranges(*form(block, fences))
 
 
-def survey_rows(block: Block, sampled: np.ndarray) -> Survey:
-    """Ranges, totals and the rows with the sorted numbers `sampled`. Refuses NaN."""
+def count_weighted(block: Block) -> tuple[int, int]:
+    """The block's start, and the number of its rows of positive weight."""
+    return block.start, int(backend_of(block.X).xp.count_nonzero(block.weights))
+
+
+def survey_rows(block: Block, sampled: np.ndarray, first_ranks: dict[int, int] | None) -> Survey:
+    """Ranges, totals and the rows of the sorted ranks `sampled`. Refuses NaN.
+
+    Only rows of positive weight have a rank. If there are others, `first_ranks` maps each block's
+    start to its first rank.
+    """
     backend = backend_of(block.X)
-    xp, n_rows = backend.xp, block.X.shape[0]
+    xp, n_rows, start = backend.xp, block.X.shape[0], block.start
     ranges = column_ranges(block)
-    first, last = np.searchsorted(sampled, [block.start, block.start + n_rows])
-    here = backend.put(sampled[first:last] - block.start)
+    if first_ranks is not None:
+        ranked = xp.nonzero(block.weights)[0]
+        n_rows, start = ranked.shape[0], first_ranks[start]
+    first, last = np.searchsorted(sampled, [start, start + n_rows])
+    here = backend.put(sampled[first:last] - start)
+    if first_ranks is not None:
+        here = xp.take(ranked, here)
     sample = to_host(xp.take(block.X, here, axis=0)).astype(np.float64, copy=False)
     if block.weights is None:
         return Survey(ranges, n_rows, float(n_rows), sample, np.ones(len(sample)))
     weights = to_host(xp.take(block.weights, here))
-    n_rows, total = int(xp.count_nonzero(block.weights)), float(xp.sum(block.weights))
-    return Survey(ranges, n_rows, total, sample[weights > 0], weights[weights > 0])
+    return Survey(ranges, n_rows, float(xp.sum(block.weights)), sample, weights)
 
 
 def grid_stats(block: Block, grid: Grid, values: Array | None = None) -> CellStats:
-    """The cells that hold weight. `values` has an attribute for all rows, not just the block's."""
+    """The cells that hold weight. `values` is an attribute, from `Rows.aligned`."""
     if values is not None:
-        values = values[block.start : block.start + block.X.shape[0]]
+        values = block.own(values)
     return choose(block.X, portable=portable.grid_stats, cpu=cpu.grid_stats, cuda=cuda.grid_stats)(
         block, grid, values
     )

@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple, Self
 
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.base import ClusterMixin
+from sklearn.exceptions import NotFittedError
 
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.params import check_choice, check_int, check_real
-from arrayclust._core.rows import Block
+from arrayclust._core.rows import Block, as_rows
 from arrayclust._ops.neighbours import components_within, count_within, lowest_label_within
 from arrayclust.distances import MetricEstimator, MetricLike, Points, Prepared
 from arrayclust.distances.points import original_rows
@@ -100,7 +101,8 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     array([ 1, -1])
     """
 
-    _takes_incomplete_distances = True
+    _instead_on_dask = None
+    _takes_incomplete_distances = _takes_sparse_rows = True
 
     def __init__(
         self,
@@ -133,7 +135,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows or, with ``metric="precomputed"``, the square matrix of their distances.
         y : None
             Ignored.
@@ -149,17 +151,43 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         check_choice("algorithm", self.algorithm, ["auto", "ball_tree", "kd_tree", "brute"])
         check_int("leaf_size", self.leaf_size, 1)
         prepared = self._points(X, sample_weight, fit=True)
-        rows = prepared.rows
+        rows, self._eps = prepared.rows, eps
+        vars(self).pop("_clustered", None)
+        if not rows.is_local:
+            return self._fit_on_dask(X, prepared, min_samples)
         # The index goes with these points, before the core rows are copied.
         labels, core_rows = dbscan(prepared.whole(), eps, min_samples, rows.whole().weights)
         self.labels_, self.core_sample_indices_ = rows.home.put(labels), rows.home.put(core_rows)
-        self._eps = eps
         self._core_points = rows.home.put(prepared.whole().take(core_rows).X)
+        self._core_labels = rows.home.put(rows.backend.xp.take(labels, core_rows))
         self.components_ = self._given_core_rows(X, prepared)
         return self
 
+    def _fit_on_dask(self, X: Any, prepared: Prepared, min_samples: int) -> Self:
+        from arrayclust.density.spread_dbscan import spread_dbscan
+
+        given = as_rows(X, None, prepared.rows.home, finite=False)
+        found = spread_dbscan(prepared.rows, given, prepared.metric, self._eps, min_samples)
+        self.labels_, self.core_sample_indices_, self.components_, self._clustered = found
+        self._core_points = None
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_clustered", None)  # it lives on the workers
+        if issparse(rows := state.get("components_")):
+            parts = rows.data, rows.indices, rows.indptr
+            state["components_"] = parts, rows.shape, isinstance(rows, csr_matrix)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(stored := state.get("components_"), tuple):
+            parts, shape, is_matrix = stored
+            self.components_ = (csr_matrix if is_matrix else csr_array)(parts, shape)
+
     def _given_core_rows(self, X: Any, prepared: Prepared) -> Any:
-        if prepared.is_plain:
+        if prepared.is_plain and not issparse(X):
             return self._core_points
         rows = to_host(self.core_sample_indices_)
         if issparse(X):
@@ -176,7 +204,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features)
+        X : array-like or sparse matrix of shape (n_queries, n_features)
             New rows or, with ``metric="precomputed"``, their distances to the fitted rows.
 
         Returns
@@ -185,7 +213,15 @@ class DBSCAN(ClusterMixin, MetricEstimator):
             The cluster of each row, or -1 if it is out of reach.
         """
         prepared = self._points(X, fit=False)
-        backend = prepared.rows.backend
-        cores = Points(backend.put(self._core_points), prepared.metric)
-        labels = backend.xp.take(backend.put(self.labels_), backend.put(self.core_sample_indices_))
+        if hasattr(self, "_clustered"):
+            from arrayclust.density.spread_dbscan import spread_labels
+
+            return spread_labels(self._clustered, prepared.rows, prepared.metric, self._eps)
+        if self._core_points is None:
+            raise NotFittedError(
+                "This DBSCAN was fitted on Dask input and then pickled or copied, which leaves its "
+                "core rows on the workers. Fit it again, or predict before you save it."
+            )
+        cores = self._targets(self._core_points, prepared)
+        labels = prepared.rows.backend.put(self._core_labels)
         return prepared.rows.map(_label_block, cores, labels, self._eps)

@@ -4,11 +4,13 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.params import check_choice, check_flag, check_int, check_real
+from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
 from arrayclust._ops.condensed_tree import condense
 from arrayclust._ops.distances import distance_tile
@@ -127,6 +129,8 @@ class HDBSCAN(ReachabilityEstimator):
     [1, -1]
     """
 
+    _instead_on_dask = "DBSCAN or WaveCluster"
+
     def __init__(
         self,
         min_cluster_size: int = 5,
@@ -170,7 +174,7 @@ class HDBSCAN(ReachabilityEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             How many rows each row stands for.
@@ -195,7 +199,7 @@ class HDBSCAN(ReachabilityEstimator):
         labels, probabilities, radii = select_clusters(tree, weights, *choice)
 
         self._remember(sample, labels, radii * alpha)
-        self._weights = None if sample.weights is None else weights
+        self._weights = None if sample.weights is None else weights.copy()
         put = prepared.rows.home.put
         self.labels_, self.probabilities_ = put(labels), put(probabilities)
         self.core_distances_, self.linkage_matrix_ = put(cores), put(merges)
@@ -249,14 +253,16 @@ class HDBSCAN(ReachabilityEstimator):
     def _centres(
         self, X: Any, points: Points, labels: np.ndarray, strengths: np.ndarray
     ) -> dict[str, np.ndarray]:
-        X, rows = to_host(check_matrix(X)), np.flatnonzero(strengths > 0)
+        X = SparseRows(X, None).whole().X if issparse(X) else to_host(check_matrix(X))
+        rows = np.flatnonzero(strengths > 0)
         rows = rows[np.argsort(labels[rows], kind="stable")]
         clusters = np.split(rows, np.cumsum(np.bincount(labels[rows])))[:-1]
         centres = {}
         if self.store_centers != "medoid":
-            means = [np.average(X[rows], axis=0, weights=strengths[rows]) for rows in clusters]
+            means = [strengths[rows] @ X[rows] / strengths[rows].sum() for rows in clusters]
             centres["centroids_"] = np.array(means, X.dtype).reshape(-1, X.shape[1])
         if self.store_centers != "centroid":
             chosen = [rows[medoid(points.take(rows), strengths[rows])] for rows in clusters]
-            centres["medoids_"] = X[np.array(chosen, np.int64)]
+            found = X[np.array(chosen, np.int64)]
+            centres["medoids_"] = found.toarray() if issparse(found) else found
         return centres

@@ -158,6 +158,8 @@ class MeanShift(ClusterMixin, Estimator):
     array([0, 1])
     """
 
+    _instead_on_dask = "WaveCluster or GaussianMixture"
+
     def __init__(
         self,
         *,

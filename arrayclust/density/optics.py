@@ -115,6 +115,8 @@ class OPTICS(ReachabilityEstimator):
     [0, 0, 0, 0, 0, 0]
     """
 
+    _instead_on_dask = "DBSCAN or WaveCluster"
+
     def __init__(
         self,
         *,
@@ -158,7 +160,7 @@ class OPTICS(ReachabilityEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             What each row counts for in `min_samples` and `min_cluster_size`.

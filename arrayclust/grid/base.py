@@ -20,6 +20,7 @@ def record(cls: type) -> Any:
 class GridEstimator(ClusterMixin, Estimator):
     """Pickles the fitted lists of records that `_records` names as plain dictionaries."""
 
+    _instead_on_dask = None
     _records: ClassVar[dict[str, type]]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_flag, check_int
 from arrayclust._core.rows import Block, Rows
 from arrayclust._ops.cells import Grid
-from arrayclust._ops.grid import IntervalStats, grid_stats, interval_stats
+from arrayclust._ops.grid import IntervalStats, interval_stats
 from arrayclust._ops.units import (
     Cover,
     cluster_labels,
@@ -23,15 +23,11 @@ from arrayclust._ops.units import (
     minimal_covers,
 )
 from arrayclust.grid.base import GridEstimator, check_auto, record
+from arrayclust.grid.clique_defaults import chance_share, choose_settings
 from arrayclust.grid.description import Describer
-from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.layout import check_bounds, check_shape
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.subspaces import DenseUnits, SearchTooLargeError, connect_units, search
-from arrayclust.grid.threshold import choose_cut
-
-# Up to this many columns, the defaults are those that suit clusters in all of them together.
-_FEW_COLUMNS = 3
-_USUAL_INTERVALS = 10
 
 
 @record
@@ -64,15 +60,6 @@ class SubspaceCluster:
     def __repr__(self) -> str:
         text = self.description if len(self.description) <= 200 else self.description[:200] + "..."
         return f"SubspaceCluster(dimensions={self.dimensions}, weight={self.weight:g}, {text!r})"
-
-
-def _chance_threshold(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
-    """A share that a dense interval does not reach when an unrelated column cuts it up."""
-    peaks = np.maximum.reduceat(counts, first_intervals(grid))[np.array(grid.shape) > 1]
-    peaks = peaks / sample.survey.weight
-    typical = float(np.median(peaks))
-    chance = typical * min(peaks.max(), max(0.5, typical))
-    return min(1.2 * chance + 4 * np.sqrt(chance / sample.n_observations), 0.9 * typical)
 
 
 def _find_clusters(
@@ -132,10 +119,11 @@ class CLIQUE(GridEstimator):
     ----------
     n_intervals : int, sequence of int or "auto", default="auto"
         Equal intervals per column. "auto" follows the density of the rows in up to three columns,
-        and is 10 in more, or fewer below 1,000 rows.
+        and in up to eight if the rows form compact clusters in all of them together. Otherwise it
+        is 10, or fewer below 1,000 rows.
     density_threshold : float or "auto", default="auto"
         A unit is dense if it holds more than this share of the rows (or their weight). "auto" lies
-        above the background in up to three columns, and in more, above what two unrelated columns
+        above the background in those same cases, and otherwise above what two unrelated columns
         give by chance. It rises, with a warning, until the search stays within `max_units`.
     prune : bool, default=False
         Drop the subspaces that cover few rows, by minimum description length. This shortens the
@@ -143,8 +131,8 @@ class CLIQUE(GridEstimator):
     max_dimensions : int, default=None
         The most columns in a subspace.
     max_units : int, default=100_000
-        The search stops with an error at more dense units than this in all, or at 100 times as
-        many candidates of one dimensionality.
+        The search stops with an error at more dense units than this in all, or at 2,000 times as
+        many pairs of dense intervals.
     store_members : bool, default=True
         Whether clusters list their rows. Together the lists can be larger than the data.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
@@ -221,9 +209,16 @@ class CLIQUE(GridEstimator):
         store_members = check_flag("store_members", self.store_members)
         rows = self._rows(X, sample_weight, fit=True, finite=False)
         sample = Sample.of(rows)
-        grid = self._lay_grid(rows, sample)
+        grid, share = choose_settings(
+            rows,
+            sample,
+            check_shape("n_intervals", self.n_intervals, rows.n_columns),
+            check_bounds(self.bounds, rows.n_columns),
+            check_auto("density_threshold", self.density_threshold, 1),
+            check_int("max_units", self.max_units, 1),
+        )
         intervals = rows.reduce(interval_stats, grid)
-        levels = self._search(rows, grid, intervals, sample)
+        levels = self._search(rows, grid, intervals, sample, share)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.n_columns)])
         dtype = np.float32 if rows.dtype == rows.backend.xp.float32 else float
         clusters = _find_clusters(grid, levels, Describer(grid, intervals.ranges, names, dtype))
@@ -231,7 +226,7 @@ class CLIQUE(GridEstimator):
         self.edges_, self._units = list(grid.edges), _padded_units(grid, clusters)
         cover = make_cover(grid, *self._units)
         members: Sequence[np.ndarray | None] = [None] * len(clusters)
-        if store_members:
+        if store_members and rows.is_local:
             coverage = sum(cluster["weight"] for cluster in clusters) / sample.survey.weight
             members = _members(rows, grid, cover, coverage * rows.n_rows)
         labelling = rows.reduce(first_cluster_weights, grid, cover).values > 0
@@ -241,32 +236,18 @@ class CLIQUE(GridEstimator):
         self.labels_ = rows.map(cluster_labels, grid, cover, self._positions)
         return self
 
-    def _lay_grid(self, rows: Rows, sample: Sample) -> Grid:
-        shape = check_shape("n_intervals", self.n_intervals, rows.n_columns)
-        bounds = check_bounds(self.bounds, rows.n_columns)
-        if shape is None and np.count_nonzero(np.less(*sample.survey.ranges)) > _FEW_COLUMNS:
-            size = np.clip(np.sqrt(sample.n_observations / 10), 3, _USUAL_INTERVALS)
-            shape = np.full(rows.n_columns, int(size))
-        return lay_grid(rows, sample, shape, bounds)
-
     def _search(
-        self, rows: Rows, grid: Grid, intervals: IntervalStats, sample: Sample
+        self, rows: Rows, grid: Grid, intervals: IntervalStats, sample: Sample, share: float | None
     ) -> list[DenseUnits]:
-        given = check_auto("density_threshold", self.density_threshold, 1)
         max_axes = rows.n_columns if self.max_dimensions is None else self.max_dimensions
         limits: dict[str, Any] = {
             "max_axes": check_int("max_dimensions", max_axes, 1),
-            "max_units": check_int("max_units", self.max_units, 1),
+            "max_units": self.max_units,
             "prune_by": sample.row_weight if check_flag("prune", self.prune) else None,
         }
         total = sample.survey.weight
-        if given is not None:
-            share = given
-        elif sum(size > 1 for size in grid.shape) > _FEW_COLUMNS:
-            share = _chance_threshold(grid, intervals.counts, sample)
-        else:
-            cells, counts, _ = rows.reduce(grid_stats, grid)
-            share = choose_cut(cells, counts, sample.row_weight, corners=False).threshold / total
+        if share is None:
+            share = chance_share(grid, intervals.counts, sample)
         first_share = share
         while True:
             try:
@@ -274,7 +255,7 @@ class CLIQUE(GridEstimator):
                 break
             except SearchTooLargeError:
                 share = 1.5 * max(share, 1 / sample.n_observations)
-                if given is not None or share * total >= intervals.counts.max():
+                if self.density_threshold != "auto" or share * total >= intervals.counts.max():
                     raise
         if share > first_share:
             warnings.warn(

@@ -6,32 +6,26 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.backend import Array, XpLike
 from arrayclust._core.estimator import fitting, needs_fit, public
-from arrayclust._core.inputs import check_matrix
+from arrayclust._core.inputs import numeric_values, refuse_non_finite, to_floats
 from arrayclust._core.params import ParameterError, check_choice, check_real
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import CellStats, Grid, distinct_cells
 from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust.grid.base import GridEstimator, check_auto
-from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
 from arrayclust.grid.pyramid import Level, build_pyramid
 from arrayclust.grid.regions import Condition, Region, gather_regions, relevant_leaves
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.threshold import choose_cut, label_cells
 
 
-def _check_values(values: Any, n_rows: int) -> Array | None:
-    if values is None:
-        return None
-    xp = backend_of(values).xp
-    column = xp.asanyarray(values) if xp is np else values
-    if tuple(column.shape) not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"values has shape {tuple(column.shape)}, but needs one per row: {n_rows}."
-        )
-    return check_matrix(xp.reshape(column, (n_rows, 1)), "values")[:, 0]
+def _check_values(values: Array, first_row: int) -> Array:
+    column = to_floats(numeric_values(values[:, None], "values"))
+    refuse_non_finite(column, "values", first_row)
+    return column[:, 0]
 
 
 def _check_condition(value_range: Any, min_share: Any, confidence: Any) -> Condition | None:
@@ -61,8 +55,8 @@ class STING(GridEstimator):
         Cells per axis at the finest level, at most 32,768.
     min_density : float or "auto", default="auto"
         The least number (or weight) of rows per unit of area, in the units of the columns, in a
-        cell of a cluster. "auto" chooses one above the background, and also leaves out groups of
-        cells that chance would explain.
+        cell of a cluster. "auto" chooses one above the background, raises it where clusters touch,
+        and leaves out groups of cells that chance would explain.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
         The lower and upper end of each axis; rows outside are noise. By default, the range of the
         data without far outliers.
@@ -92,6 +86,7 @@ class STING(GridEstimator):
     cell_area_ : float
         The area (volume) of a finest cell. Constant columns do not count.
     min_density_ : float
+        With "auto", the density that holds wherever clusters do not touch.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -149,7 +144,7 @@ class STING(GridEstimator):
         density = check_auto("min_density", self.min_density)
         self._corners = check_choice("connectivity", self.connectivity, ("full", "face")) == "full"
         rows = self._rows(X, sample_weight, fit=first, finite=False)
-        values = _check_values(values, rows.n_rows)
+        values = None if values is None else rows.aligned(values, "values", _check_values)
         with progress("STING", 3) as advance:
             sample = Sample.of(rows)
             if first:
@@ -170,7 +165,10 @@ class STING(GridEstimator):
     def _lay_grid(self, rows: Rows, sample: Sample) -> None:
         shape = check_shape("n_cells", self.n_cells, rows.n_columns)
         bounds = check_bounds(self.bounds, rows.n_columns)
-        self.edges_ = list(lay_grid(rows, sample, shape, bounds).edges)
+        if shape is None:
+            self.edges_ = list(adaptive_grid(rows, sample, sample.cell_side(), bounds).edges)
+        else:
+            self.edges_ = list(even_grid(rows, sample, shape, bounds).edges)
         sides = [(float(e[-1]) - float(e[0])) / (len(e) - 1) for e in self.edges_]
         self.cell_area_ = math.prod(side or 1.0 for side in sides)
         self._first_ranges = tuple(sample.survey.ranges)
@@ -194,7 +192,8 @@ class STING(GridEstimator):
             self._weight += sample.survey.weight
             self._n_observations += sample.n_observations
             unit = self._weight / self._n_observations
-            threshold, labels = choose_cut(self.cells_, counts, unit, corners=self._corners)
+            cut = choose_cut(self.cells_, counts, unit, corners=self._corners)
+            threshold, labels = cut.lowest, cut.labels
             with np.errstate(all="ignore"):  # an area in many columns may leave float64's range
                 density = float(np.divide(threshold, self.cell_area_)) if threshold else 0.0
         else:

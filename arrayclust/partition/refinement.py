@@ -65,8 +65,10 @@ def _merge_cheapest(run: LloydResult, count: int) -> np.ndarray:
     while count:
         costs, partners = _cheapest_partners(centres, weight)
         kept, untouched = np.ones((2, len(centres)), bool)
-        for gone in np.argsort(costs, kind="stable")[:count]:
-            if untouched[gone] and untouched[stays := partners[gone]]:
+        for one in np.argsort(costs, kind="stable")[:count]:
+            # Rounding decides which end of a pair comes first, so it must not matter.
+            stays, gone = sorted([one, partners[one]])
+            if untouched[gone] and untouched[stays]:
                 untouched[[gone, stays]] = kept[gone] = False
                 weight[stays] += weight[gone]
                 centres[stays] += (

@@ -45,8 +45,7 @@ class DaskRows(Rows):
     is_local = is_quick = False
 
     def __init__(self, X: Any, sample_weight: Any, backend: Backend, *, finite: bool) -> None:
-        # Lazy results stand on `given`, so that they do not tie up the workers' memory.
-        self._given = self._chunks = read_matrix(X)
+        self._chunks = read_matrix(X)
         outline = self._chunks.outline
         self.backend, self.home = backend, backend_of(outline)
         self.n_columns, self.dtype = outline.shape[1], float_dtype(outline, backend)
@@ -54,7 +53,9 @@ class DaskRows(Rows):
             "float32" if self.dtype == backend.xp.float32 else "float64",
             None if backend == self.home else module_name(backend.xp),
         )
+        # Lazy results do not stand on these, so the workers' memory is freed with the fit.
         self._held: Pieces | None = None
+        self._stored = self._chunks.pieces
         self._weights: Pieces | None = None
         self._is_kept = self._was_read = False
         if finite:
@@ -65,9 +66,7 @@ class DaskRows(Rows):
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
-        if not self._chunks.is_measured:
-            self._chunks = self._chunks.measured()
-            self._given = self._given._replace(lengths=self._chunks.lengths)
+        self._chunks = self._chunks.measured()
         check_shape((n_rows := sum(self._chunks.lengths), self.n_columns), "X")
         return n_rows
 
@@ -88,18 +87,17 @@ class DaskRows(Rows):
             self._keep(None)
 
     def _keep(self, sample_weight: Any) -> None:
-        self._is_kept = True
-        if has_cluster():
-            self._chunks = self._chunks._replace(pieces=self._chunks.pieces.persist())
-        n_bytes = self.n_rows * self.n_columns * np.dtype(self._loading.dtype).itemsize
+        """Hold the rows with their caches, or alone; or else read them again in every pass."""
+        self._is_kept, n_rows, memory = True, self.n_rows, room().total
         if sample_weight is not None:
             self._weights = self._read_weights(sample_weight)
-        fits = tasks.held_bytes(n_bytes, self.n_rows) <= _HELD_SHARE * room().total
-        if fits and self.backend == self.home:
-            starts, dtype = self.starts(), self._loading.dtype
-            self._held = self._chunks.pieces.map(tasks.Held, self._weights, starts, dtype).persist()
-            self._chunks = self._given
-        if self._loading.checks or self.weighted:
+        chunks, dtype = self._chunks.pieces, self._loading.dtype
+        n_bytes = n_rows * self.n_columns * np.dtype(dtype).itemsize
+        if self.backend == self.home and tasks.held_bytes(n_bytes, n_rows) <= _HELD_SHARE * memory:
+            self._held = chunks.map(tasks.Held, self._weights, self.starts(), dtype).persist()
+        elif n_bytes <= _HELD_SHARE * memory:
+            self._stored = chunks.persist()
+        if self.weighted:
             self._n_weighted = sum(self.each(_count_weighted))
             if not self._n_weighted:
                 raise ValueError(NO_WEIGHT)
@@ -121,15 +119,13 @@ class DaskRows(Rows):
 
     def require(self, check: Callable[..., object], *args: Any) -> None:
         self._loading = self._loading._replace(checks=(*self._loading.checks, (check, args)))
-        if self._is_kept:
-            list(self.each(_count_weighted))
 
     def pieces(self, op: Callable[..., Any], *args: Any) -> Pieces:
         """The lazy ``op(block, *args)`` of every chunk, even an empty one."""
         name = op.__name__
         if self._held is None:
             where = self._weights, self.starts(), self._loading
-            chunks = self._chunks.pieces if self._is_kept else self._source()
+            chunks = self._stored if self._is_kept else self._source()
             return chunks.map(tasks.on_chunk, *where, op, *args, name=name)
         if self._loading.checks:
             op, args = _checked, (self._loading.checks, op, *args)
@@ -138,12 +134,12 @@ class DaskRows(Rows):
     def _source(self) -> Pieces:
         # Dask fuses a chain of tasks under the key of its last. Were that a key which the workers
         # know from a pass, they would meet two definitions of it.
-        return self._given.pieces.map(_chunk)
+        return self._chunks.pieces.map(_chunk)
 
     def as_array(self, pieces: Pieces, empty: Array, lengths: Any = None) -> Array:
         """Pieces as a lazy array at `home`. Without `lengths`, they have one entry per row."""
         placed = pieces.map(_result, module_name(self.home.xp))
-        return placed.as_array(lengths or self._given.lengths, self.home.put(empty))
+        return placed.as_array(lengths or self._chunks.lengths, self.home.put(empty))
 
     def _pass(self, op: Callable[..., Any], args: tuple[Any, ...]) -> Pieces:
         if self._was_read:
