@@ -1,0 +1,337 @@
+// The recursions of a hidden Markov chain over one chunk of steps. The lanes of a vector are
+// states. Every row in a working buffer is aligned and padded to `width`.
+#pragma once
+#include <cmath>
+
+#include "elementary.hpp"
+
+namespace markov {
+using namespace simd;
+using V = Vec<double>;
+using Mask = Bits<V>;
+
+constexpr int L = lanes<double>;
+constexpr int PADDING = L < 4 ? 4 : L;
+constexpr double NEVER = -std::numeric_limits<double>::infinity();
+
+struct States {
+    ptrdiff_t k, width;
+};
+
+// Step t emits by row index[t] of `table`.
+struct Chunk {
+    const double* table;
+    const int64_t* index;
+    ptrdiff_t n;
+};
+
+// Arithmetic on subnormal numbers is slow on x86, and the error bounds allow for their loss.
+struct NoSubnormals {
+#if defined(__x86_64__)
+    unsigned saved = _mm_getcsr();
+    NoSubnormals() { _mm_setcsr(saved | 0x8040); }
+    ~NoSubnormals() { _mm_setcsr(saved); }
+#endif
+};
+
+SIMD_INLINE double greatest_in(States s, const double* row) {
+    V top = load(row);
+    for (ptrdiff_t j = L; j < s.width; j += L) top = max(top, load(row + j));
+    return greatest(top);
+}
+
+// Pads `n` rows of log-likelihoods and subtracts each one's maximum, which goes to `shifts`.
+inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, double* shifts) {
+    for (ptrdiff_t t = 0; t < n; ++t, from += s.k, to += s.width) {
+        V top = splat(std::numeric_limits<double>::lowest());
+        for (ptrdiff_t j = 0; j < s.width; j += L) top = max(top, load_first(from + j, s.k - j, NEVER));
+        const double shift = shifts[t] = greatest(top);
+        for (ptrdiff_t j = 0; j < s.width; j += L)
+            store(to + j, load_first(from + j, s.k - j, NEVER) - shift);
+    }
+}
+
+inline void exponentiate(const double* from, ptrdiff_t count, double* to) {
+    for (ptrdiff_t at = 0; at < count; at += L) store(to + at, exp_above(load(from + at), -700.0));
+}
+
+struct SumProduct {
+    static constexpr double none = 0;
+    static V times(V a, V b) { return a * b; }
+    static V plus(V a, V b) { return a + b; }
+    static V times_plus(V a, V b, V c) { return fma(a, b, c); }
+};
+
+struct MaxSum {
+    static constexpr double none = NEVER;
+    static V times(V a, V b) { return a + b; }
+    static V plus(V a, V b) { return max(a, b); }
+    static V times_plus(V a, V b, V c) { return max(a + b, c); }
+};
+
+// out = row times matrix. Several partial results hide the latency of a narrow product.
+template <class Ring>
+SIMD_INLINE void multiply(States s, const double* row, const double* matrix, double* out) {
+    in_blocks<4>(s.width / L, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
+        constexpr int N = size();
+        constexpr int PARTS = N > 2 ? 2 : 4;
+        V total[PARTS][N];
+        const double* entries = matrix + first * L;
+        UNROLLED(p, PARTS) UNROLLED(v, N)
+            total[p][v] = Ring::times(splat(row[p]), load(entries + p * s.width + v * L));
+        for (ptrdiff_t i = PARTS; i < s.k; i += PARTS) UNROLLED(p, PARTS) UNROLLED(v, N) {
+            const V entry = load(entries + (i + p) * s.width + v * L);
+            total[p][v] = Ring::times_plus(splat(row[i + p]), entry, total[p][v]);
+        }
+        UNROLLED(v, N) {
+            V all = Ring::plus(total[0][v], total[1][v]);
+            if constexpr (PARTS == 4) all = Ring::plus(all, Ring::plus(total[2][v], total[3][v]));
+            store(out + (first + v) * L, all);
+        }
+    });
+}
+
+// The same for K states in one register, which saves a trip through memory at every step.
+template <class Ring, int K, int First = 0> SIMD_INLINE V multiply(V row, const double* matrix) {
+    if constexpr (K == 1) {
+        return Ring::times(pick<First, 0>(row, row), load(matrix + First * PADDING));
+    } else {
+        const V low = multiply<Ring, K / 2, First>(row, matrix);
+        return Ring::plus(low, multiply<Ring, K - K / 2, First + K / 2>(row, matrix));
+    }
+}
+
+// Calls body(K), with K >= k a compile-time constant if the states fit one register, else 0.
+template <class Body> SIMD_INLINE auto by_size(States s, Body body) {
+    if constexpr (L >= 4)
+        if (s.k <= 4) return body(std::integral_constant<int, 4>{});
+    if constexpr (L >= 8)
+        if (s.k <= 8) return body(std::integral_constant<int, 8>{});
+    return body(std::integral_constant<int, 0>{});
+}
+
+// Brings a row back near 1, exactly, and returns the power of two that it was divided by. A row
+// that fell so far that underflow may have changed its shape gives NaN.
+inline __attribute__((noinline)) double rescale(States s, double* row) {
+    const double top = greatest_in(s, row);
+    if (!(top > 1e-120)) return NAN;
+    int64_t bits;
+    std::memcpy(&bits, &top, 8);
+    const int64_t power = (bits >> 52) - 1023;
+    const V factor = (V)((Mask{} + (1023 - power)) << 52);
+    for (ptrdiff_t j = 0; j < s.width; j += L) store(row + j, load(row + j) * factor);
+    return power;
+}
+
+// Either recursion: seen[t] = emission * prior[t] + floor, and the next prior is seen[t] * matrix.
+// `carry` holds the first prior and receives the one after the last. Without a floor the result is
+// a lower bound, and with one above the underflow threshold it is an upper bound. Returns the log
+// of all that was divided out.
+template <bool Backward>
+double recurse(States s, Chunk chunk, const double* matrix, double floor, double* carry,
+               double* priors, double* seen) {
+    NoSubnormals guard;
+    const V low = splat(0x1p-64), least = splat(floor);
+    return 0.6931471805599453 * by_size(s, [&](auto size) __attribute__((always_inline)) {
+        constexpr int K = size();
+        double powers = 0;
+        V prior = load(carry);
+        for (ptrdiff_t step = 0; step < chunk.n; ++step) {
+            const ptrdiff_t t = Backward ? chunk.n - 1 - step : step;
+            const ptrdiff_t width = K ? L : s.width;
+            const double* emission = chunk.table + chunk.index[t] * width;
+            double* row = seen + t * width;
+            V top{};
+            for (ptrdiff_t j = 0; j < width; j += L) {
+                if constexpr (K == 0) prior = load(carry + j);
+                if constexpr (Backward) store(priors + t * width + j, prior);
+                const V product = fma(load(emission + j), prior, least);
+                store(row + j, product);
+                top = j ? max(top, product) : product;
+            }
+            if (__builtin_expect(!at_most(low, top), 0)) {
+                powers += rescale(s, row);
+                top = load(row);
+            }
+            if constexpr (K > 0) prior = multiply<SumProduct, K>(top, matrix);
+            else multiply<SumProduct>(s, row, matrix, carry);
+        }
+        if constexpr (K > 0) store(carry, prior);
+        return powers;
+    });
+}
+
+inline double forward(States s, Chunk chunk, const double* transition, double floor, double* carry,
+                      double* alpha) {
+    return recurse<false>(s, chunk, transition, floor, carry, nullptr, alpha);
+}
+
+inline double backward(States s, Chunk chunk, const double* transposed, double floor, double* carry,
+                       double* beta, double* seen) {
+    return recurse<true>(s, chunk, transposed, floor, carry, beta, seen);
+}
+
+// Scales each row of `alpha` so that alpha * beta sums to `weight`, and puts that product in
+// `beta`. False if the two overlap so little that what underflow took from them could matter.
+inline bool combine(States s, ptrdiff_t n, double weight, double* alpha, double* beta) {
+    NoSubnormals guard;
+    for (ptrdiff_t first = 0; first < n; first += L) {
+        V overlaps[L];
+        UNROLLED(t, L) {
+            const ptrdiff_t at = std::min(first + t, n - 1) * s.width;
+            overlaps[t] = load(alpha + at) * load(beta + at);
+            for (ptrdiff_t j = at + L; j < at + s.width; j += L)
+                overlaps[t] = fma(load(alpha + j), load(beta + j), overlaps[t]);
+        }
+        const V overlap = sum_tree<0, L>(overlaps);
+        if (at_most(splat(1e-150), overlap) != (1u << L) - 1) return false;
+        double scales[L];
+        store(scales, weight / overlap);
+        for (ptrdiff_t t = first; t < std::min(first + L, n); ++t) {
+            for (ptrdiff_t j = t * s.width; j < (t + 1) * s.width; j += L) {
+                const V scaled = load(alpha + j) * scales[t - first];
+                store(alpha + j, scaled);
+                store(beta + j, scaled * load(beta + j));
+            }
+        }
+    }
+    return true;
+}
+
+// sums += the outer products of n rows of `left` and `right`.
+inline void add_outer(States s, ptrdiff_t n, const double* left, const double* right, double* sums) {
+    NoSubnormals guard;
+    in_blocks<L == 8 ? 4 : 2>(s.width / L, [&](auto size, ptrdiff_t first) {
+        constexpr int N = size();
+        for (ptrdiff_t i = 0; i < s.k; i += 4) {
+            V total[4][N];
+            auto at = [&](int a, int v) { return sums + (i + a) * s.width + (first + v) * L; };
+            UNROLLED(a, 4) UNROLLED(v, N) total[a][v] = load(at(a, v));
+            for (ptrdiff_t t = 0; t < n; ++t) UNROLLED(a, 4) UNROLLED(v, N) {
+                const V later = load(right + t * s.width + (first + v) * L);
+                total[a][v] = fma(splat(left[t * s.width + i + a]), later, total[a][v]);
+            }
+            UNROLLED(a, 4) UNROLLED(v, N) store(at(a, v), total[a][v]);
+        }
+    });
+}
+
+// Adds row t of `rows` to row index[t] of `sums`.
+inline void add_rows(States s, ptrdiff_t n, const double* rows, const int64_t* index, double* sums) {
+    for (ptrdiff_t t = 0; t < n; ++t, rows += s.width) {
+        double* to = sums + index[t] * s.width;
+        for (ptrdiff_t j = 0; j < s.width; j += L) store(to + j, load(to + j) + load(rows + j));
+    }
+}
+
+// Copies `n` rows without their padding.
+inline void unpad(States s, ptrdiff_t n, const double* rows, double* to) {
+    const double* end = to + n * s.k;
+    for (; to < end; to += s.k, rows += s.width) {
+        if (to + s.width > end) std::copy_n(rows, s.k, to);
+        else for (ptrdiff_t j = 0; j < s.width; j += L) store(to + j, load(rows + j));
+    }
+}
+
+// Turns a row of logarithms into numbers that sum to `weight`, and returns its log-sum-exp.
+inline double softmax(States s, const double* row, double weight, double* out) {
+    const double top = greatest_in(s, row);
+    if (top == NEVER) return std::fill_n(out, s.width, 0.0), top;
+    V total{};
+    for (ptrdiff_t j = 0; j < s.width; j += L) {
+        store(out + j, exp_above(load(row + j) - top, -700.0));
+        total += load(out + j);
+    }
+    const double all = sum(total);
+    for (ptrdiff_t j = 0; j < s.width; j += L) store(out + j, load(out + j) * (weight / all));
+    return top + std::log(all);
+}
+
+// The recursion of `recurse` on logarithms, which nothing can underflow.
+inline double recurse_in_logs(States s, Chunk chunk, const double* matrix, bool reversed,
+                              double* carry, double* priors, double* seen) {
+    double removed = 0;
+    for (ptrdiff_t step = 0; step < chunk.n; ++step) {
+        const ptrdiff_t t = reversed ? chunk.n - 1 - step : step;
+        const double* emission = chunk.table + chunk.index[t] * s.width;
+        double* row = seen + t * s.width;
+        if (reversed) std::copy_n(carry, s.width, priors + t * s.width);
+        for (ptrdiff_t j = 0; j < s.width; j += L) store(row + j, load(carry + j) + load(emission + j));
+        const double top = greatest_in(s, row);
+        removed += top;
+        if (top > NEVER)
+            for (ptrdiff_t j = 0; j < s.width; j += L) store(row + j, load(row + j) - top);
+        multiply<MaxSum>(s, row, matrix, carry);
+        for (ptrdiff_t j = 0; j < s.width; j += L) {
+            const V best = load(carry + j), base = best > NEVER ? best : V{};
+            V total{};
+            for (ptrdiff_t i = 0; i < s.k; ++i)
+                total += exp_above(row[i] + load(matrix + i * s.width + j) - base, -60.0);
+            store(carry + j, best + simd::log(max(total, splat(1.0))));
+        }
+    }
+    return removed;
+}
+
+// `combine` and `add_outer` on logarithms, where each step's `later` row is the next step's seen.
+inline void combine_in_logs(States s, ptrdiff_t n, double weight, const double* transition,
+                            const double* alpha, double* beta, const double* later, double* sums) {
+    for (ptrdiff_t t = 0; t < n; ++t, alpha += s.width, beta += s.width, later += s.width) {
+        for (ptrdiff_t j = 0; j < s.width; j += L) store(beta + j, load(alpha + j) + load(beta + j));
+        const double overlap = softmax(s, beta, weight, beta);
+        for (ptrdiff_t i = 0; i < s.k; ++i) {
+            if (beta[i] == 0) continue;
+            for (ptrdiff_t j = 0, at = i * s.width; j < s.width; j += L, at += L) {
+                const V pair = min(alpha[i] + load(transition + at) + load(later + j) - overlap, V{});
+                store(sums + at, fma(exp_above(pair, -700.0), splat(weight), load(sums + at)));
+            }
+        }
+    }
+}
+
+SIMD_INLINE void store_pointers(uint16_t* to, Mask states) {
+    const auto narrow = __builtin_convertvector(states, Pack<uint16_t, L>::type);
+    std::memcpy(to, &narrow, sizeof narrow);
+}
+
+// Viterbi's recursion. Row t of `pointers` (k apart, with `width` to spare at the end) gets, for
+// each state at step t + 1, the lowest best state at step t. `row` keeps the last step's scores.
+inline void best_paths(States s, Chunk chunk, const double* transition, double* carry, double* row,
+                       uint16_t* pointers) {
+    by_size(s, [&](auto size) __attribute__((always_inline)) {
+        constexpr int K = size();
+        V prior = load(carry);
+        for (ptrdiff_t t = 0; t < chunk.n; ++t, pointers += s.k) {
+            const double* emission = chunk.table + chunk.index[t] * s.width;
+            if constexpr (K > 0) {
+                const V scores = prior + load(emission);
+                store(row, scores);
+                prior = multiply<MaxSum, K>(scores, transition);
+                Mask from = Mask{} + (K - 1);
+                UNROLLED(back, K - 1) {
+                    const int i = K - 2 - back;
+                    from = scores[i] + load(transition + i * L) == prior ? Mask{} + i : from;
+                }
+                store_pointers(pointers, from);
+                continue;
+            }
+            for (ptrdiff_t j = 0; j < s.width; j += L)
+                store(row + j, load(carry + j) + load(emission + j));
+            multiply<MaxSum>(s, row, transition, carry);
+            in_blocks<4>(s.width / L, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
+                constexpr int N = size();
+                V best[N];
+                Mask from[N] = {}, state = Mask{} + (s.k - 1);
+                UNROLLED(v, N) best[v] = load(carry + (first + v) * L);
+                for (ptrdiff_t i = s.k - 1; i >= 0; --i, state -= 1) UNROLLED(v, N) {
+                    const V entry = load(transition + i * s.width + (first + v) * L);
+                    from[v] = row[i] + entry == best[v] ? state : from[v];
+                }
+                UNROLLED(v, N) store_pointers(pointers + (first + v) * L, from[v]);
+            });
+        }
+        if constexpr (K > 0) store(carry, prior);
+    });
+}
+
+}  // namespace markov

@@ -1,0 +1,85 @@
+"""Fused CPU passes of Gaussian components."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans, thread_count
+from arrayclust._ext.dispatch import simd
+
+Parameters = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _pieces(n: int, d: int, k: int, matrices: bool) -> list[slice]:
+    """Spans that repay a dispatch, even out over the threads, and end soon after Ctrl-C."""
+    cost = (k + 1) * (16 + d * (d // 2 + 3 if matrices else 3))
+    size = min(max(n // 16, 2**23 // cost), 2**27 // cost)
+    return spans(n, (size // 1024 + 1) * 1024)
+
+
+def _summed(
+    task: Callable[[slice], np.ndarray], n: int, about: np.ndarray, matrices: bool
+) -> tuple[Any, ...]:
+    k, d = about.shape
+    pieces = _pieces(n, d, k, matrices)
+    total = task(pieces.pop()) if len(pieces) == 1 else np.zeros(1)
+    if pieces:
+        # Waves bound the partial sums that are alive; their size does not change the order.
+        per_wave = max(thread_count(), 2**20 // (k * d * (d if matrices else 2)))
+        for wave in spans(len(pieces), per_wave):
+            total = sum(parallel_map(task, pieces[wave]), total)
+    sums = total[k : k + k * d].reshape(k, d)
+    squares = total[k + k * d : -1].reshape((k, d, d) if matrices else (k, d))
+    return about.astype(np.float64, copy=False), total[:k], sums, squares, float(total[-1])
+
+
+def em_step(
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    gaussians: Parameters,
+    about: np.ndarray,
+    matrices: bool,
+    narrow: bool,
+    hard: bool,
+) -> tuple[Any, ...]:
+    kernels = simd("gaussians")
+    model = kernels.Components(*gaussians, narrow and X.itemsize == 4)
+    if model.narrow:
+        about = about.astype(np.float32)
+    moments = kernels.moments[_name(X), _name(about)]
+
+    def task(span: slice) -> np.ndarray:
+        own = None if weights is None else weights[span]
+        return moments(X[span], own, about, matrices, model, hard, None)
+
+    return _summed(task, len(X), about, matrices)
+
+
+def weighted_moments(
+    X: np.ndarray, weights: np.ndarray | None, shares: np.ndarray, about: np.ndarray, matrices: bool
+) -> tuple[Any, ...]:
+    moments = simd("gaussians").moments[_name(X), "double"]
+
+    def task(span: slice) -> np.ndarray:
+        own = None if weights is None else weights[span]
+        return moments(X[span], own, about, matrices, None, False, shares[span])
+
+    return _summed(task, len(X), about, matrices)
+
+
+def evaluate(X: np.ndarray, gaussians: Parameters, output: str) -> np.ndarray:
+    kernels = simd("gaussians")
+    model = kernels.Components(*gaussians, False)
+    (n, d), k = X.shape, len(gaussians[0])
+    shape = (n, k) if output in ("posteriors", "log_densities") else (n,)
+    result = np.empty(shape, np.int64 if output == "labels" else np.float64)
+    parallel_map(
+        lambda span: kernels.evaluate(X[span], model, **{output: result[span]}),
+        _pieces(n, d, k, gaussians[1].ndim == 3),
+    )
+    return result
+
+
+def _name(array: np.ndarray) -> str:
+    return "float" if array.itemsize == 4 else "double"

@@ -1,0 +1,163 @@
+"""Hidden Markov inference in the array API: on logarithms, with all sequences in step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.threads import spans
+
+TILE_CELLS = 2**24
+
+
+class _Lockstep:
+    """Sequences from longest to shortest, so that those still running are always the first few.
+
+    Blocks of them are walked one after another. `rows` lists the steps in the order of that walk.
+    """
+
+    def __init__(
+        self,
+        start: np.ndarray,
+        transition: np.ndarray,
+        table: Array,
+        index: Array | None,
+        edges: np.ndarray,
+    ) -> None:
+        self.backend = backend = backend_of(table)
+        self.xp = backend.xp
+        with np.errstate(divide="ignore"):
+            self.start, self.transition = map(backend.put, (np.log(start), np.log(transition)))
+        lengths = np.diff(edges)
+        self.order = np.argsort(-lengths, kind="stable")
+        self.blocks = []
+        rows = []
+        for span in spans(len(lengths), TILE_CELLS // len(start) ** 2):
+            own = self.order[span]
+            running = np.searchsorted(-lengths[own], -np.arange(lengths[own[0]])).tolist()
+            self.blocks.append((own, running))
+            rows += [edges[own[:count]] + t for t, count in enumerate(running)]
+        self.rows = np.concatenate(rows)
+        walked = backend.put(self.rows)
+        self.index = walked if index is None else self.xp.take(index, walked)
+        self.table = table
+
+    def walk(self) -> Iterator[tuple[np.ndarray, list[Array]]]:
+        """Each block's sequences and their emissions, step by step."""
+        at = 0
+        for own, running in self.blocks:
+            steps = []
+            for count in running:
+                steps.append(self.xp.take(self.table, self.index[at : at + count], axis=0))
+                at += count
+            yield own, steps
+
+    def by_step(self, parts: list[Array]) -> Array:
+        return self.xp.take(self.xp.concat(parts), self.backend.put(np.argsort(self.rows)), axis=0)
+
+    def by_sequence(self, parts: list[Array]) -> np.ndarray:
+        return to_host(self.xp.concat(parts))[np.argsort(self.order)]
+
+    def finite(self, values: Array) -> Array:
+        return self.xp.where(values > -np.inf, values, 0.0)
+
+    def log_sum(self, values: Array, axis: int) -> Array:
+        xp = self.xp
+        top = xp.max(values, axis=axis)
+        total = xp.sum(xp.exp(values - xp.expand_dims(self.finite(top), axis=axis)), axis=axis)
+        return top + xp.log(xp.where(total > 0, total, 1.0))
+
+    def recurse(self, steps: list[Array], best: bool = False) -> tuple[list[Array], Array]:
+        """The normalised forward rows and the log-likelihoods, of all paths or of the `best`."""
+        xp = self.xp
+        reduce = xp.max if best else self.log_sum
+        rows: list[Array] = []
+        totals = xp.zeros_like(steps[0][:, 0])
+        for emission in steps:
+            count, prior = emission.shape[0], self.start
+            if rows:
+                prior = reduce(rows[-1][:count, :, None] + self.transition, axis=1)
+            # An outlier's huge log-likelihoods would round the prior away.
+            shift = self.finite(xp.max(emission, axis=1))
+            row = prior + (emission - shift[:, None])
+            norm = reduce(row, axis=1)
+            totals[:count] += norm + shift
+            rows.append(row - self.finite(norm)[:, None])
+        return rows, totals
+
+
+def forward_backward(
+    start: np.ndarray,
+    transition: np.ndarray,
+    table: Array,
+    index: Array | None,
+    edges: np.ndarray,
+    weights: np.ndarray,
+    by_step: bool,
+) -> tuple[Any, ...]:
+    run = _Lockstep(start, transition, table, index, edges)
+    xp, put = run.xp, run.backend.put
+    firsts, moves = xp.zeros_like(run.start), xp.zeros_like(run.transition)
+    likelihoods, visits = [], []
+    for own, steps in run.walk():
+        rows, totals = run.recurse(steps)
+        likelihoods.append(totals)
+        weight = xp.where(totals > -np.inf, put(weights[own]), 0.0)
+        posteriors = [xp.exp(row) * weight[: row.shape[0], None] for row in rows]
+        # Given the next state, a step depends on its past alone.
+        for t in reversed(range(len(rows) - 1)):
+            count = rows[t + 1].shape[0]
+            joint = rows[t][:count, :, None] + run.transition
+            given_next = xp.exp(joint - run.finite(run.log_sum(joint, axis=1))[:, None, :])
+            pairs = given_next * posteriors[t + 1][:, None, :]
+            moves += xp.sum(pairs, axis=0)
+            posteriors[t][:count, :] = xp.sum(pairs, axis=2)
+        firsts += xp.sum(posteriors[0], axis=0)
+        visits += posteriors
+    visited = run.by_step(visits) if by_step else _sum_by(run.index, xp.concat(visits), table)
+    scores = np.where(weights > 0, run.by_sequence(likelihoods), 0.0)
+    return scores, to_host(firsts), to_host(moves), visited
+
+
+def _sum_by(index: Array, rows: Array, table: Array) -> Array:
+    """The array API has no scatter-add, so this multiplies by indicators."""
+    xp, device = backend_of(rows)
+    names = xp.arange(table.shape[0], device=device)[:, None]
+    total = xp.zeros_like(table)
+    for span in spans(rows.shape[0], TILE_CELLS // table.shape[0]):
+        total += xp.astype(names == index[span], xp.float64) @ rows[span, :]
+    return total
+
+
+def forward(
+    start: np.ndarray,
+    transition: np.ndarray,
+    table: Array,
+    index: Array | None,
+    edges: np.ndarray,
+    filtered: bool,
+) -> tuple[np.ndarray, Array | None]:
+    run = _Lockstep(start, transition, table, index, edges)
+    results = [run.recurse(steps) for _, steps in run.walk()]
+    likelihoods = run.by_sequence([totals for _, totals in results])
+    if not filtered:
+        return likelihoods, None
+    return likelihoods, run.xp.exp(run.by_step([row for rows, _ in results for row in rows]))
+
+
+def viterbi(
+    start: np.ndarray, transition: np.ndarray, table: Array, index: Array | None, edges: np.ndarray
+) -> tuple[np.ndarray, Array]:
+    run = _Lockstep(start, transition, table, index, edges)
+    xp = run.xp
+    likelihoods, path = [], []
+    for _, steps in run.walk():
+        rows, totals = run.recurse(steps, best=True)
+        likelihoods.append(totals)
+        states = [xp.argmax(rows[-1], axis=1)]
+        for row in reversed(rows[:-1]):
+            row[: states[-1].shape[0], :] += xp.take(run.transition.T, states[-1], axis=0)
+            states.append(xp.argmax(row, axis=1))
+        path += reversed(states)
+    return run.by_sequence(likelihoods), run.by_step(path)

@@ -1,0 +1,147 @@
+"""Learning and inference for a hidden Markov model, over batches of sequences (Rabiner, 1989)."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.memory import require_memory
+from arrayclust._core.progress import progress
+from arrayclust._ops.markov import Evidence, forward, forward_backward, viterbi
+from arrayclust.mixture.emissions import Emission, dirichlet_mode
+from arrayclust.mixture.sequences import Sequences
+
+
+class HiddenChain(NamedTuple):
+    start: np.ndarray
+    transition: np.ndarray
+    emission: Emission
+
+
+class Learning(NamedTuple):
+    """The letters of the parameters to update, and the Dirichlet priors of the chain."""
+
+    letters: str
+    start_prior: np.ndarray
+    transition_prior: np.ndarray
+
+
+class BaumWelchResult(NamedTuple):
+    """`history` has the log-likelihood before each step."""
+
+    model: HiddenChain
+    history: list[float]
+    converged: bool
+
+
+def _batches(model: HiddenChain, sequences: Sequences) -> Iterator[tuple[slice, Sequences]]:
+    return sequences.batches(model.emission.batch_steps(sequences))
+
+
+def refuse_impossible(log_likelihoods: np.ndarray, first: int = 0) -> None:
+    if log_likelihoods.min() == -np.inf:
+        raise ValueError(
+            f"Sequence {first + log_likelihoods.argmin()} is impossible under the model: every "
+            "path through it needs a start, transition or emission of probability zero. Priors "
+            "above 1, such as emissionprob_prior=1.1, keep learnt probabilities positive."
+        )
+
+
+def baum_welch_step(
+    model: HiddenChain, sequences: Sequences, weights: np.ndarray, learning: Learning
+) -> tuple[HiddenChain, float]:
+    """A more likely model, and the weighted log-likelihood of this one."""
+    start, transition, emission = model
+    firsts, moves, statistics, total = np.zeros(start.shape), np.zeros(transition.shape), None, 0.0
+    for span, batch in _batches(model, sequences):
+        expected = forward_backward(start, transition, emission.evidence(batch), weights[span])
+        refuse_impossible(expected.log_likelihoods, span.start)
+        total += float((weights[span] * expected.log_likelihoods).sum())
+        firsts += expected.firsts
+        moves += expected.transitions
+        own = emission.collect(batch, expected.visits)
+        statistics = own if statistics is None else statistics.merge(own)
+    # A prior does not lift a zero: zeros are how users give a model its structure.
+    if "s" in learning.letters:
+        start = dirichlet_mode(firsts, np.where(start > 0, learning.start_prior, 1), start)
+    if "t" in learning.letters:
+        prior = np.where(transition > 0, learning.transition_prior, 1)
+        transition = dirichlet_mode(moves, prior, transition)
+    return HiddenChain(start, transition, emission.updated(statistics, learning.letters)), total
+
+
+def baum_welch(
+    model: HiddenChain,
+    sequences: Sequences,
+    weights: np.ndarray,
+    learning: Learning,
+    *,
+    max_iter: int,
+    tol: float,
+) -> BaumWelchResult:
+    """Improve `model` until a step changes the log-likelihood by less than `tol`."""
+    history: list[float] = []
+    with progress("Baum-Welch", max_iter) as advance:
+        for _ in range(max_iter):
+            model, log_likelihood = baum_welch_step(model, sequences, weights, learning)
+            history.append(log_likelihood)
+            advance(1)
+            if len(history) > 1 and abs(history[-1] - history[-2]) < tol:
+                return BaumWelchResult(model, history, True)
+    return BaumWelchResult(model, history, False)
+
+
+def log_likelihoods(model: HiddenChain, sequences: Sequences) -> np.ndarray:
+    start, transition, emission = model
+    batches = (emission.evidence(batch) for _, batch in _batches(model, sequences))
+    return np.concatenate([forward(start, transition, evidence)[0] for evidence in batches])
+
+
+def _by_step(
+    infer: Callable[[np.ndarray, np.ndarray, Evidence], tuple[np.ndarray, Array]],
+    model: HiddenChain,
+    sequences: Sequences,
+    need: float,
+) -> tuple[np.ndarray, Array]:
+    backend = backend_of(sequences.steps)
+    require_memory(need, "Inferring the states", "Pass fewer or shorter sequences.", backend)
+    results = [
+        infer(model.start, model.transition, model.emission.evidence(batch))
+        for _, batch in _batches(model, sequences)
+    ]
+    scores, parts = zip(*results, strict=True)
+    return np.concatenate(scores), parts[0] if len(parts) == 1 else backend.xp.concat(parts)
+
+
+def best_paths(model: HiddenChain, sequences: Sequences) -> tuple[np.ndarray, Array]:
+    """The log-probability of each sequence's most probable path, and their states."""
+    need = 2.0 * len(model.start) * sequences.lengths.max() + 16.0 * sequences.edges[-1]
+    return _by_step(viterbi, model, sequences, need)
+
+
+def posteriors(
+    model: HiddenChain, sequences: Sequences, *, look_ahead: bool = True
+) -> tuple[np.ndarray, Array]:
+    """Log-likelihoods, and each step's state probabilities given all or only the earlier steps."""
+
+    def infer(start: np.ndarray, moves: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, Array]:
+        if not look_ahead:
+            return forward(start, moves, evidence, True)
+        expected = forward_backward(start, moves, evidence, np.ones(len(evidence.edges) - 1), True)
+        return expected.log_likelihoods, expected.visits
+
+    return _by_step(infer, model, sequences, 16.0 * len(model.start) * sequences.edges[-1])
+
+
+def draw_states(
+    model: HiddenChain, count: int, rng: np.random.RandomState, first: int | None
+) -> np.ndarray:
+    running = np.vstack([model.transition, model.start]).cumsum(axis=1)
+    thresholds = (running / running[:, -1:]).tolist()
+    draws = rng.random_sample(count).tolist()
+    states = [bisect_right(thresholds[-1], draws[0]) if first is None else first]
+    for drawn in draws[1:]:
+        states.append(bisect_right(thresholds[states[-1]], drawn))
+    return np.array(states)

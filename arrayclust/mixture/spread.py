@@ -1,0 +1,101 @@
+"""Centred moments that are accurate wherever the origin lies."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import to_host
+from arrayclust._core.inputs import refuse_non_finite
+from arrayclust._core.rows import Block, Rows
+from arrayclust._ops.gaussians import Gaussians, Moments, em_step
+from arrayclust.mixture.covariances import diagonals, per_component, products
+
+# How many times the rounding of float64 sums may be magnified by centring them.
+_MAGNIFICATION = 1e6
+
+
+class Spread(NamedTuple):
+    """The weight, mean and expanded covariance of each component's rows."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+    def merge(self, later: "Spread") -> "Spread":
+        counts = self.counts + later.counts
+        share = later.counts / np.maximum(counts, 1e-300)
+        gaps = later.means - self.means
+        between = products(gaps, later.covariances.ndim == 3)
+        new = per_component(share, between)
+        covariances = (1 - new) * (self.covariances + new * between) + new * later.covariances
+        return Spread(counts, self.means + share[:, None] * gaps, covariances)
+
+
+def centred(moments: Moments, floor: np.ndarray | float, limit: float) -> tuple[Spread, bool]:
+    """The spread, and whether its means are within ``sqrt(limit)`` deviations of where the moments
+    were taken. Variances of less than `floor` need not be resolved."""
+    counts = np.maximum(moments.counts, 1e-300)[:, None]
+    shifts = moments.sums / counts
+    squares = shifts * shifts
+    if moments.squares.ndim == 3:
+        covariances = moments.squares / counts[:, :, None] - products(shifts, True)
+    else:
+        covariances = moments.squares / counts - squares
+    resolved = (squares / limit - diagonals(covariances) <= floor).all()
+    return Spread(moments.counts, moments.about + shifts, covariances), resolved
+
+
+def settled(
+    measure: Callable[[np.ndarray], Moments], about: np.ndarray, floor: np.ndarray | float
+) -> tuple[Spread, float]:
+    """The spread and log-likelihood from ``measure(about)``, repeated nearer the means if need be.
+
+    One pass nearly always does. More are needed when a component jumps onto a tight cluster.
+    """
+    for _ in range(4):
+        moments = measure(about)
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread, resolved = centred(moments, floor / 2, _MAGNIFICATION)
+        if resolved:
+            break
+        if not np.isfinite(spread.means).all():
+            raise ValueError("The squares of X overflow float64. Rescale its columns.")
+        about = spread.means
+    return spread, moments.log_likelihood
+
+
+def nearest_spread(
+    rows: Rows, centres: np.ndarray, matrices: bool, floor: np.ndarray | float
+) -> Spread:
+    """The spread of the rows that are nearest to each centre."""
+    unit = Gaussians(centres, np.ones(centres.shape), np.zeros(len(centres)))
+
+    def measure(about: np.ndarray) -> Moments:
+        return rows.reduce(em_step, unit, about, matrices, False, len(centres) > 1)
+
+    return settled(measure, centres, floor)[0]
+
+
+def overall_spread(rows: Rows, matrices: bool) -> Spread:
+    """The spread of all rows, as one component. Unweighted rows need no other check for NaN."""
+    origin = max(rows.each(_heaviest_row), key=lambda found: found[0])[1]
+    try:
+        with np.errstate(invalid="ignore"):
+            spread = nearest_spread(rows, origin, matrices, 0.0)
+        if not np.isfinite(spread.covariances).all():
+            raise ValueError("The squares of X overflow float64. Rescale its columns.")
+    except ValueError:
+        list(rows.each(_refuse_non_finite))
+        raise
+    return spread
+
+
+def _heaviest_row(block: Block) -> tuple[float, np.ndarray]:
+    weights = np.ones(min(1, block.X.shape[0])) if block.weights is None else to_host(block.weights)
+    row = int(weights.argmax()) if len(weights) else 0
+    return weights.max(initial=0), to_host(block.X[row : row + 1, :]).astype(np.float64)
+
+
+def _refuse_non_finite(block: Block) -> None:
+    refuse_non_finite(block.X, first_row=block.start)

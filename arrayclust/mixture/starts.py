@@ -1,0 +1,92 @@
+"""Starting mixtures. A seed makes the draws that it makes in scikit-learn."""
+
+from copy import deepcopy
+from functools import reduce
+
+import numpy as np
+
+from arrayclust._core.backend import backend_of, to_host
+from arrayclust._core.rows import Block, Rows
+from arrayclust._core.threads import spans
+from arrayclust._ops.gaussians import Moments, inverse_cholesky, weighted_moments
+from arrayclust.mixture.covariances import expand, has_matrices
+from arrayclust.mixture.em import Mixture, maximise
+from arrayclust.mixture.spread import Spread, nearest_spread, settled
+from arrayclust.partition.lloyd import lloyd
+from arrayclust.partition.seeding import kmeans_plusplus, random_rows
+
+METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+_DRAWS_AT_ONCE = 2**20
+
+
+def starting_mixture(
+    rows: Rows,
+    method: str,
+    kind: str,
+    k: int,
+    overall: Spread,
+    ridge: np.ndarray,
+    rng: np.random.RandomState,
+) -> Mixture:
+    matrices, d = has_matrices(kind), rows.n_columns
+    if method == "kmeans":
+        centres = lloyd(rows, kmeans_plusplus(rows, k, rng)[0]).centres
+        spread = nearest_spread(rows, to_host(centres), matrices, ridge)
+    elif method == "random":
+        spread = _random_spread(rows, overall.means.repeat(k, axis=0), matrices, ridge, rng)
+    else:
+        if method == "k-means++":
+            seeds = kmeans_plusplus(rows, k, rng)[0]
+        elif rows.weighted:
+            seeds = random_rows(rows, k, rng)[0]
+        else:
+            seeds = rows.take(rng.choice(rows.n_rows, k, replace=False))
+        no_spread = np.zeros((k, d, d) if matrices else (k, d))
+        spread = Spread(np.ones(k), to_host(seeds).astype(np.float64), no_spread)
+    return maximise(kind, spread, ridge, np.diag(ridge) if matrices else ridge)
+
+
+def covariances_of(kind: str, precisions: np.ndarray, d: int) -> np.ndarray:
+    """The inverses of compact, positive-definite `precisions`."""
+    if not has_matrices(kind):
+        return 1 / precisions
+    factors, failed = inverse_cholesky(expand(kind, precisions, d))
+    if failed:
+        raise ValueError("precisions_init must be symmetric and positive-definite.")
+    return (factors @ factors.mT).reshape(precisions.shape)
+
+
+def _random_spread(
+    rows: Rows, about: np.ndarray, matrices: bool, ridge: np.ndarray, rng: np.random.RandomState
+) -> Spread:
+    """The spread under random responsibilities, which are never all held.
+
+    A copy of the generator at each stretch of rows lets any block redraw its own.
+    """
+    k = len(about)
+    stretches = []
+    for span in spans(rows.n_rows, _DRAWS_AT_ONCE // k):
+        stretches.append((span, deepcopy(rng)))
+        rng.random_sample((span.stop - span.start) * k)
+    return settled(lambda at: rows.reduce(_random_moments, stretches, at, matrices), about, ridge)[
+        0
+    ]
+
+
+def _random_moments(
+    block: Block,
+    stretches: list[tuple[slice, np.random.RandomState]],
+    about: np.ndarray,
+    matrices: bool,
+) -> Moments:
+    parts = []
+    for span, rng in stretches:
+        first, stop = max(span.start, block.start), min(span.stop, block.start + block.X.shape[0])
+        if first < stop:
+            draws = deepcopy(rng).random_sample((stop - span.start, len(about)))
+            draws = draws[first - span.start :]
+            shares = backend_of(block.X).put(draws / draws.sum(axis=1, keepdims=True))
+            own = slice(first - block.start, stop - block.start)
+            weights = None if block.weights is None else block.weights[own]
+            parts.append(weighted_moments(Block(block.X[own, :], weights), shares, about, matrices))
+    return reduce(Moments.merge, parts)

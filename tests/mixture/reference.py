@@ -1,0 +1,59 @@
+"""Naive float64 references."""
+
+from itertools import product
+
+import numpy as np
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+KINDS = ["full", "tied", "diag", "spherical"]
+
+
+def blobs(n, d, k, gap=3.0, seed=0):
+    """Rows of correlated Gaussians, and their labels."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(k, size=n)
+    mixing = np.eye(d) + 0.3 * rng.standard_normal((k, d, d)) / np.sqrt(d)
+    noise = np.einsum("ij,ijk->ik", rng.standard_normal((n, d)), mixing[labels])
+    return gap * rng.standard_normal((k, d))[labels] + noise, labels
+
+
+def identity(kind, k, d):
+    shapes = {"full": np.tile(np.eye(d), (k, 1, 1)), "tied": np.eye(d), "diag": np.ones((k, d))}
+    return shapes.get(kind, np.ones(k))
+
+
+def matrices(kind, covariances, k, d):
+    if kind in ("full", "tied"):
+        return np.broadcast_to(covariances, (k, d, d))
+    return np.array([np.eye(d) * own for own in covariances])
+
+
+def log_densities(X, means, covariances):
+    columns = [multivariate_normal(m, c).logpdf(X) for m, c in zip(means, covariances, strict=True)]
+    return np.column_stack(columns)
+
+
+def all_paths(start, transition, table):
+    """Every path through one sequence, and its log-probability."""
+    n, k = table.shape
+    paths = np.array(list(product(range(k), repeat=n)))
+    with np.errstate(divide="ignore"):
+        moves = np.log(transition)[paths[:, :-1], paths[:, 1:]].sum(axis=1)
+        return paths, np.log(start)[paths[:, 0]] + moves + table[np.arange(n), paths].sum(axis=1)
+
+
+def smooth_in_logs(start, transition, table):
+    """Log-likelihood, filtered and smoothed states, expected moves and the best path's score."""
+    with np.errstate(divide="ignore"):
+        start, transition = np.log(start), np.log(transition)
+    add = np.logaddexp.reduce
+    alpha, beta, best = table + start, np.zeros(table.shape), table[0] + start
+    for t in range(1, len(table)):
+        alpha[t] = table[t] + add(alpha[t - 1, :, None] + transition, axis=0)
+        beta[-t - 1] = add(transition + table[-t] + beta[-t], axis=1)
+        best = table[t] + (best[:, None] + transition).max(axis=0)
+    total = add(alpha[-1])
+    pairs = alpha[:-1, :, None] + transition + (table + beta)[1:, None, :] - total
+    filtered = np.exp(alpha - logsumexp(alpha, axis=1, keepdims=True))
+    return total, filtered, np.exp(alpha + beta - total), np.exp(pairs).sum(axis=0), best.max()

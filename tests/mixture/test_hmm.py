@@ -1,0 +1,303 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hmmlearn import hmm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from arrayclust import CategoricalHMM, GaussianHMM
+from arrayclust._core.backend import backend_of, to_host
+from arrayclust.mixture import emissions
+from tests.contract import CONTAINERS, through_pickle
+from tests.mixture.reference import KINDS, identity
+
+START, MOVES = [0.5, 0.3, 0.2], [[0.8, 0.1, 0.1], [0.2, 0.7, 0.1], [0.1, 0.3, 0.6]]
+MEANS = np.array([[0.0, 0], [5, 1], [1, 6]])
+SYMBOLS = [[0.7, 0.1, 0.1, 0.1], [0.05, 0.8, 0.1, 0.05], [0.1, 0.1, 0.3, 0.5]]
+LENGTHS = [20, 1, 30, 9]
+
+
+def gaussian(kind="diag", cls=GaussianHMM, **options):
+    model = cls(3, kind, **{"init_params": "", "tol": -np.inf, "n_iter": 3} | options)
+    model.startprob_, model.transmat_, model.means_ = np.array(START), np.array(MOVES), MEANS
+    model.covars_ = identity(kind, 3, 2)
+    return model
+
+
+def categorical(cls=CategoricalHMM, **options):
+    model = cls(3, **{"init_params": "", "tol": -np.inf, "n_iter": 3} | options)
+    model.startprob_, model.transmat_, model.emissionprob_ = map(np.array, (START, MOVES, SYMBOLS))
+    return model
+
+
+X, STATES = gaussian().sample(600, random_state=0)
+CODES = categorical().sample(600, random_state=0)[0]
+
+
+def assert_same_parameters(ours, theirs, tolerance=1e-9):
+    for name in ("startprob_", "transmat_", "means_", "covars_", "emissionprob_"):
+        if hasattr(theirs, name):
+            wanted = getattr(theirs, name)
+            if name == "covars_" and len(wanted) > 3:  # hmmlearn repeats spherical ones by column
+                wanted = wanted[::2]
+            assert_allclose(to_host(getattr(ours, name)), wanted, tolerance, tolerance)
+
+
+def assert_as_hmmlearn(backend, ours, theirs, data, lengths):
+    placed = backend.put(data)
+    ours.fit(placed, lengths)
+    theirs.fit(data, lengths)
+    assert_same_parameters(ours, theirs)
+    assert_allclose(ours.monitor_.history, theirs.monitor_.history)
+    assert backend_of(ours.transmat_) == backend_of(ours.labels_) == backend
+    assert_array_equal(to_host(ours.labels_), theirs.predict(data, lengths))
+    assert ours.bic(placed, lengths) == pytest.approx(theirs.bic(data, lengths))
+    ours = through_pickle(ours)
+    for method in ("score", "predict", "predict_proba", "aic"):
+        found = getattr(ours, method)(data, lengths)
+        assert_allclose(found, getattr(theirs, method)(data, lengths), atol=1e-9)
+    for algorithm in ("viterbi", "map"):
+        found, wanted = (model.decode(data, lengths, algorithm) for model in (ours, theirs))
+        assert found[0] == pytest.approx(wanted[0])
+        assert_array_equal(found[1], wanted[1])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_gaussian_equals_hmmlearn(backend, kind):
+    theirs = gaussian(kind, hmm.GaussianHMM, n_iter=2)
+    assert_as_hmmlearn(backend, gaussian(kind, n_iter=2), theirs, X[:30], [12, 1, 10, 7])
+
+
+def test_categorical_equals_hmmlearn(backend):
+    theirs = categorical(hmm.CategoricalHMM)
+    assert_as_hmmlearn(backend, categorical(), theirs, CODES[:30], [12, 1, 10, 7])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("letters", ["stmc", "mc", "sm"])
+def test_priors_and_frozen_parameters_equal_hmmlearn(monkeypatch, kind, letters):
+    monkeypatch.setattr(emissions, "batch_cells", lambda data: 400)
+    priors = {"startprob_prior": 2, "transmat_prior": 1 + 3 * np.eye(3), "params": letters}
+    priors |= {"means_prior": 1, "means_weight": 2, "covars_prior": 0.3, "covars_weight": 5}
+    lengths = [300, 100, 20, 180]
+    theirs = gaussian(kind, hmm.GaussianHMM, **priors).fit(X, lengths)
+    assert_same_parameters(gaussian(kind, **priors).fit(X, lengths), theirs)
+
+
+def test_categorical_priors_equal_hmmlearn():
+    theirs = categorical(hmm.CategoricalHMM, emissionprob_prior=2.5).fit(CODES)
+    assert_same_parameters(categorical(emissionprob_prior=2.5).fit(CODES), theirs)
+
+
+def test_covariances_alone_are_learnt_about_the_fixed_means():
+    model = gaussian(params="c", n_iter=1, covars_prior=0)
+    shares = model.predict_proba(X).T[:, :, None]
+    wanted = (shares * (X - MEANS[:, None]) ** 2).sum(axis=1) / shares.sum(axis=1)
+    assert_allclose(model.fit(X).covars_.diagonal(axis1=1, axis2=2), wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_default_starts_recover_the_states(kind):
+    model = GaussianHMM(3, kind, random_state=0).fit(X)
+    assert adjusted_rand_score(model.labels_, STATES) > 0.95
+    assert model.converged_
+    assert not model.set_params(n_iter=2).fit(X).monitor_.converged
+
+
+def test_categorical_restarts_reach_the_true_likelihood():
+    model = CategoricalHMM(3, n_iter=60, n_init=4, random_state=0).fit(CODES)
+    assert model.score(CODES) > categorical().score(CODES)
+    assert np.diff(model.log_likelihoods_).min() > -1e-9
+    assert model.score(CODES) >= model.set_params(n_init=1).fit(CODES).score(CODES)
+
+
+@given(st.sampled_from([1e-30, 1e-9, 1, 1e30]), st.floats(-1e6, 1e6), st.sampled_from(KINDS))
+def test_units_and_origin_do_not_matter(scale, shift, kind):
+    wanted = GaussianHMM(3, kind, random_state=0).fit(X)
+    found = GaussianHMM(3, kind, random_state=0).fit((X + shift) * scale)
+    assert_array_equal(found.labels_, wanted.labels_)
+    assert_allclose(found.covars_ / scale**2, wanted.covars_, atol=0.01)
+
+
+def test_float32_far_from_the_origin():
+    single = (X + 1e6).astype(np.float32)
+    found, wanted = (GaussianHMM(3, random_state=0).fit(x) for x in (single, single - 1e6))
+    assert_array_equal(found.labels_, wanted.labels_)
+    assert_allclose(found.covars_, wanted.covars_, 1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_min_covar_is_a_floor(kind):
+    data = np.where(STATES[:, None] == 0, 0, X[:, :1] + [0, 1])
+    model = GaussianHMM(3, kind, min_covar=0.7, covars_prior=0, random_state=0).fit(data)
+    assert np.linalg.eigvalsh(model.covars_).min() == pytest.approx(0.7)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_a_state_without_evidence_keeps_its_parameters(kind):
+    model = gaussian(kind)
+    model.means_ = MEANS + np.array([[0], [0], [1e3]])
+    model.fit(X)
+    assert_array_equal(model.means_[2], MEANS[2] + 1e3)
+    assert_allclose(model.covars_[2], np.eye(2))
+    assert_array_equal(model.transmat_[2], MOVES[2])
+
+
+def test_zeros_survive_priors():
+    model = gaussian(transmat_prior=5, startprob_prior=5)
+    model.startprob_, model.transmat_ = [1, 0, 0], [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]
+    assert_array_equal(model.fit(X, [100] * 6).transmat_ > 0, [[1, 1, 0], [0, 1, 1], [0, 0, 1]])
+    assert_array_equal(model.startprob_, [1, 0, 0])
+
+
+def test_filtering_does_not_look_ahead():
+    model = categorical()
+    filtered = model.filter_proba(CODES)
+    for stop in (1, 2, 129, 600):
+        assert_allclose(filtered[stop - 1], model.predict_proba(CODES[:stop])[-1])
+
+
+@pytest.mark.parametrize(("make", "data"), [(gaussian, X[:60]), (categorical, CODES[:60])])
+def test_weights_are_repeats(make, data):
+    parts = np.split(data, np.cumsum(LENGTHS)[:-1])
+    weighted = make().fit(parts, sequence_weight=[2, 1, 0, 3])
+    assert_same_parameters(weighted, make().fit([parts[i] for i in (0, 0, 1, 3, 3, 3)]))
+    assert len(weighted.labels_) == 60
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        list,
+        lambda parts: [part.tolist() for part in parts],
+        lambda parts: [pd.DataFrame(part).add_prefix("x") for part in parts],
+        lambda parts: [pl.DataFrame(part, orient="row") for part in parts],
+        lambda parts: pd.Series(parts),
+    ],
+)
+@pytest.mark.parametrize(("make", "data"), [(gaussian, X[:60]), (categorical, CODES[:60])])
+def test_collections_of_sequences(make, data, pack):
+    packed = pack(np.split(data, np.cumsum(LENGTHS)[:-1]))
+    wanted, found = make().fit(data, lengths=LENGTHS), make().fit(packed)
+    assert_same_parameters(found, wanted, 1e-14)
+    assert_allclose(found.score_sequences(packed), wanted.score_sequences(data, LENGTHS))
+
+
+def test_other_layouts_of_sequences():
+    assert gaussian().score(X.reshape(6, 100, 2)) == gaussian().score(X, [100] * 6)
+    model, flat = categorical(), CODES.ravel()
+    for layout in (flat, flat.tolist(), pd.Series(flat), CODES.tolist(), flat.astype("f2")):
+        assert model.score(layout) == model.score(CODES)
+    for layout in (flat.reshape(6, 100), flat.reshape(6, 100).tolist()):
+        assert model.score(layout) == model.score(CODES, [100] * 6)
+    ragged = [flat[:7].tolist(), flat[7:].tolist()]
+    assert model.score(ragged) == model.score(pl.Series(ragged)) == model.score(CODES, [7, 593])
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_data_as_users_hold_it(container, tmp_path):
+    for model, whole in [(GaussianHMM(3), np.rint(X * 8 + 99)), (CategoricalHMM(2), CODES * 1.0)]:
+        wanted = model.set_params(random_state=0, n_iter=3).fit_predict(whole[:80])
+        assert_array_equal(model.fit_predict(CONTAINERS[container](whole[:80], tmp_path)), wanted)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("data", "k"),
+    [(X[:1], 1), (X[:, :1], 2), (np.full((9, 2), 0.1), 3), (X[:5], 5), (X * [1, 0], 3)],
+    ids=["one row", "one column", "all equal", "k = n", "constant column"],
+)
+def test_degenerate_input(kind, data, k):
+    model = GaussianHMM(k, kind, random_state=0).fit(data)
+    assert_allclose(model.transmat_.sum(axis=1), 1)
+    assert_allclose(model.predict_proba(data).sum(axis=1), 1)
+    score = model.score(data)
+    model.covars_ = model.covars_
+    assert model.score(data) == score
+
+
+def test_samples_follow_the_model():
+    model = categorical()
+    symbols, states = model.sample(40_000, random_state=1, currstate=2)
+    assert states[0] == 2
+    assert_allclose(np.bincount(states) / 4e4, model.get_stationary_distribution(), atol=0.02)
+    for state in range(3):
+        assert_allclose(
+            np.eye(3)[states[1:][states[:-1] == state]].mean(0), MOVES[state], atol=0.02
+        )
+        assert_allclose(np.eye(4)[symbols[states == state, 0]].mean(0), SYMBOLS[state], atol=0.02)
+
+
+def test_threads_change_no_bit():
+    data, lengths = np.tile(X, (50, 1)), [50] * 600
+    one, three = (gaussian(n_jobs=n).fit(data, lengths) for n in (1, 3))
+    assert_same_parameters(one, three, 0)
+
+
+def test_a_target_in_a_pipeline_is_not_taken_for_lengths():
+    pipeline = make_pipeline(StandardScaler(), GaussianHMM(3, random_state=0))
+    assert adjusted_rand_score(pipeline.fit(X, STATES).predict(X), STATES) > 0.95
+
+
+def changed(model, **attributes):
+    for name, value in attributes.items():
+        setattr(model, name, value)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gaussian().fit(X, [5, 5]), "lengths sum to 10"),
+        (lambda: gaussian().fit(X, lengths=[600, 0]), "Sequence 1 has length 0"),
+        (lambda: gaussian().fit([X, X[:0]]), "Sequence 1 of X is empty"),
+        (lambda: gaussian().fit([X, X[:9, :1]]), "same columns"),
+        (lambda: gaussian().fit([X, X], sequence_weight=[1]), "one weight per sequence"),
+        (lambda: gaussian().score(X[:, :1]), "means_ has 2"),
+        (lambda: GaussianHMM(7).fit(X[:5]), "n_components = 7"),
+        (lambda: changed(gaussian(), transmat_=np.ones((3, 3))).score(X), "row of transmat_"),
+        (lambda: changed(gaussian(), covars_=-np.ones((3, 2))), "covars_ must be positive"),
+        (lambda: changed(GaussianHMM(), startprob_=[1]).score(X), "transmat_ is not set"),
+        (lambda: categorical().score([0, 4]), "symbol 4"),
+        (lambda: categorical().score([0, -1]), "count from 0"),
+        (lambda: categorical().score([0, 0.5]), "whole numbers"),
+        (lambda: categorical().score([0, np.nan]), "NaN in row 1"),
+        (lambda: categorical().score(["a", "b"]), "holds text"),
+        (lambda: CategoricalHMM(2).fit([0, 10**12]), "Number them"),
+        (lambda: CategoricalHMM(2).fit([0, 2, 2]).predict([[0], [1]]), "Sequence 0 is impossible"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_an_impossible_sequence_scores_minus_infinity():
+    assert CategoricalHMM(2).fit([0, 2, 2]).score([0, 1]) == -np.inf
+    with pytest.raises(NotFittedError):
+        CategoricalHMM().score([0])
+
+
+ORDER = dict.fromkeys(
+    ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
+    "the rows are steps in time",
+)
+WIDTH = dict.fromkeys(
+    ["check_n_features_in", "check_n_features_in_after_fitting"], "a row is a sequence of any length"
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [(GaussianHMM(), ORDER), (CategoricalHMM(), ORDER | WIDTH)],
+    ids=["gaussian", "categorical"],
+)
+def test_the_estimator_contract(model, expected):
+    check_estimator(model, expected_failed_checks=expected, on_skip=None)
