@@ -18,6 +18,8 @@ INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = AVX2
     INSTRUCTION_SETS["avx512"] = [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl", "vnni"))]
+# The kernels use the vector extensions of gcc and clang, which MSVC lacks.
+COMPILER = "mingw32" if os.name == "nt" else None
 CHECKED = bool(os.environ.get("ARRAYCLUST_BOUNDSCHECK"))
 
 
@@ -76,5 +78,5 @@ if __name__ == "__main__":
     translated = translate(sorted(EXT.rglob("*.pyx")))
     setup(
         ext_modules=[build for module in translated for build in per_instruction_set(module)],
-        options={"build_ext": {"parallel": os.cpu_count()}},
+        options={"build_ext": {"parallel": os.cpu_count(), "compiler": COMPILER}},
     )
