@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 import arrayclust
 from arrayclust._core.backend import to_host
@@ -34,7 +35,7 @@ def our_five_clusters(X: np.ndarray, backend: Any) -> Job:
 def matrix(X: np.ndarray, linkage: str) -> Job:
     import fastcluster
 
-    return Job(lambda: fastcluster.linkage(X, linkage), heights)
+    return Job(lambda: fastcluster.linkage(pdist(X), linkage, preserve_input=False), heights)
 
 
 def vector(X: np.ndarray, linkage: str) -> Job:
@@ -101,7 +102,7 @@ CASES = [
     target("single", "blobs-200kx10", lambda: blobs(200_000, 10, 50), spanning),
     target("ward", "noise-20kx2", lambda: noise(20_000, 2), vector),
     target("ward", "noise-20kx10", lambda: noise(20_000, 10), matrix, vector),
-    target("ward", "blobs-20kx50", lambda: blobs(20_000, 50, 10), matrix),
+    target("ward", "blobs-20kx50", lambda: blobs(20_000, 50, 10), matrix, vector),
     target("ward", "fashion-5kx784", lambda: images(5000), matrix),
     target("centroid", "blobs-20kx3", lambda: blobs(20_000, 3, 10), vector),
     target("centroid", "noise-10kx50", lambda: noise(10_000, 50), matrix, vector),
