@@ -44,14 +44,15 @@ cdef as_matrix(vector[int32_t]& values, Py_ssize_t width):
     return flat.reshape(-1, width)
 
 
-def join(const int32_t[:, ::1] dense, const int32_t[::1] axis_of, Py_ssize_t limit):
-    """The units of one more axis whose projections are all `dense`; None if more than `limit`.
+def join(const int32_t[:, ::1] dense, const int32_t[::1] axis_of, Py_ssize_t a, Py_ssize_t enough):
+    """The units of one more axis whose projections are all `dense`, and where to go on.
 
-    Here a unit lists its intervals by their numbers over all axes, which `axis_of` decodes.
+    It extends one dense unit after another, from number `a`, until it has `enough`. Here a unit
+    lists its intervals by their numbers over all axes, which `axis_of` decodes.
     """
-    cdef Py_ssize_t n = dense.shape[0], k = dense.shape[1], a, b, left_out, j, n_found = 0
+    cdef Py_ssize_t n = dense.shape[0], k = dense.shape[1], b, left_out, j
     cdef vector[int32_t] found, projection = vector[int32_t](k)
-    for a in range(n):
+    while a < n and <Py_ssize_t>found.size() < enough * (k + 1):
         PyErr_CheckSignals()
         for b in range(a + 1, n):
             if compare(&dense[a, 0], &dense[b, 0], k - 1):
@@ -65,13 +66,11 @@ def join(const int32_t[:, ::1] dense, const int32_t[::1] axis_of, Py_ssize_t lim
                 if position(&dense[0, 0], n, k, projection.data()) < 0:
                     break
             else:
-                n_found += 1
-                if n_found > limit:
-                    return None
                 for j in range(k):
                     found.push_back(dense[a, j])
                 found.push_back(dense[b, k - 1])
-    return as_matrix(found, k + 1)
+        a += 1
+    return as_matrix(found, k + 1), a
 
 
 cdef class _Cover:

@@ -5,6 +5,7 @@ numbers. Bitmaps cost a little for every unit, and binning a lot for every subsp
 subspace is binned as a grid of its own.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -175,9 +176,13 @@ def cluster_members(block: Block, grid: Grid, cover: Cover) -> list[np.ndarray]:
     return [members[cluster] for cluster in range(cover.n_clusters)]
 
 
-def join_units(grid: Grid, dense: np.ndarray, limit: int) -> np.ndarray | None:
-    """The units of one more axis whose projections are all `dense`; None if more than `limit`."""
-    return native.join(dense, interval_axes(grid), limit)
+def join_units(grid: Grid, dense: np.ndarray, batch: int) -> Iterator[np.ndarray]:
+    """The units of one more axis whose projections are all `dense`, about `batch` at a time."""
+    start = 0
+    while start < len(dense):
+        units, start = native.join(dense, interval_axes(grid), start, batch)
+        if len(units):
+            yield units
 
 
 def minimal_covers(cells: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:

@@ -16,8 +16,6 @@ _OUTLIER_SHARE = 0.01
 _ADAPTIVE_OUTLIER_SHARES = (0.0005, 0.01, 0.1, 0.3)
 # Cells narrower than this many steps of a rounded column would be visibly unequal in values held.
 _SNAP_STEPS = 16
-# Smoothing draws on a cell's neighbours, so the cell itself needs fewer rows.
-_SMOOTHED_FULLNESS = 0.6
 
 
 def check_shape(name: str, value: Any, n_columns: int) -> np.ndarray | None:
@@ -71,14 +69,13 @@ def _cells_needed(ranges: Ranges, widths: np.ndarray) -> np.ndarray:
         return np.where(widths > 0, 2 * ((ranges.upper / 2 - ranges.lower / 2) / widths), 3)
 
 
-def _adaptive_grid(rows: Rows, sample: Sample, bounds: Ranges | None, split: int) -> Grid:
-    widths, most = (
-        sample.cell_widths(1 if split == 1 else _SMOOTHED_FULLNESS),
-        MAX_CELLS // split - 2,
-    )
+def adaptive_grid(
+    rows: Rows, sample: Sample, side: float, bounds: Ranges | None, split: int = 1
+) -> Grid:
+    """Cells of about this `side`, in the sample's lengths, each cut in `split` along every axis."""
+    widths, most = side * sample.lengths, MAX_CELLS // split - 2
     steps = np.where(widths < _SNAP_STEPS * sample.steps, sample.steps, 0)
     snapped = steps > 0
-    widths = widths.copy()
     widths[snapped] = np.round(widths[snapped] / steps[snapped]).clip(1) * steps[snapped]
     for share in _ADAPTIVE_OUTLIER_SHARES:
         ranges = bounds or _fenced_ranges(rows, sample, share)
@@ -95,14 +92,7 @@ def _adaptive_grid(rows: Rows, sample: Sample, bounds: Ranges | None, split: int
     return Grid.of(edges)
 
 
-def lay_grid(
-    rows: Rows, sample: Sample, shape: np.ndarray | None, bounds: Ranges | None, split: int = 1
-) -> Grid:
-    """A grid of this `shape` within these `bounds`, either of which may be left to the data.
-
-    Cells whose size is left to the data are cut in `split` along each axis, for smoothing.
-    """
-    if shape is None:
-        return _adaptive_grid(rows, sample, bounds, split)
+def even_grid(rows: Rows, sample: Sample, shape: np.ndarray, bounds: Ranges | None) -> Grid:
+    """A grid of this `shape`, within `bounds` or else over the data without its far outliers."""
     lower, upper = bounds or _fenced_ranges(rows, sample, _OUTLIER_SHARE)
     return Grid.of(list(map(even_edges, lower, upper, shape)))

@@ -5,6 +5,7 @@ unit of the weights does not matter.
 """
 
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -12,9 +13,11 @@ from scipy.spatial import KDTree
 
 from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import find_cells
-from arrayclust._ops.grid import Ranges, Survey, survey_rows
+from arrayclust._ops.grid import Ranges, Survey, count_weighted, survey_rows
 
 SAMPLE_ROWS = 2**13
+# With fewer than three cells on every axis, all cells would touch.
+WIDEST_SIDE = 1 / 3
 _PROBES = 256
 # A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 3 of 300, and 10 of 5,000.
 _OCCUPANCY, _GROWTH = 0.35, 0.4
@@ -38,13 +41,15 @@ class Sample:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.rows, self.weights = survey.sample, survey.sample_weights
-        if not len(self.rows):
-            self.rows, self.weights = np.array(survey.ranges), np.ones(2)
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Survey `rows` in one pass, which refuses NaN and infinity."""
-        return cls(rows.reduce(survey_rows, _sampled(rows.n_rows)))
+        """Survey `rows` as if those of weight zero were not there. Refuses NaN and infinity."""
+        first_ranks = None
+        if rows.n_weighted < rows.n_rows:
+            starts, counts = zip(*rows.each(count_weighted), strict=True)
+            first_ranks = dict(zip(starts, accumulate(counts, initial=0), strict=False))
+        return cls(rows.reduce(survey_rows, _sampled(rows.n_weighted), first_ranks))
 
     @cached_property
     def _sorted(self) -> np.ndarray:
@@ -146,15 +151,14 @@ class Sample:
         """The weight of one independent row, which sets the size of chance fluctuations."""
         return self.survey.weight / self.n_observations
 
-    def cell_widths(self, fullness: float) -> np.ndarray:
-        """The sides of cells that hold `fullness` times enough rows to tell dense from sparse."""
+    def cell_side(self, fullness: float = 1) -> float:
+        """The side, in `lengths`, of cells with `fullness` times enough rows to judge density."""
         n_rows, n_axes = self._scaled.shape
         if n_axes == 0:
-            return self.lengths
+            return WIDEST_SIDE
         # On a line, no path leads around a cell that is sparse by chance.
         factor, growth = (_OCCUPANCY, _GROWTH) if n_axes > 1 else (1, 0.55)
         occupancy = fullness * factor * n_rows**growth
         side = 2 * self._reach(max(2, round(occupancy)))
         side *= (n_rows / self.n_observations) ** (_REFINEMENT / n_axes)
-        # With fewer than three cells on every axis, all cells would touch.
-        return min(side, 1 / 3) * self.lengths
+        return min(side, WIDEST_SIDE)

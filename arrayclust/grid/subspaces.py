@@ -9,7 +9,9 @@ from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import Grid, connected_cells, distinct_cells, group_starts
 from arrayclust._ops.units import first_intervals, interval_axes, join_units, unit_weights
 
-CANDIDATES_PER_UNIT = 100
+PAIRS_PER_UNIT = 2000
+CANDIDATES_PER_PASS = 2**21
+_UNPRUNED_PER_UNIT = 100
 
 
 class SearchTooLargeError(ValueError):
@@ -69,7 +71,7 @@ def search(
     max_units: int,
     prune_by: float | None,
 ) -> list[DenseUnits]:
-    """All units that weigh more than `least_weight`, by number of axes, with a pass for each.
+    """All units that weigh more than `least_weight`, by number of axes.
 
     With `prune_by`, the weight of one row, subspaces that cover few rows are dropped on the way.
     """
@@ -80,25 +82,50 @@ def search(
     first = np.flatnonzero((interval_weights > least_weight) & varies[interval_axes(grid)])
     dense = DenseUnits(first.astype(np.int32)[:, None], interval_weights[first])
     levels: list[DenseUnits] = []
+    room = max_units
     with progress("CLIQUE") as advance:
         while len(dense.units):
             levels.append(dense)
             advance(1)
-            if sum(len(level.units) for level in levels) > max_units:
+            if (room := room - len(dense.units)) < 0:
                 raise _too_large(f"more than max_units={max_units:,} dense units", len(levels))
             if len(levels) == max_axes:
                 break
-            candidates = join_units(grid, dense.units, CANDIDATES_PER_UNIT * max_units)
-            if candidates is None:
-                found = f"more than {CANDIDATES_PER_UNIT} * max_units={max_units:,} candidate units"
-                raise _too_large(found, len(levels) + 1)
-            if not len(candidates):
-                break
-            weights = rows.reduce(unit_weights, grid, candidates).values
-            dense = DenseUnits(candidates[weights > least_weight], weights[weights > least_weight])
-            if prune_by is not None and len(dense.units):
+            if len(levels) == 1:
+                _check_pairs(grid, first, max_units)
+            # Pruning judges a level as a whole, and may bring it back within the limit.
+            most = room if prune_by is None else _UNPRUNED_PER_UNIT * max_units
+            dense = _extend(rows, grid, dense.units, least_weight, most)
+            if prune_by is not None and 0 < len(dense.units) <= most:
                 dense = _pruned(grid, dense, prune_by)
     return levels
+
+
+def _extend(
+    rows: Rows, grid: Grid, units: np.ndarray, least_weight: float, most: int
+) -> DenseUnits:
+    """The dense units of one more axis. It stops once it has more than `most`."""
+    found, weights = [np.empty((0, units.shape[1] + 1), np.int32)], [np.empty(0)]
+    for candidates in join_units(grid, units, CANDIDATES_PER_PASS):
+        totals = rows.reduce(unit_weights, grid, candidates).values
+        dense = np.flatnonzero(totals > least_weight)
+        found.append(candidates[dense])
+        weights.append(totals[dense])
+        if sum(map(len, weights)) > most:
+            break
+    return DenseUnits(np.concatenate(found), np.concatenate(weights))
+
+
+def _check_pairs(grid: Grid, intervals: np.ndarray, max_units: int) -> None:
+    """Every pair is a candidate. Later candidates need all their projections, so they are fewer."""
+    by_axis = np.bincount(interval_axes(grid)[intervals])
+    n_pairs = (len(intervals) ** 2 - int(by_axis @ by_axis)) // 2
+    if n_pairs > PAIRS_PER_UNIT * max_units:
+        raise SearchTooLargeError(
+            f"CLIQUE would count {n_pairs:,} candidate units of two columns, and max_units="
+            f"{max_units:,} allows {PAIRS_PER_UNIT * max_units:,}. Use fewer columns or "
+            "intervals, or raise density_threshold or max_units."
+        )
 
 
 def _too_large(found: str, n_axes: int) -> SearchTooLargeError:

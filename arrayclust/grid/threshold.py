@@ -10,18 +10,22 @@ import numpy as np
 from arrayclust._ops.cells import connected_cells
 
 _RUNG = 1.3
-_MAX_RUNGS = 16
+_MAX_RUNGS = 32
 # A major cluster has this share of the rows, and a typical count well above the threshold.
-_MAJOR_SHARE, _MAJOR_RATIO, _MAJOR_ROOT_GAP = 0.01, 2.0, 1.5
+_MAJOR_SHARE, _MAJOR_RATIO, _MAJOR_ROOT_GAP = 0.01, 2.5, 1.5
 # A set of cells is more than chance if the root of its count is this far above the threshold's.
 _REAL_ROOT_GAP = 2.0
 
 
 class Cut(NamedTuple):
-    """A threshold, and the cluster of each cell or -1."""
+    """The threshold of each cell, and its cluster or -1."""
 
-    threshold: float
+    thresholds: np.ndarray
     labels: np.ndarray
+
+    @property
+    def lowest(self) -> float:
+        return float(self.thresholds.min()) if len(self.thresholds) else 0.0
 
 
 def label_cells(cells: np.ndarray, chosen: np.ndarray, *, corners: bool) -> np.ndarray:
@@ -59,28 +63,52 @@ def _noise_ceiling(cells: np.ndarray, counts: np.ndarray) -> float:
     return max(ceiling, 0.5)
 
 
-def _count_major(labels: np.ndarray, counts: np.ndarray, threshold: float, total: float) -> int:
+def _are_major(
+    labels: np.ndarray, counts: np.ndarray, threshold: float, total: float
+) -> np.ndarray:
     mass = np.bincount(labels, counts)
-    typical = (np.bincount(labels, counts * counts) / mass - 1).clip(0)
-    clear = np.maximum(_MAJOR_RATIO * threshold, (np.sqrt(threshold) + _MAJOR_ROOT_GAP) ** 2)
-    return int(np.count_nonzero((mass >= _MAJOR_SHARE * total) & (typical >= clear)))
+    typical = np.bincount(labels, counts * counts) / mass - 1
+    clear = max(_MAJOR_RATIO * threshold, (np.sqrt(threshold) + _MAJOR_ROOT_GAP) ** 2)
+    return (mass >= _MAJOR_SHARE * total) & (typical >= clear)
 
 
-def _separating(cells: np.ndarray, counts: np.ndarray, lowest: float) -> float:
-    """The lowest threshold that separates the most major clusters and leaves half the rows in."""
-    total = counts[counts > lowest].sum()
-    threshold, best, most = lowest, lowest, 0
+def _separating_thresholds(cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A threshold for each cell: above the background, and higher where clusters touch.
+
+    It rises in a connected set only if that falls into major clusters which keep half its rows.
+    """
+    rung = _noise_ceiling(cells, counts)
+    thresholds = np.full(len(cells), rung)
+    # Each cell that may yet be cut belongs to a group, which had `group_mass` when it was formed.
+    places, groups = np.arange(len(cells)), np.zeros(len(cells), np.intp)
+    total = counts[counts > rung].sum()
+    group_mass, members = np.array([total]), groups.copy()
     for _ in range(_MAX_RUNGS):
-        dense = counts > threshold
-        cells, counts = cells.compress(dense, axis=0), counts[dense]
-        if counts.sum() <= total / 2:
+        dense = counts > rung
+        lasting = np.bincount(groups, counts * dense, len(group_mass)) > group_mass / 2
+        lasting &= group_mass >= 2 * _MAJOR_SHARE * total
+        kept = np.flatnonzero(dense & lasting[groups])
+        if not len(kept):
             break
+        cells, counts, places, groups = (
+            cells.take(kept, 0),
+            counts[kept],
+            places[kept],
+            groups[kept],
+        )
         # Through faces alone, a thin slanted cluster would fall into pieces that all look major.
-        n_major = _count_major(connected_cells(cells, corners=True), counts, threshold, total)
-        if n_major > most:
-            best, most = threshold, n_major
-        threshold = max(threshold * _RUNG, threshold + 1)
-    return best
+        pieces = connected_cells(cells, corners=True)
+        major = _are_major(pieces, counts, rung, total)
+        owners = np.empty(len(major), np.intp)
+        owners[pieces] = groups
+        splits = np.bincount(owners, major, len(group_mass)) >= 2
+        if splits.any():
+            thresholds[splits[members]] = rung
+            groups = np.where(splits[groups], len(group_mass) + pieces, groups)
+            group_mass = np.append(group_mass, np.bincount(pieces, counts))
+            members[places] = groups
+        rung = max(rung * _RUNG, rung + 1)
+    return thresholds
 
 
 def choose_cut(cells: np.ndarray, values: np.ndarray, unit: float, *, corners: bool) -> Cut:
@@ -89,15 +117,15 @@ def choose_cut(cells: np.ndarray, values: np.ndarray, unit: float, *, corners: b
     If none does, they are the connected sets of all cells that hold something.
     """
     if not len(cells):
-        return Cut(0.0, np.empty(0, np.int32))
+        return Cut(np.empty(0), np.empty(0, np.int32))
     counts = values / unit
-    threshold = _separating(cells, counts, _noise_ceiling(cells, counts))
-    labels = label_cells(cells, counts > threshold, corners=corners)
-    mass, n_cells = np.bincount(labels + 1, counts)[1:], np.bincount(labels + 1)[1:]
-    real = np.sqrt(mass) > np.sqrt(threshold * n_cells) + _REAL_ROOT_GAP
+    thresholds = _separating_thresholds(cells, counts)
+    labels = label_cells(cells, counts > thresholds, corners=corners)
+    mass, least = (np.bincount(labels + 1, column)[1:] for column in (counts, thresholds))
+    real = np.sqrt(mass) > np.sqrt(least) + _REAL_ROOT_GAP
     if real.any():
         real |= mass >= 0.1 * mass.sum()  # among a few dozen rows, little is beyond chance
-        return Cut(threshold * unit, keep_clusters(labels, real))
+        return Cut(thresholds * unit, keep_clusters(labels, real))
     labels = label_cells(cells, counts > 0, corners=corners)
     mass = np.bincount(labels + 1, counts)[1:]
-    return Cut(0.0, keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())))
+    return Cut(np.zeros(len(cells)), keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())))

@@ -13,7 +13,7 @@ from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import CellStats, Grid, filter_cells, find_cells
 from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust.grid.base import GridEstimator, check_auto, record
-from arrayclust.grid.layout import check_bounds, check_shape, lay_grid
+from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.threshold import choose_cut, keep_clusters, label_cells
 from arrayclust.grid.wavelets import delay, low_pass, noise_gain
@@ -66,6 +66,11 @@ def _approximations(
         yield filtered
 
 
+def _fullness(taps: np.ndarray) -> float:
+    """A filter that smooths needs fewer rows in a cell, and one that sharpens noise needs more."""
+    return 0.6 if noise_gain(taps, 1) < 1.2 else 1.4
+
+
 def _coarse_edges(edges: np.ndarray, shift: int, level: int) -> np.ndarray:
     inner = edges[-shift % 2**level or 2**level : -1 : 2**level]
     return np.concatenate([edges[:1], inner, edges[-1:]])
@@ -87,7 +92,8 @@ def resolutions(
         halvings, shifts = level * n_axes, (delay(taps, level) * varies).astype(np.int32)
         if threshold is None:
             unit = sample.row_weight * noise_gain(taps, level) ** n_axes
-            cut, labels = choose_cut(cells, values, unit, corners=True)
+            chosen = choose_cut(cells, values, unit, corners=True)
+            cut, labels = chosen.lowest, chosen.labels
         else:
             with np.errstate(over="ignore"):
                 cut = np.ldexp(threshold, halvings)
@@ -130,8 +136,8 @@ class WaveCluster(GridEstimator):
         How many times to transform. Each level is half as fine as the last.
     threshold : float or "auto", default="auto"
         A cell is dense above this smoothed number (or weight) of rows per cell of the finest grid,
-        so a value means the same at each level. "auto" chooses one above the background, and also
-        leaves out groups of cells that chance would explain.
+        so a value means the same at each level. "auto" chooses one above the background, raises
+        it where clusters touch, and leaves out groups of cells that chance would explain.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
         The lower and upper end of each axis; rows outside are noise. By default, the range of the
         data without far outliers.
@@ -158,6 +164,7 @@ class WaveCluster(GridEstimator):
     n_cells_ : tuple of int
         Cells per axis before the transform.
     threshold_ : float
+        With "auto", the threshold that holds wherever clusters do not touch.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -208,7 +215,10 @@ class WaveCluster(GridEstimator):
         bounds = check_bounds(self.bounds, rows.n_columns)
         with progress("WaveCluster", 3) as advance:
             sample = Sample.of(rows)
-            grid = lay_grid(rows, sample, shape, bounds, split=2)
+            if shape is None:
+                grid = adaptive_grid(rows, sample, sample.cell_side(_fullness(taps)), bounds, 2)
+            else:
+                grid = even_grid(rows, sample, shape, bounds)
             advance(1)
             if automatic and sum(size > 1 for size in grid.shape) > _MAX_SMOOTHED_AXES:
                 taps = low_pass("haar")

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.metrics import adjusted_rand_score
 
 from arrayclust import CLIQUE
 from arrayclust._core import memory
@@ -10,6 +12,7 @@ from arrayclust._core.backend import to_host
 from arrayclust._ops import units
 from arrayclust._ops.cpu import units as cpu_units
 from arrayclust._ops.portable import units as portable_units
+from arrayclust.grid import subspaces
 from arrayclust.grid.subspaces import least_kept_coverage
 from tests.contract import through_pickle
 from tests.grid.reference import box_cells, subspace_clusters
@@ -125,6 +128,29 @@ def test_planted_clusters_among_many_columns(parameters):
         assert len(found[dimensions]) < len(rows) + 5
 
 
+def test_defaults_take_hundreds_of_columns():
+    X, truth = planted(4000, 460, n_clusters=1, n_dimensions=4)
+    assert CLIQUE(store_members=False).fit(X).clusters_[0].dimensions in truth
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_candidates_may_be_counted_in_batches(monkeypatch, prune):
+    expected = _as_reference(CLIQUE(6, 0.02, prune).fit(_lumpy(0)))
+    monkeypatch.setattr(subspaces, "CANDIDATES_PER_PASS", 7)
+    assert _as_reference(CLIQUE(6, 0.02, prune).fit(_lumpy(0))) == expected
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(5000, 4), (5000, 6), (500, 8)])
+def test_defaults_label_blobs_in_several_columns(n_rows, n_columns):
+    X, truth = make_blobs(n_rows, n_columns, centers=4, random_state=1)
+    assert adjusted_rand_score(truth, CLIQUE().fit_predict(X)) > 0.9
+
+
+def test_defaults_keep_thin_rings_joined_through_faces():
+    X, truth = make_circles(500, noise=0.04, factor=0.5, random_state=1)
+    assert adjusted_rand_score(truth, CLIQUE().fit_predict(X)) > 0.9
+
+
 def test_the_cut_of_least_description_length():
     assert least_kept_coverage(np.array([10, 1000, 12, 990, 11, 1010, 9.0])) == 990
     assert least_kept_coverage(np.full(5, 70.0)) == 70
@@ -135,13 +161,13 @@ def test_pruning_drops_thin_subspaces():
     X = rng.random((4000, 7))
     X[:2400, :3], X[-300:, 4:] = 0.55, 0.25
 
-    def subspaces(**parameters):
+    def searched(**parameters):
         clusters = CLIQUE(10, 0.07, **parameters).fit(X).clusters_
         return {cluster.dimensions for cluster in clusters}
 
-    assert subspaces(prune=True) < subspaces()
-    assert {(0, 1, 2), (4, 5, 6)} & subspaces(prune=True) == {(0, 1, 2)}
-    assert subspaces(max_dimensions=2) == {s for s in subspaces() if len(s) <= 2}
+    assert searched(prune=True) < searched()
+    assert {(0, 1, 2), (4, 5, 6)} & searched(prune=True) == {(0, 1, 2)}
+    assert searched(max_dimensions=2) == {s for s in searched() if len(s) <= 2}
 
 
 def test_an_exploding_search_stops_with_advice():
@@ -150,8 +176,8 @@ def test_an_exploding_search_stops_with_advice():
     X[:300] = 0.55
     with pytest.raises(ValueError, match=r"max_units=100,000 dense units.*max_dimensions"):
         CLIQUE(10, 0.2).fit(X)
-    with pytest.raises(ValueError, match="candidate units"):
-        CLIQUE(10, 0.02, max_units=500).fit(X)
+    with pytest.raises(ValueError, match="17,970,000 candidate units"):
+        CLIQUE(10, 0.02, max_units=8000).fit(rng.random((1000, 600)))
     with pytest.warns(UserWarning, match="density_threshold rose"):
         assert CLIQUE(max_units=2000).fit(X).density_threshold_ >= 0.3
 

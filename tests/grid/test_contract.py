@@ -115,6 +115,23 @@ def test_weights_are_repeats(Model):
     )
 
 
+def test_rows_of_weight_zero_affect_nothing(Model, backend):
+    data = np.random.default_rng(0).uniform(-5, 5, (60_000, 2))
+    weights = np.zeros(len(data))
+    data[::20], weights[::20] = X, 1
+    model = Model().fit(backend.put(data), sample_weight=backend.put(weights))
+    np.testing.assert_array_equal(to_host(model.labels_)[::20], Model().fit_predict(X))
+
+
+def test_dense_neighbours_are_parted_and_a_faint_cluster_is_kept(Model):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=100_000)
+    centres = np.array([[-0.6, -0.6], [-0.45, -0.45], [0.4, 0.4], [-0.4, 0.5]])
+    data = rng.normal(centres[truth], np.array([0.03, 0.03, 0.16, 0.08])[truth, None])
+    least = 0.85 if Model is CLIQUE else 0.95  # CLIQUE has one threshold by definition
+    assert adjusted_rand_score(truth, Model().fit_predict(data)) > least
+
+
 def test_float32_at_a_large_offset(Model):
     data = (X * 1000 + [500_000, 5_000_000]).astype(np.float32)
     assert adjusted_rand_score(TRUTH, Model().fit_predict(data)) > 0.8
