@@ -1,5 +1,6 @@
 """Cuts space into boxes of about equal load, each with a halo of the rows around it."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -51,10 +52,12 @@ def plan(sample: np.ndarray, halo: float, target: float, most: float) -> Layout:
         if len(inside) <= 1 or (len(inside) <= target and len(rows) <= most):
             return None
         options = []
-        quartiles = np.quantile(inside, [0.1, 0.5, 0.9], axis=0, method="higher")
-        for axis in np.argsort(quartiles[0] / 2 - quartiles[2] / 2)[:_AXES_TRIED].tolist():
-            # If the median is a much repeated value, a cut must pass beside it.
-            for at in dict.fromkeys(_cuts_near(inside[:, axis], quartiles[1, axis])):
+        deciles = np.quantile(inside, [0.1, 0.5, 0.9], axis=0, method="higher")
+        for axis in np.argsort(deciles[0] / 2 - deciles[2] / 2)[:_AXES_TRIED].tolist():
+            # If the rows pile up at the median, a cut must keep them out of its halo.
+            median = float(deciles[1, axis])
+            step = 1.01 * halo + 2 * math.ulp(median)
+            for at in (median, median - step, median + step):
                 sides = _sides(sample, rows, own, axis, at, halo)
                 options.append((max(len(side[0]) for side in sides), axis, at, sides))
         load, axis, at, (below, above) = min(options, key=lambda option: option[0])
@@ -63,13 +66,6 @@ def plan(sample: np.ndarray, halo: float, target: float, most: float) -> Layout:
         return Cut(axis, at, split(*below), split(*above))
 
     return Layout(split(np.arange(len(sample)), np.ones(len(sample), bool)), halo)
-
-
-def _cuts_near(values: np.ndarray, median: float) -> list[float]:
-    """Halfway from the median to the next value on either side."""
-    before = values.max(where=values < median, initial=-np.inf)
-    after = values.min(where=values > median, initial=np.inf)
-    return [float(median / 2 + x / 2 if np.isfinite(x) else median) for x in (before, after)]
 
 
 def _sides(

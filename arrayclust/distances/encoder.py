@@ -63,6 +63,8 @@ class TableEncoder(TransformerMixin, Estimator):
     ['age', 'town_Oslo', 'town_Rome']
     """
 
+    _instead_on_dask = "Dask's own get_dummies and arithmetic"
+
     def __init__(
         self,
         kinds: Any = None,

@@ -55,8 +55,10 @@ class GaussianMixture(MixtureModel):
         The most steps from one start.
     n_init : int, default=1
         The number of starts, of which the most likely result is kept.
-    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
-        Start from k-means clusters, k-means++ seeds, random responsibilities or random rows.
+    init_params : {"kmeans", "k-means||", "k-means++", "random", "random_from_data"}, \
+default="kmeans"
+        Start from k-means clusters (seeded by k-means++ or by k-means||), k-means++ seeds, random
+        responsibilities or random rows. On Dask input, k-means|| takes the place of k-means++.
     weights_init : array of shape (n_components,), default=None
         Replaces the start's weights.
     means_init : array of shape (n_components, n_features), default=None
@@ -105,6 +107,8 @@ class GaussianMixture(MixtureModel):
     >>> model.weights_[model.predict([[0, 0], [12, 3]])]
     array([0.25, 0.75])
     """
+
+    _instead_on_dask = None
 
     def __init__(
         self,

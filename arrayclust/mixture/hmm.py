@@ -50,6 +50,7 @@ class Monitor(NamedTuple):
 class HiddenMarkovModel(Estimator, ABC):
     """The methods read the public attributes, so a model whose attributes are set needs no fit."""
 
+    _instead_on_dask = "GaussianMixture if the order of the rows does not matter"
     n_components: int
     startprob_prior: Any
     transmat_prior: Any
@@ -275,8 +276,9 @@ def sequence_weights(weights: Any, sequences: Sequences) -> np.ndarray:
     count = len(sequences.edges) - 1
     if weights is None:
         return np.ones(count)
-    if np.ndim(weights) == 1 and np.shape(weights) != (count,):
-        raise ValueError(f"Expected one weight per sequence, {count}, got {np.shape(weights)[0]}.")
+    weights = to_host(weights)
+    if weights.ndim == 1 and len(weights) != count:
+        raise ValueError(f"Expected one weight per sequence, {count}, got {len(weights)}.")
     return to_host(check_weights(weights, count))
 
 

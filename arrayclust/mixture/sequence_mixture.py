@@ -91,6 +91,8 @@ class SequenceMixture(Estimator):
     array([ True,  True, False, False])
     """
 
+    _instead_on_dask = "GaussianMixture if the order of the rows does not matter"
+
     def __init__(
         self,
         n_clusters: int = 2,

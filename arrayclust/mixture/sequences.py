@@ -8,7 +8,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
+from arrayclust._core.backend import (
+    HOST,
+    Array,
+    Backend,
+    backend_of,
+    dask_refusal,
+    is_dask,
+    to_host,
+)
 from arrayclust._core.inputs import as_frame, numeric_matrix, refuse_non_finite
 
 
@@ -110,6 +118,8 @@ def _plain_symbols(values: np.ndarray) -> np.ndarray:
 
 
 def _unless_series(X: Any) -> Any:
+    if is_dask(X):
+        raise dask_refusal("X")
     if isinstance(X, np.ndarray | list):
         return X
     is_series = isinstance(nw.from_native(X, pass_through=True, allow_series=True), nw.Series)

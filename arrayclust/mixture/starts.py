@@ -13,10 +13,11 @@ from arrayclust.mixture.covariances import expand, has_matrices
 from arrayclust.mixture.em import Mixture, maximise
 from arrayclust.mixture.spread import Spread, nearest_spread, settled
 from arrayclust.partition.lloyd import lloyd
-from arrayclust.partition.seeding import kmeans_plusplus, random_rows
+from arrayclust.partition.starts import STARTS
 
-METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+METHODS = ("kmeans", "k-means||", "k-means++", "random", "random_from_data")
 _DRAWS_AT_ONCE = 2**20
+_MOST_SHUFFLED = 2**24
 
 
 def starting_mixture(
@@ -29,16 +30,17 @@ def starting_mixture(
     rng: np.random.RandomState,
 ) -> Mixture:
     matrices, d = has_matrices(kind), rows.n_columns
-    if method == "kmeans":
-        centres = lloyd(rows, kmeans_plusplus(rows, k, rng)[0]).centres
+    if method in ("kmeans", "k-means||"):
+        seed = STARTS["k-means++" if method == "kmeans" else method]
+        centres = lloyd(rows, seed(rows, k, rng)).centres
         spread = nearest_spread(rows, to_host(centres), matrices, ridge)
     elif method == "random":
         spread = _random_spread(rows, overall.means.repeat(k, axis=0), matrices, ridge, rng)
     else:
         if method == "k-means++":
-            seeds = kmeans_plusplus(rows, k, rng)[0]
-        elif rows.weighted:
-            seeds = random_rows(rows, k, rng)[0]
+            seeds = STARTS[method](rows, k, rng)
+        elif rows.weighted or rows.n_rows > _MOST_SHUFFLED:
+            seeds = STARTS["random"](rows, k, rng)
         else:
             seeds = rows.take(rng.choice(rows.n_rows, k, replace=False))
         no_spread = np.zeros((k, d, d) if matrices else (k, d))
