@@ -1,26 +1,53 @@
 """Fast, exact clustering in bounded memory, on NumPy and CuPy."""
 
-from importlib import import_module
-from typing import Any
+from arrayclust import metrics, plot
+from arrayclust._versions import show_versions
+from arrayclust.analysis import describe, sweep
+from arrayclust.density import (
+    DBSCAN,
+    HDBSCAN,
+    OPTICS,
+    MeanShift,
+    cluster_optics_dbscan,
+    cluster_optics_xi,
+    estimate_bandwidth,
+)
+from arrayclust.distances import TableEncoder, pairwise_distances
+from arrayclust.grid import CLIQUE, STING, WaveCluster
+from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering
+from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
+from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "partition": ["KMeans", "MiniBatchKMeans", "KMedoids", "CLARANS", "KPrototypes"],
-    "density": ["DBSCAN", "OPTICS", "HDBSCAN", "MeanShift"],
-    "hierarchy": ["AGNES", "AgglomerativeClustering", "DIANA"],
-    "grid": ["STING", "CLIQUE", "WaveCluster"],
-    "mixture": ["GaussianMixture", "GaussianHMM", "CategoricalHMM", "SequenceMixture"],
-    "distances": ["pairwise_distances", "TableEncoder"],
-    "analysis": ["sweep", "describe"],
-    "_versions": ["show_versions"],
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("metrics", "plot"):
-        return import_module(f"{__name__}.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = [
+    "AGNES",
+    "CLARANS",
+    "CLIQUE",
+    "DBSCAN",
+    "DIANA",
+    "HDBSCAN",
+    "OPTICS",
+    "STING",
+    "AgglomerativeClustering",
+    "CategoricalHMM",
+    "GaussianHMM",
+    "GaussianMixture",
+    "KMeans",
+    "KMedoids",
+    "KPrototypes",
+    "MeanShift",
+    "MiniBatchKMeans",
+    "SequenceMixture",
+    "TableEncoder",
+    "WaveCluster",
+    "cluster_optics_dbscan",
+    "cluster_optics_xi",
+    "describe",
+    "estimate_bandwidth",
+    "metrics",
+    "pairwise_distances",
+    "plot",
+    "show_versions",
+    "sweep",
+]
