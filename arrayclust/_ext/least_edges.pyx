@@ -1,14 +1,18 @@
 """Each source's least edges to a list of targets, from tiles of distances."""
 
+from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from arrayclust._ext.tiles cimport Tiles
 
+import numpy as np
+
 cdef enum:
     SOURCES = 32
     TARGETS = 128
+    CHAINS = 4
 
 
 cdef inline void insert(
@@ -52,3 +56,29 @@ def least_edges(
                             limit = weights[i, count - 1]
                 j0 = j1
             i0 = i1
+
+
+def paired_squares(
+    const floating[:, ::1] sources, const floating[:, ::1] targets, const int32_t[:, ::1] partners
+):
+    """Each source's squared distances to its `partners`, with the bits of an exact tile."""
+    cdef Py_ssize_t i, k, c, t, count = partners.shape[1]
+    cdef double[:, ::1] squares = np.empty((sources.shape[0], count))
+    cdef const floating* others[CHAINS]
+    cdef double totals[CHAINS]
+    cdef double gap
+    with nogil:
+        for i in range(sources.shape[0]):
+            # Each sum must wait for its last term, so several advance side by side.
+            k = 0
+            while k < count:
+                for t in range(CHAINS):
+                    others[t], totals[t] = &targets[partners[i, min(k + t, count - 1)], 0], 0
+                for c in range(sources.shape[1]):
+                    for t in range(CHAINS):
+                        gap = <double>sources[i, c] - others[t][c]
+                        totals[t] += gap * gap
+                for t in range(min(CHAINS, count - k)):
+                    squares[i, k + t] = totals[t]
+                k += CHAINS
+    return squares.base

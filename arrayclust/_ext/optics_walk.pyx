@@ -15,7 +15,8 @@ from arrayclust._ext.tiles cimport Tiles
 import numpy as np
 
 cdef enum:
-    BLOCK = 64
+    SOURCES = 32
+    TARGETS = 128
     OFFERS_PER_CALL = 1 << 22
 
 
@@ -76,19 +77,30 @@ cdef class ListWalk:
 
     def measure(self, span):
         """Measure from the waiting rows to a span of those left. Threads may take one each."""
-        cdef Py_ssize_t j, start = span.start, stop, end = span.stop
-        cdef double[BLOCK] found
-        cdef int32_t step, row
+        cdef Py_ssize_t first = 0, count, start = span.start, stop = span.stop
         with nogil:
-            while start < end:
-                stop = min(start + BLOCK, end)
-                for step in self.waiting:
-                    row = self.ordering[step]
-                    self.tiles.fill(row, row + 1, start, stop, found, BLOCK)
-                    for j in range(start, stop):
-                        if self.offer(step, self.targets[j], found[j - start]):
-                            self.lowered[j] = True
-                start = stop
+            while first < <Py_ssize_t>self.waiting.size():
+                count = min(SOURCES, <Py_ssize_t>self.waiting.size() - first)
+                self.measure_from(&self.waiting[first], count, start, stop)
+                first += count
+
+    cdef int measure_from(
+        self, const int32_t* steps, Py_ssize_t count, Py_ssize_t start, Py_ssize_t end
+    ) except -1 nogil:
+        cdef Py_ssize_t i, j, stop
+        cdef Py_ssize_t[SOURCES] rows
+        cdef double[SOURCES * TARGETS] found
+        for i in range(count):
+            rows[i] = self.ordering[steps[i]]
+        while start < end:
+            stop = min(start + TARGETS, end)
+            self.tiles.fill_chosen(rows, count, start, stop, found, TARGETS)
+            for i in range(count):
+                for j in range(start, stop):
+                    if self.offer(steps[i], self.targets[j], found[i * TARGETS + j - start]):
+                        self.lowered[j] = True
+            start = stop
+        return 0
 
     def resume(self):
         """Call this when all the rows that are left have been measured."""

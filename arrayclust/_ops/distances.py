@@ -18,7 +18,7 @@ def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
     """The float64 distance from each source to each target. The caller bounds the size."""
     form = choose(
         sources,
-        portable=portable.distance_tile,
+        portable=cpu.distance_tile if metric.sparse else portable.distance_tile,
         cpu=cpu.distance_tile,
         cuda=if_measurable(metric, cuda.distance_tile),
     )
@@ -34,7 +34,7 @@ def distance_matrix(
     """
     form = choose(
         sources,
-        portable=portable.distance_matrix,
+        portable=cpu.distance_matrix if metric.sparse else portable.distance_matrix,
         cpu=cpu.distance_matrix,
         cuda=if_measurable(metric, cuda.distance_matrix),
     )

@@ -1,5 +1,6 @@
 """What an op needs to know to measure between prepared points."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,6 +31,17 @@ class GowerTerms(NamedTuple):
     zeros_weight: np.ndarray
 
 
+class SparseSides(NamedTuple):
+    """Sparse rows on the host, and the `name` of the metric between them. Each side is the values,
+    columns and starts of a CSR matrix, and each row's sum of squares, or of magnitudes.
+    """
+
+    name: str
+    sources: tuple[np.ndarray, ...]
+    targets: tuple[np.ndarray, ...]
+    n_columns: int
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """A distance between prepared points, which may be reordered, subsetted and stored freely.
@@ -39,7 +51,8 @@ class Metric:
 
     Under "precomputed" a point is one number: as a source, a row of `matrix`; as a target, a
     column. `matrix` is on the backend, or in CSR form, where a missing entry is infinite. `square`
-    says that its rows and columns stand for the same objects.
+    says that its rows and columns stand for the same objects. Under "sparse" a point is one number
+    too: a row on its side of `sparse`.
     """
 
     name: str
@@ -48,6 +61,7 @@ class Metric:
     function: Callable[[np.ndarray, np.ndarray], float] | None = None
     matrix: Array | None = None
     square: bool = False
+    sparse: SparseSides | None = None
 
     @property
     def is_euclidean(self) -> bool:
@@ -58,6 +72,9 @@ class Metric:
         """Roughly what one distance costs, in columns of a Euclidean one. It sizes the tasks."""
         if self.function is not None:
             return 2**17
+        if self.sparse is not None:
+            values, *_, totals = self.sparse.targets
+            return 24 + 2 * len(values) // len(totals)
         return (n_columns + 12) * {"minkowski": 30, "gower": 4}.get(self.name, 1)
 
     def from_squared(self, squared: Array) -> Array:
@@ -71,6 +88,11 @@ class Metric:
 
     def squared_radius(self, distance: float) -> float:
         """The largest squared Euclidean distance at which points are within `distance`."""
+        if self.name == "euclidean" and 1e-150 < distance < 1e150:
+            squared = distance * distance  # whose root is `distance`; so may the next few be
+            while math.sqrt(above := math.nextafter(squared, math.inf)) <= distance:
+                squared = above
+            return squared
         # Non-negative floats are ordered as their bits are, so this search ends on the exact one.
         low, high = 0, int(np.float64(np.inf).view(np.int64)) + 1
         while high - low > 1:
@@ -97,11 +119,15 @@ EUCLIDEAN = Metric("euclidean", 2.0)
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Prepared points in one C-ordered float matrix. Ops may keep an index of them in `cache`."""
+    """Prepared points in one C-ordered float matrix. Ops may keep an index of them in `cache`.
+
+    If the points `last` over many calls, an index pays even for a single query.
+    """
 
     X: Array
     metric: Metric = EUCLIDEAN
     cache: dict[str, Any] = field(default_factory=dict)
+    last: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Points, (self.X, self.metric)  # an index is rebuilt where it is needed

@@ -35,7 +35,7 @@ def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarr
     """
     if distance_graph.is_graph(queries):
         return distance_graph.nearest_point(points, queries)
-    if len(queries) >= _TREE_QUERIES and tree_search.suits_tree(points):
+    if (points.last or len(queries) >= _TREE_QUERIES) and tree_search.suits_tree(points):
         return tree_search.nearest_point(points, queries)
     partners, distances = nearest_of_all(points, queries, 1)
     return partners[:, 0].astype(np.int64), distances[:, 0]

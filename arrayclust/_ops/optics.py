@@ -58,11 +58,11 @@ def optics_order(points: Points, k: float, weights: Array | None, max_eps: float
 
 
 def _finish(walk: Any, points: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    terms = _TASK_TERMS // (points.X.shape[1] + 16)
+    terms = _TASK_TERMS // points.metric.pair_cost(points.X.shape[1])
     with progress("Ordering", len(points)) as advance:
         while before := walk.n_left:
             if n_waiting := walk.advance():
-                size = 1 if points.metric.function else 64 * max(1, terms // n_waiting // 64)
+                size = 1 if points.metric.function else 128 * max(1, terms // n_waiting // 128)
                 parallel_map(walk.measure, spans(walk.n_left, size))
                 walk.resume()
             advance(before - walk.n_left)

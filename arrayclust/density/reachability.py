@@ -9,7 +9,7 @@ from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.estimator import needs_fit
 from arrayclust._core.params import check_choice, check_int
 from arrayclust._core.rows import Block
-from arrayclust._ops.metric import Metric, Points
+from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import nearest_point
 from arrayclust.distances import MetricEstimator
 from arrayclust.distances.points import Prepared
@@ -58,12 +58,9 @@ def labels_within(labels: np.ndarray, distances: np.ndarray, radii: np.ndarray) 
     return np.where(within, labels, -1)
 
 
-def _label_block(
-    block: Block, metric: Metric, fitted: Array, labels: np.ndarray, radii: np.ndarray
-) -> Array:
-    backend = backend_of(block.X)
-    nearest, distances = nearest_point(Points(backend.put(fitted), metric), Points(block.X, metric))
-    return backend.put(labels_within(labels[nearest], distances, radii))
+def _label_block(block: Block, fitted: Points, labels: np.ndarray, radii: np.ndarray) -> Array:
+    nearest, distances = nearest_point(fitted, Points(block.X, fitted.metric))
+    return backend_of(block.X).put(labels_within(labels[nearest], distances, radii))
 
 
 class ReachabilityEstimator(ClusterMixin, MetricEstimator):
@@ -71,7 +68,7 @@ class ReachabilityEstimator(ClusterMixin, MetricEstimator):
 
     algorithm: str
     leaf_size: int
-    _takes_incomplete_distances = True
+    _takes_incomplete_distances = _takes_sparse_rows = True
 
     def _check_hints(self) -> None:
         check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
@@ -90,7 +87,7 @@ class ReachabilityEstimator(ClusterMixin, MetricEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             New rows or, with ``metric="precomputed"``, their distances to the fitted rows.
 
         Returns
@@ -98,5 +95,5 @@ class ReachabilityEstimator(ClusterMixin, MetricEstimator):
         labels : array of shape (n_samples,)
         """
         prepared = self._points(X, fit=False)
-        fitted = self._fitted_points, self._fitted_labels, self._radii
-        return prepared.rows.map(_label_block, prepared.metric, *fitted)
+        fitted = self._targets(self._fitted_points, prepared)
+        return prepared.rows.map(_label_block, fitted, self._fitted_labels, self._radii)

@@ -1,13 +1,19 @@
 """The base of estimators that take ``metric``."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from sklearn.utils import Tags
 
+from arrayclust._core.backend import Array
 from arrayclust._core.estimator import Estimator
+from arrayclust._ops.metric import Points
 from arrayclust.distances.cells import as_table
 from arrayclust.distances.names import MetricLike
 from arrayclust.distances.points import Prepared, learn_points, more_points
+
+# Beside the models, not in them, so that pickles and copies leave the indexes out.
+_indexed: WeakKeyDictionary[Estimator, Points] = WeakKeyDictionary()
 
 
 class MetricEstimator(Estimator):
@@ -16,16 +22,17 @@ class MetricEstimator(Estimator):
     metric: MetricLike
     _takes_incomplete_distances = False
     """Whether a precomputed matrix may be sparse or hold infinity."""
+    _takes_sparse_rows = False
 
     def _points(self, X: Any, sample_weight: Any = None, *, fit: bool) -> Prepared:
         """Check the input and prepare it for the metric, where ``xp`` says."""
         backend = self._backend(X, fit=fit)
         if fit:
+            _indexed.pop(self, None)
             params, p = getattr(self, "metric_params", None), getattr(self, "p", None)
-            incomplete = self._takes_incomplete_distances
-            points = learn_points(
-                X, sample_weight, backend, self.metric, params, p, incomplete=incomplete
-            )
+            takes = {"incomplete": self._takes_incomplete_distances}
+            takes["sparse"] = self._takes_sparse_rows
+            points = learn_points(X, sample_weight, backend, self.metric, params, p, **takes)
             self._check_columns(X, fit=True)
             self._metric_state = points.state
             return points
@@ -33,11 +40,22 @@ class MetricEstimator(Estimator):
         self._check_columns(X := as_table(X), fit=False)
         return more_points(X, sample_weight, backend, self._metric_state)
 
+    def _targets(self, stored: Array, new: Prepared) -> Points:
+        """The `stored` points, for measuring `new` ones. Their index is kept for the next call."""
+        placed = new.rows.backend.put(stored)
+        if placed is not stored or new.metric.p is None:
+            return Points(placed, new.metric)
+        if (points := _indexed.get(self)) is None or points.X is not stored:
+            points = _indexed[self] = Points(stored, new.metric, last=True)
+        return points
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.pairwise = inputs.positive_only = self.metric == "precomputed"
-        inputs.sparse = inputs.pairwise and self._takes_incomplete_distances
+        inputs.sparse = (
+            self._takes_incomplete_distances if inputs.pairwise else self._takes_sparse_rows
+        )
         inputs.allow_nan = self.metric == "gower"
         inputs.string = self.metric in ("gower", "hamming")
         return tags

@@ -39,9 +39,9 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X : array-like or data frame of shape (n, n_features)
+    X : array-like, sparse matrix or data frame of shape (n, n_features)
         With ``"gower"`` and ``"hamming"``, columns may hold text and categories.
-    Y : array-like or data frame of shape (m, n_features), optional
+    Y : array-like, sparse matrix or data frame of shape (m, n_features), optional
         By default `X`; the result is then exactly symmetric, with zeros on the diagonal.
     metric : str or callable, default="euclidean"
         ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"``,
@@ -87,10 +87,14 @@ def pairwise_distances(
         if mixed or (name == "gower" and Y is not None):
             sources, targets, measure = _stacked(X, Y, backend, name, params)
         else:
-            prepared = learn_points(X, None, backend, metric, metric_params)
+            prepared = learn_points(X, None, backend, metric, metric_params, sparse=True)
+            backend = prepared.rows.backend
             sources, targets, measure = prepared.whole().X, None, prepared.metric
             if Y is not None:
-                targets = _prepare_second(Y, backend, prepared.state)
+                targets, backwards = _prepare_second(Y, backend, prepared.state)
+                if sides := backwards.sparse:
+                    sides = sides._replace(sources=sides.targets, targets=sides.sources)
+                    measure = Metric("sparse", sparse=sides)
         narrow = _is_narrow(X) and (Y is None or _is_narrow(Y))
         n, m = sources.shape[0], (sources if targets is None else targets).shape[0]
         for place in (backend, home):
@@ -127,9 +131,10 @@ def _stacked(
     return points.X[:n, :], points.X[n:, :], points.metric
 
 
-def _prepare_second(Y: Any, backend: Backend, state: dict[str, Any]) -> Array:
+def _prepare_second(Y: Any, backend: Backend, state: dict[str, Any]) -> tuple[Array, Metric]:
     try:
-        return more_points(Y, None, backend, state).whole().X
+        points = more_points(Y, None, backend, state).whole()
+        return points.X, points.metric
     except (TypeError, ValueError) as error:
         error.add_note("The fault is in the second argument, Y.")
         raise

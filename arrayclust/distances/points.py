@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Array, Backend, backend_of, is_dask, to_host
+from arrayclust._core.backend import HOST, Array, Backend, backend_of, is_dask, to_host
 from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows, as_rows
@@ -17,6 +17,7 @@ from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_ce
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
 from arrayclust.distances.names import MetricLike, parse_metric
 from arrayclust.distances.precomputed import check_distances
+from arrayclust.distances.sparse import checked_csr, densified, sparse_metric, stays_sparse
 from arrayclust.distances.table import Column, encode_table, learn_table
 
 _SQUARABLE = 1e150
@@ -36,7 +37,7 @@ class Prepared(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether the points are the user's own rows, as floats."""
-        coded = "columns" in self.state or self.metric.name == "precomputed"
+        coded = "columns" in self.state or self.metric.name in ("precomputed", "sparse")
         return not (coded or _is_embedded(self.state))
 
 
@@ -49,16 +50,21 @@ def learn_points(
     p: float | None = None,
     *,
     incomplete: bool = False,
+    sparse: bool = False,
 ) -> Prepared:
     """Check `X`, learn what the metric needs from it, and prepare its rows on `backend`.
 
-    With `incomplete`, a precomputed matrix may be sparse or hold infinity.
+    With `incomplete`, a precomputed matrix may be sparse or hold infinity. With `sparse`, the rows
+    may be sparse; their points can then be mere row numbers, which only tiles can measure.
     """
     name, order, params = parse_metric(metric, params, p)
     state: dict[str, Any] = {"name": name, "p": order}
     if name == "precomputed":
         state["incomplete"] = incomplete
         return _numbered(X, sample_weight, backend, state, square=True)
+    if sparse:
+        state["takes_sparse"] = True
+        X = densified(X) if issparse(X) and not stays_sparse(X, name) else X
     if name == "gower" or (name == "hamming" and not holds_numbers(X)):
         if is_dask(X):
             raise TypeError(
@@ -72,6 +78,8 @@ def learn_points(
         state |= {"function": metric, "params": params}
     elif params.get("w") is not None:
         state["factors"] = _stretch_factors(params["w"], order)
+    if sparse and issparse(X):
+        return _sparse(X, sample_weight, state, fit=True)
     return _embedded(X, sample_weight, backend, state, fit=True)
 
 
@@ -79,6 +87,10 @@ def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, A
     """New rows, as sources whose targets are points that were prepared with `state`."""
     if state["name"] == "precomputed":
         return _numbered(X, sample_weight, backend, state, square=False)
+    if "sparse" in state:
+        return _sparse(X, sample_weight, state, fit=False)
+    if "takes_sparse" in state and issparse(X):
+        X = densified(X)
     if "columns" in state:
         return _coded(
             table_codes(X, state["columns"]), sample_weight, backend, backend_of(X), state
@@ -159,6 +171,19 @@ def _numbered(
     return Prepared(as_rows(numbers, sample_weight, backend, finite=False), metric, state)
 
 
+def _sparse(X: Any, sample_weight: Any, state: dict[str, Any], *, fit: bool) -> Prepared:
+    matrix = checked_csr(X)
+    largest = float(np.abs(matrix.data).max(initial=0))
+    is_tiny = fit and 0 < largest < 1 / _SQUARABLE
+    if state["name"].endswith("euclidean") and (is_tiny or largest > _SQUARABLE):
+        raise _unsquarable(largest)
+    if "factors" in state:
+        _check_factors(state["factors"], matrix.shape[1])
+    numbers = np.arange(matrix.shape[0], dtype=np.float64)[:, None]
+    rows = as_rows(backend_of(X).put(numbers), sample_weight, HOST, finite=False)
+    return Prepared(rows, sparse_metric(matrix, state, fit=fit), state)
+
+
 def _is_embedded(state: dict[str, Any]) -> bool:
     return (
         state["name"] in ("cosine", "correlation", "jaccard", *SPHERE_RADII) or "factors" in state
@@ -189,10 +214,7 @@ def _embedded(
     elif name == "jaccard":
         points = given.map(embedding.as_flags)
     elif "factors" in state:
-        if len(state["factors"]) != given.n_columns:
-            raise ValueError(
-                f"w has {len(state['factors'])} entries for {given.n_columns} columns."
-            )
+        _check_factors(state["factors"], given.n_columns)
         points = given.map(embedding.stretched, state["factors"])
     else:
         points = given.map(embedding.directions, name == "correlation")
@@ -221,6 +243,11 @@ def _unsquarable(largest: float) -> ValueError:
         f"The largest magnitude in X is {largest:.3g}, whose square does not fit in float64. "
         "Rescale X."
     )
+
+
+def _check_factors(factors: np.ndarray, n_columns: int) -> None:
+    if len(factors) != n_columns:
+        raise ValueError(f"w has {len(factors)} entries for {n_columns} columns.")
 
 
 def _stretch_factors(w: Any, order: Any) -> np.ndarray:

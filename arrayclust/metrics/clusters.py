@@ -59,11 +59,19 @@ def require_several(sizes: np.ndarray, n_rows: int) -> None:
 
 
 def read_clusters(
-    X: Any, labels: Any, metric: MetricLike, params: Any, include_noise: bool, xp: XpLike
+    X: Any,
+    labels: Any,
+    metric: MetricLike,
+    params: Any,
+    include_noise: bool,
+    xp: XpLike,
+    *,
+    sparse: bool = False,
 ) -> Clusters:
     if is_dask(X):
         raise dask_refusal("X")
-    prepared = learn_points(X, None, resolve_backend(xp, backend_of(X)), metric, params)
+    backend = resolve_backend(xp, backend_of(X))
+    prepared = learn_points(X, None, backend, metric, params, sparse=sparse)
     coded = read_labels(labels, "labels", HOST)
     codes = coded.codes
     if len(codes) != prepared.rows.n_rows:

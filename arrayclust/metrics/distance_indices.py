@@ -57,7 +57,7 @@ def silhouette_samples(
     array([0.78, 0.71, 0.71, 0.78,  nan])
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
         return clusters.home.put(_silhouettes(clusters))
 
 
@@ -108,7 +108,7 @@ def silhouette_score(
     0.746
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
         if sample_size is not None:
             size = check_int("sample_size", sample_size, 1)
             clusters = clusters.sample(size, check_seed(random_state))
@@ -156,7 +156,7 @@ def dunn_score(
     3.0
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp)
+        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
         clusters.require_several()
         points = clusters.points.take(clusters.order())
         separation, diameter = separation_and_diameter(points, clusters.sizes)

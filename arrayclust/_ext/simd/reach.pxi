@@ -154,20 +154,19 @@ cdef class TileReach(Reach):
         self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
     ) noexcept nogil:
         cdef double tile[32][32]
-        cdef bint whole = rows == all_of(leaf)
+        cdef Py_ssize_t sources[32]
         cdef Bits near, found = 0
-        cdef int r, j
-        if whole:
+        cdef int i, r, j, count = count_bits(rows)
+        for i in range(count):
+            sources[i] = leaf.start + pop_bit(&rows)
+        if count == leaf.stop - leaf.start:
             self.tiles.fill(leaf.start, leaf.stop, other.start, other.stop, &tile[0][0], LEAF)
-        while rows:
-            r = pop_bit(&rows)
-            if not whole:
-                self.tiles.fill(
-                    leaf.start + r, leaf.start + r + 1, other.start, other.stop, tile[r], LEAF
-                )
-            near = 0
+        else:
+            self.tiles.fill_chosen(sources, count, other.start, other.stop, &tile[0][0], LEAF)
+        for i in range(count):
+            r, near = sources[i] - leaf.start, 0
             for j in range(other.stop - other.start):
-                near |= <Bits>(tile[r][j] <= self.ball.radius) << j
+                near |= <Bits>(tile[i][j] <= self.ball.radius) << j
             hits.sure[r], hits.doubtful[r] = near & wanted, 0
             found |= <Bits>(hits.sure[r] != 0) << r
         return found

@@ -223,11 +223,22 @@ cdef class Labeller(Search):
     cdef int64_t[::1] found
     cdef int32_t[::1] labels, lowest
 
-    def __init__(self, Reach reach, const int64_t[::1] labels, int64_t[::1] found):
+    def __init__(self, Reach reach, const int64_t[::1] labels):
         super().__init__(reach)
-        self.row_labels, self.found = labels, found
+        self.row_labels = labels
         self.labels = np.empty(self.tree.n_points, np.int32)
         self.lowest = np.empty(self.tree.n_nodes, np.int32)
+
+    def summarise(self):
+        Search.summarise(self)
+        self.reach = None  # this object may be kept, but its first queries need not be
+
+    def towards(self, Reach reach, int64_t[::1] found):
+        """A copy of this prepared search that answers the queries of a reach to equal targets."""
+        cdef Labeller copy = Labeller.__new__(Labeller)
+        copy.reach, copy.tree, copy.found = reach, &reach.targets.tree, found
+        copy.sought, copy.labels, copy.lowest = self.sought, self.labels, self.lowest
+        return copy
 
     cdef Bits prepare_leaf(self, int32_t number, const Node* leaf) noexcept nogil:
         cdef uint32_t lowest = NO_LABEL

@@ -65,6 +65,11 @@ def make_tiles(
         return StoredTiles(metric.matrix, first.X[:, 0], second.X[:, 0], metric.square)
     if metric.name in ("precomputed", "callable"):
         return PythonTiles(partial(portable.distance_tile, metric=metric), first.X, second.X)
+    if sides := metric.sparse:
+        kernels = simd("sparse_distances")
+        named = "SQUARE" if sides.name in SQUARE_FACTORS else sides.name.upper()
+        terms = kernels.Formula[named], SQUARE_FACTORS.get(sides.name, 1.0)
+        return kernels.SparseTiles(sides, first.X[:, 0], second.X[:, 0], *terms)
     kernels = simd("distances")
     formula, constant = metric.name.upper(), metric.p or 0.0
     if metric.name in SQUARE_FACTORS:

@@ -21,10 +21,17 @@ class Lattice(NamedTuple):
     error: float
 
     @classmethod
-    def of(cls, X: np.ndarray) -> "Lattice":
+    def of(cls, X: np.ndarray, others: np.ndarray | None = None) -> "Lattice":
+        """The rows of `X`, on the finest lattice that has room for them and for the `others`."""
         origin = X[:: max(1, len(X) // 256)].mean(axis=0, dtype=np.float64)
         radius = max(in_pieces(X, lambda span: _longest(X[span] - origin)))
+        if others is not None:
+            radius = max(radius, *in_pieces(others, lambda span: _longest(others[span] - origin)))
         step = radius / _RADIUS or 1.0
+        return cls.on(X, origin, step)
+
+    @classmethod
+    def on(cls, X: np.ndarray, origin: np.ndarray, step: float) -> "Lattice":
         rounded = np.empty(X.shape, np.float32)
 
         def round_off(span: slice) -> float:

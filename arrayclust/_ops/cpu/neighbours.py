@@ -30,10 +30,11 @@ def _queries_per_task(points: Points, crowd: float) -> int:
     return int(_TASK_TERMS / (n_points * points.metric.pair_cost(n_columns)))
 
 
-def _prepare(search: Any) -> None:
+def _prepared(search: Any) -> Any:
     leaves = search.reach.targets.leaves
     parallel_map(lambda span: search.prepare(leaves[span]), spans(len(leaves), _TASK_LEAVES))
     search.summarise()
+    return search
 
 
 def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
@@ -46,7 +47,6 @@ def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
 
 
 def _complete(search: Any, points: Points, label: str, crowd: float = 1) -> None:
-    _prepare(search)
     tasks = _tasks(search, points, crowd)
     with progress(label, len(tasks)) as advance:
 
@@ -65,14 +65,14 @@ def count_within(
     reach, counts = own_reach(points, eps), np.empty(len(points), np.uint8 if in_bytes else float)
     crowd = limit if weights is None else limit / max(weights.mean(), limit / len(points))
     search = simd("neighbours").Counter(reach, weights, limit, crowd, counts)
-    _complete(search, points, "Counting neighbours", crowd)
+    _complete(_prepared(search), points, "Counting neighbours", crowd)
     return counts
 
 
 def components_within(points: Points, eps: float, members: np.ndarray) -> np.ndarray:
     reach, sets = own_reach(points, eps), np.empty(len(points), np.int32)
     search = simd("neighbours").Joiner(reach, np.ascontiguousarray(members), sets)
-    _complete(search, points, "Joining neighbours")
+    _complete(_prepared(search), points, "Joining neighbours")
     rows, labels = reach.targets.order, np.empty(len(points), np.int64)
     number_sets(sets, rows)
     parallel_map(lambda span: scatter(sets[span], rows[span], labels), spans(len(rows), _TASK_ROWS))
@@ -84,20 +84,23 @@ def lowest_label_within(
 ) -> np.ndarray:
     if queries is None:
         reach, found = own_reach(points, eps), labels.copy()
-    elif len(queries) < _INDEX_QUERIES or not len(points):
+    elif not len(points) or (len(queries) < _INDEX_QUERIES and not points.last):
         return portable.lowest_label_within(points, labels, eps, queries)
     else:
         reach, found = index_of(points, eps).reach(queries), np.full(len(queries), -1, np.int64)
-    search = simd("neighbours").Labeller(reach, np.ascontiguousarray(labels), found)
-    _complete(search, points, "Labelling")
+    labelled, search = points.cache.get(key := f"labels within {eps}", (None, None))
+    if labelled is not labels:
+        search = _prepared(simd("neighbours").Labeller(reach, np.ascontiguousarray(labels)))
+        if points.last:
+            points.cache[key] = labels, search
+    _complete(search.towards(reach, found), points, "Labelling")
     return found
 
 
 def sums_within(points: Points, terms: np.ndarray, radius: float, queries: Points) -> np.ndarray:
     reach, sums = index_of(points, radius).reach(queries), np.empty((len(queries), terms.shape[1]))
     if (key := f"sums within {radius}") not in points.cache:
-        points.cache[key] = simd("neighbours").Summer(reach, terms)
-        _prepare(points.cache[key])
+        points.cache[key] = _prepared(simd("neighbours").Summer(reach, terms))
     search = points.cache[key]
     search.direct(reach, sums)
     parallel_map(search.run, _tasks(search, points, len(points)))
@@ -106,8 +109,7 @@ def sums_within(points: Points, terms: np.ndarray, radius: float, queries: Point
 
 def thin_out(points: Points, radius: float) -> np.ndarray:
     reach, kept = own_reach(points, radius), np.empty(len(points), np.uint8)
-    search = simd("neighbours").Thinner(reach)
-    _prepare(search)
+    search = _prepared(simd("neighbours").Thinner(reach))
     for span in spans(len(points), _queries_per_task(points, 1)):
         search.thin(kept, span.start, span.stop)
     return kept.view(bool)

@@ -51,11 +51,11 @@ def suits_tree(points: Points, max_share: float = 0.3, max_columns: int = 80) ->
 
 
 def tree_of(points: Points) -> Any:
-    if "search_tree" not in points.cache:
+    if (tree := points.cache.get("search_tree")) is None:
         need = len(points) * (10 * points.X.shape[1] + _BYTES_PER_ROW)
         require_memory(need, "Searching these rows for neighbours", "Fit on a sample.")
-        points.cache["search_tree"] = KDTree(points.X, simd("tree_search").LEAF_SIZE)
-    return points.cache["search_tree"]
+        tree = points.cache["search_tree"] = KDTree(points.X, simd("tree_search").LEAF_SIZE)
+    return tree
 
 
 def to_distances(measured: np.ndarray, metric: Metric) -> np.ndarray:
@@ -100,7 +100,8 @@ def measure_cores(points: Points, k: float, weights: np.ndarray | None) -> np.nd
 
 def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarray]:
     kernels = simd("tree_search")
-    summaries = kernels.Summaries(tree_of(points), None)
+    if (summaries := points.cache.get("lowest_rows")) is None:
+        summaries = points.cache["lowest_rows"] = kernels.Summaries(tree_of(points), None)
     rows, measured = np.empty(len(queries), np.int64), np.empty(len(queries))
 
     def search(span: slice) -> None:
