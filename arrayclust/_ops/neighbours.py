@@ -13,6 +13,7 @@ from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops import neighbour_graph as graph
 from arrayclust._ops.cpu import neighbours as cpu
 from arrayclust._ops.cuda import neighbours as cuda
+from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.distance_graph import is_graph
 from arrayclust._ops.forms import choose
 from arrayclust._ops.metric import Points
@@ -24,7 +25,7 @@ def _form(points: Points) -> ModuleType:
         return graph
     if points.metric.function is not None:
         return portable
-    return choose(points.X, portable=portable, cpu=cpu, cuda=cuda)
+    return choose(points.X, portable=portable, cpu=cpu, cuda=if_measurable(points.metric, cuda))
 
 
 def count_within(points: Points, eps: float, limit: float, weights: Array | None = None) -> Array:

@@ -33,6 +33,13 @@ def test_distances_are_those_of_the_cpu(card, launched, name, n_targets):
     assert_allclose(found, matrix[:, :n_targets], rtol=1e-14 * (name in ("geo", "minkowski")))
 
 
+def test_a_python_function_is_left_to_the_host(card, launched):
+    X = card.put(np.array([[1.0], [4.0]]))
+    found = distance_tile(X, X, Metric("callable", function=lambda x, y: abs(x - y)[0] ** 3))
+    assert to_host(found).tolist() == [[0, 27], [27, 0]]
+    assert not launched
+
+
 @pytest.mark.parametrize("n_targets", [3, 40])
 def test_a_precomputed_matrix_is_read_from_source_to_target(card, n_targets):
     matrix = np.random.default_rng(0).random((20, n_targets))

@@ -39,8 +39,9 @@ class Measure(NamedTuple):
 
 
 def if_measurable(metric: Metric, form: Form) -> Form | None:
-    """`form`, unless the metric is a Python function or a sparse matrix."""
-    return None if metric.function is not None or issparse(metric.matrix) else form
+    """`form`, if the kernels have a formula for the metric and can read its matrix."""
+    known = metric.is_euclidean or metric.name.upper() in (*Formula.__members__, "PRECOMPUTED")
+    return form if known and not issparse(metric.matrix) else None
 
 
 def measure_of(metric: Metric, backend: Backend) -> Measure:
