@@ -11,6 +11,7 @@ from arrayclust.metrics.contingency import (
     contingency_matrix,
     normalized_mutual_info_score,
 )
+from arrayclust.metrics.density_index import dbcv_score
 from arrayclust.metrics.distance_indices import dunn_score, silhouette_samples, silhouette_score
 from arrayclust.metrics.pairs import (
     adjusted_rand_score,
@@ -26,6 +27,7 @@ __all__ = [
     "cluster_jaccard_matrix",
     "contingency_matrix",
     "davies_bouldin_score",
+    "dbcv_score",
     "dunn_score",
     "fowlkes_mallows_score",
     "normalized_mutual_info_score",

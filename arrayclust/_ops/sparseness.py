@@ -1,0 +1,35 @@
+"""Densities and spanning trees inside clusters, on the host. Points are sorted by cluster."""
+
+import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext import sparseness
+from arrayclust._ext.pulse import Pulse
+from arrayclust._ops.cpu.distances import rows_per_task
+from arrayclust._ops.distances import host_tiles
+from arrayclust._ops.metric import Points
+
+
+def all_points_cores(points: Points, sizes: np.ndarray, n_dimensions: int) -> np.ndarray:
+    """Each row's power mean of order ``-n_dimensions`` of its distances within its cluster.
+
+    Distances of zero are left out; a row that has no others gets 0.
+    """
+    tiles, ends = host_tiles(points.X, points.X, points.metric), np.cumsum(sizes)
+    mates = np.repeat(np.column_stack([ends - sizes, ends]), sizes, axis=0)
+    per_task = rows_per_task(points.metric.pair_cost(points.X.shape[1]) * int(sizes.max()))
+
+    def measure(span: slice) -> np.ndarray:
+        return sparseness.all_points_cores(tiles, mates[span], span.start, n_dimensions)
+
+    return np.concat(parallel_map(measure, spans(len(points), per_task)))
+
+
+def cluster_trees(
+    points: Points, sizes: np.ndarray, cores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's parent in its cluster's spanning tree under mutual reachability, and that edge's
+    weight. A cluster's first row is its own parent. Edges order by (weight, low, high).
+    """
+    tiles = host_tiles(points.X, points.X, points.metric)
+    return sparseness.cluster_trees(tiles, np.cumsum(sizes), cores, Pulse(lambda steps: None))
