@@ -1,0 +1,147 @@
+"""From the user's grid to the estimators that are tried."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from arrayclust._core.backend import backend_of, resolve_backend, to_host
+from arrayclust._core.params import ParameterError, check_int
+from arrayclust._core.threads import thread_limit
+from arrayclust._ops.nearest import kth_distance
+from arrayclust.density import OPTICS
+from arrayclust.density.extraction import check_size
+from arrayclust.distances import learn_points
+from arrayclust.hierarchy import AGNES
+
+COUNT_NAMES = ("n_clusters", "n_components")
+_N_RADII = 14
+
+
+class Candidate(NamedTuple):
+    """`params` as the user named them, the steps in `front` of the clustering `estimator` if it
+    ends a pipeline, and the swept parameters of each by their own names.
+    """
+
+    params: dict[str, Any]
+    front: Pipeline | None
+    estimator: Any
+    front_params: dict[str, Any]
+    own_params: dict[str, Any]
+
+    def with_radius(self, name: str, eps: float) -> "Candidate":
+        return self._replace(
+            params=self.params | {name: eps},
+            estimator=clone(self.estimator).set_params(eps=eps),
+            own_params=self.own_params | {"eps": eps},
+        )
+
+
+def last_step(estimator: Any) -> Any:
+    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
+
+
+def check_grid(estimator: Any, grid: Any, named: dict[str, Any], n_rows: int) -> dict[str, list]:
+    """The values to try for each parameter."""
+    if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
+        raise ParameterError("estimator", "an estimator instance, such as KMeans()", estimator)
+    if not isinstance(grid, Mapping | None):
+        raise ParameterError("grid", "a dict from parameter names to their values", grid)
+    grid = {**(grid or {}), **named} or _usual_grid(last_step(estimator), n_rows)
+    for name, values in grid.items():
+        single = isinstance(values, str | Mapping) or not np.iterable(values)
+        plain = (
+            v.item() if isinstance(v, np.generic) else v for v in ([values] if single else values)
+        )
+        grid[name] = list(plain)
+        if not grid[name]:
+            raise ValueError(f"{name} has no values to try.")
+    return grid
+
+
+def _usual_grid(estimator: Any, n_rows: int) -> dict[str, Any]:
+    known = estimator.get_params()
+    if count := next((name for name in COUNT_NAMES if name in known), None):
+        return {count: range(1 if hasattr(estimator, "bic") else 2, max(3, min(12, n_rows)))}
+    if "eps" in known:
+        return {"eps": "auto"}
+    raise ValueError(
+        f"Name a parameter of {type(estimator).__name__} and the values to try, as in "
+        "sweep(HDBSCAN(), X, min_cluster_size=[5, 10, 20])."
+    )
+
+
+def expand(estimator: Any, grid: dict[str, list]) -> Iterator[Candidate]:
+    """Every combination of the values. The last parameter varies fastest."""
+    piped = isinstance(estimator, Pipeline)
+    prefix = f"{estimator.steps[-1][0]}__" if piped else ""
+    known = estimator.get_params()
+    full = {name: prefix + name if prefix + name in known else name for name in grid}
+    if unknown := [name for name in grid if full[name] not in known]:
+        last = last_step(estimator)
+        raise ValueError(
+            f"{type(last).__name__} has no parameter {unknown[0]!r}. It has "
+            f"{', '.join(last.get_params(deep=False))}."
+        )
+    for values in product(*grid.values()):
+        settings = dict(zip(full.values(), values, strict=True))
+        whole = clone(clone(estimator).set_params(**settings))
+        own = {n.removeprefix(prefix): v for n, v in settings.items() if n.startswith(prefix)}
+        others = {n: v for n, v in settings.items() if not n.startswith(prefix)}
+        front = whole[:-1] if piped and len(whole) > 1 else None
+        last = last_step(whole)
+        last.set_params(**_implied(last, own) | own)
+        yield Candidate(dict(zip(grid, values, strict=True)), front, last, others, own)
+
+
+def _implied(estimator: Any, swept: dict[str, Any]) -> dict[str, Any]:
+    """The settings without which a swept parameter is refused or has no effect."""
+    if isinstance(estimator, OPTICS) and "eps" in swept:
+        return {"cluster_method": "dbscan"}
+    if isinstance(estimator, AGNES) and swept.keys() & {"n_clusters", "distance_threshold"}:
+        return {"n_clusters": None, "distance_threshold": None}
+    return {}
+
+
+def metric_of(estimator: Any, n_columns: int) -> tuple[Any, dict[str, Any]]:
+    """The estimator's metric and its parameters; Gower's for one that takes mixed tables."""
+    known = estimator.get_params(deep=False)
+    if "kinds" in known:
+        kinds = [known["kinds"]] * n_columns if isinstance(known["kinds"], str) else known["kinds"]
+        return "gower", {"kinds": kinds, "weights": known.get("column_weights")}
+    metric, params = known.get("metric", "euclidean"), dict(known.get("metric_params") or {})
+    if metric in ("minkowski", "p") and known.get("p") is not None:
+        params.setdefault("p", known["p"])
+    return metric, params
+
+
+def propose_radii(estimator: Any, X: Any, sample_weight: Any) -> list[float]:
+    """Radii in even ratios, from where a tenth of the rows are core rows to where all are."""
+    backend = resolve_backend(getattr(estimator, "xp", None), backend_of(X))
+    metric, params = metric_of(estimator, X.shape[1])
+    prepared = learn_points(X, sample_weight, backend, metric, params, incomplete=True, sparse=True)
+    weights = prepared.rows.whole().weights
+    counted = np.ones(prepared.rows.n_rows) if weights is None else to_host(weights)
+    if isinstance(estimator, OPTICS):
+        k = check_size("min_samples", estimator.min_samples, counted.sum())
+    else:
+        k = check_int("min_samples", estimator.min_samples, 1)
+    points = prepared.whole()
+    with thread_limit(getattr(estimator, "n_jobs", None)):
+        distances = to_host(kth_distance(points, max(2, k), weights))[counted > 0]
+        if not distances.any():  # every row has enough copies, so the gaps between those count
+            first = np.unique(to_host(points.X), axis=0, return_index=True)[1]
+            distances = to_host(kth_distance(points.take(first[counted[first] > 0]), 2)) / 2
+    distances = distances[(distances > 0) & np.isfinite(distances)]
+    if not len(distances):
+        raise ValueError(
+            f"eps='auto' has nothing to go by: X has fewer than min_samples={k} rows within "
+            "reach of each other, or they are all equal."
+        )
+    low, high = np.quantile(distances, [0.1, 0.995])
+    limit = getattr(estimator, "max_eps", np.inf)
+    radii = np.geomspace(min(low, high / 1.1), 1.5 * high, _N_RADII)
+    return sorted({min(limit, float(f"{radius:.3g}")) for radius in radii})

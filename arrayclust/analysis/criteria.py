@@ -1,0 +1,83 @@
+"""Which row of a sweep is the best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+Table = dict[str, np.ndarray]
+
+# Rows contend only if their silhouette is within this share of the best one.
+_SILHOUETTE_SLACK = 0.25
+# A cluster of most rows is believed only if it stands this clear, and the others are no crumbs.
+_CLEAR_DBCV = 0.7
+_LEAST_REST = 0.05
+
+
+class Criterion(NamedTuple):
+    """`scores` are higher for better rows. `column` is the one that shows them."""
+
+    description: str
+    scores: Callable[[Table], np.ndarray]
+    column: str = "score"
+
+
+def _by_column(name: str, sign: int) -> Criterion:
+    word = "highest" if sign > 0 else "lowest"
+    return Criterion(f"the {word} {name}", lambda table: sign * table[name], name)
+
+
+BY_COLUMN = {
+    **{name: _by_column(name, -1) for name in ("bic", "davies_bouldin")},
+    **{n: _by_column(n, 1) for n in ("silhouette", "calinski_harabasz", "dbcv", "stability")},
+}
+BY_FUNCTION = _by_column("score", 1)
+
+
+def _compactness(table: Table) -> np.ndarray:
+    """The silhouette alone joins the two nearest of well-separated clusters; Calinski-Harabasz
+    alone goes on splitting where there are few columns.
+    """
+    silhouette, best = table["silhouette"], np.fmax.reduce(table["silhouette"])
+    scores = silhouette * table["calinski_harabasz"] * (1 - table["noise_share"])
+    scores[silhouette < best - _SILHOUETTE_SLACK * abs(best)] = np.nan
+    scores[silhouette == 1] = np.inf  # no scatter, for which Calinski-Harabasz is 1 by convention
+    return scores
+
+
+def _stability(table: Table) -> np.ndarray:
+    return np.nan_to_num(table.get("stability", 1), nan=1).clip(0)
+
+
+def _rest(table: Table) -> np.ndarray:
+    """The share of rows in other clusters than the largest."""
+    return (1 - table["noise_share"] - table["largest_share"]).clip(0)
+
+
+def _density(table: Table) -> np.ndarray:
+    """DBCV alone rewards one huge cluster beside a far crumb, and fragments that chance made."""
+    dbcv, largest, rest = table["dbcv"], table["largest_share"], _rest(table)
+    believed = (largest <= 0.5) | ((dbcv >= _CLEAR_DBCV) & (rest >= _LEAST_REST))
+    balance = np.where(believed, 1, rest / np.maximum(largest, 0.5))
+    return np.where(dbcv > 0, dbcv * _stability(table) * balance, dbcv)
+
+
+def choose_criterion(asked: str, columns: list[str], estimator: object) -> Criterion:
+    """The criterion of that name or, for "auto", the one that suits these columns."""
+    if asked != "auto":
+        if asked not in columns:
+            raise ValueError(
+                f"criterion={asked!r} does not apply to this {type(estimator).__name__}. Use "
+                f"'auto' or one of {[name for name in columns if name in BY_COLUMN]}."
+            )
+        return BY_COLUMN[asked]
+    if "bic" in columns:
+        return BY_COLUMN["bic"]
+    if "dbcv" in columns:
+        return Criterion("dbcv x stability, lowered if one cluster holds most rows", _density)
+    if "calinski_harabasz" in columns:
+        return Criterion("silhouette x calinski_harabasz, among high silhouettes", _compactness)
+    return Criterion(
+        "stability x the share of rows in other clusters than the largest",
+        lambda table: _stability(table) * _rest(table),
+    )

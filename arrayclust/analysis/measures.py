@@ -1,0 +1,180 @@
+"""The columns of a sweep: indices, shares and stability, for the clusterings of one table."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+
+from arrayclust import metrics
+from arrayclust._core.backend import to_host
+from arrayclust._core.inputs import check_weights
+from arrayclust.analysis.candidates import COUNT_NAMES, Candidate, metric_of
+from arrayclust.analysis.fits import Fit, Fitter
+from arrayclust.distances.cells import read_cells
+from arrayclust.distances.names import parse_metric
+from arrayclust.distances.selection import take_columns, take_rows
+from arrayclust.grid.base import GridEstimator
+from arrayclust.metrics.density_index import LEAST_CLUSTER_SIZE
+from arrayclust.mixture import SequenceMixture
+
+Row = dict[str, float]
+
+_RESAMPLED_SHARE = 0.8
+# On so many rows, one resample says what three would.
+_ROWS_FOR_ONE_RESAMPLE = 20_000
+_SPARSE_SAMPLE = 2000
+# A matrix of distances does not say how many columns it came from.
+_PRECOMPUTED_DIMENSIONS = 2
+
+
+def _follows_density(estimator: Any) -> bool:
+    return isinstance(estimator, GridEstimator) or hasattr(estimator, "min_samples")
+
+
+def takes_sequences(estimator: Any) -> bool:
+    return isinstance(estimator, SequenceMixture) or hasattr(estimator, "transmat_prior")
+
+
+class Workspace:
+    """One table as the clustering step sees it, with the samples that all candidates share."""
+
+    def __init__(
+        self,
+        X: Any,
+        estimator: Any,
+        fit_params: dict[str, Any],
+        sample_size: int,
+        n_resamples: int | None,
+        rng: np.random.RandomState,
+    ) -> None:
+        self.X, self.fitter = X, Fitter(X, fit_params)
+        self._resamples: list[tuple[np.ndarray, Fitter]] = []
+        if takes_sequences(estimator):  # their steps can be neither sampled nor measured as rows
+            weights = fit_params.get("sample_weight")
+            self._weights = None if weights is None else to_host(weights)
+            return
+        self._pairwise = get_tags(estimator).input_tags.pairwise
+        weights = check_weights(fit_params.get("sample_weight"), X.shape[0])
+        self._weights = None if weights is None else to_host(weights)
+        counted = np.arange(X.shape[0]) if weights is None else np.flatnonzero(to_host(weights))
+
+        def draw(size: int) -> np.ndarray:
+            seeded = np.random.default_rng(rng.randint(2**31))
+            return np.sort(seeded.choice(counted, min(size, len(counted)), replace=False))
+
+        self._rows = draw(min(sample_size, _SPARSE_SAMPLE) if issparse(X) else sample_size)
+        size = int(_RESAMPLED_SHARE * len(counted))
+        # A number of clusters means the same on a small sample; a radius or a size does not.
+        if any(getattr(estimator, name, None) for name in COUNT_NAMES):
+            size = min(size, sample_size)
+        if n_resamples is None:
+            n_resamples = 1 if size >= _ROWS_FOR_ONE_RESAMPLE else 3
+        if fit_params.keys() - {"sample_weight"} or size < 2:
+            n_resamples = 0
+        self._resamples = [self._resample(draw(size)) for _ in range(n_resamples)]
+        self._sparse_distances: dict[Any, np.ndarray] = {}
+
+    def _subset(self, rows: np.ndarray) -> Any:
+        if len(rows) == self.X.shape[0]:
+            return self.X
+        X = take_rows(self.X, rows)
+        return take_columns(X, rows.tolist()) if self._pairwise else X
+
+    def _resample(self, rows: np.ndarray) -> tuple[np.ndarray, Fitter]:
+        weights = {} if self._weights is None else {"sample_weight": self._weights[rows]}
+        return rows, Fitter(self._subset(rows), weights)
+
+    @cached_property
+    def _sample(self) -> Any:
+        return self._subset(self._rows)
+
+    def objective(self, model: Any) -> Row:
+        """What the model itself minimises, if it says."""
+        if hasattr(model, "bic"):
+            given, taken = self.fitter.fit_params, signature(model.bic).parameters
+            return {"bic": float(model.bic(self.X, **{n: given[n] for n in given if n in taken}))}
+        return {"inertia": float(model.inertia_)} if hasattr(model, "inertia_") else {}
+
+    def measure(self, candidate: Candidate, fit: Fit, wanted: str | None) -> Row:
+        """The columns that apply to this estimator, and the one that is `wanted` in any case."""
+        estimator, labels = candidate.estimator, fit.labels
+        found = self.objective(fit.model)
+        if self._has_distances(estimator):
+            found |= self._indices(estimator, labels, wanted)
+        if self._resamples:
+            found["stability"] = self._stability(candidate, labels)
+        shares = np.bincount(labels + 1, self._weights, minlength=2)
+        shares = shares / shares.sum()
+        return found | {
+            "n_found": int(np.count_nonzero(shares[1:])),
+            "noise_share": float(shares[0]),
+            "largest_share": float(shares[1:].max()),
+        }
+
+    def _has_distances(self, estimator: Any) -> bool:
+        if takes_sequences(estimator) or not self._pairwise:
+            return not takes_sequences(estimator)
+        if getattr(estimator, "metric", None) != "precomputed" or issparse(self.X):
+            return False
+        return bool(np.isfinite(to_host(self._sample).astype(np.float64, copy=False)).all())
+
+    def _indices(self, estimator: Any, labels: np.ndarray, wanted: str | None) -> Row:
+        X, sampled = self._sample, labels[self._rows]
+        metric, params = metric_of(estimator, X.shape[1])
+        if issparse(X):
+            X, metric, params = self._distances_in_sample(metric, params), "precomputed", {}
+        elif metric == "gower" and (blank := self._gap_shares == 1).any():
+            X, sampled = take_rows(X, np.flatnonzero(~blank)), sampled[~blank]
+        options: dict[str, Any] = {"metric": metric, **params}
+        options |= {name: getattr(estimator, name, None) for name in ("xp", "n_jobs")}
+
+        def score(index: Callable[..., float], X: Any, labels: np.ndarray) -> float:
+            sizes = np.bincount(labels + 1)[1:]
+            several = 1 < np.count_nonzero(sizes) < sizes.sum()
+            return index(X, labels, **options) if several else math.nan
+
+        found = {"silhouette": score(metrics.silhouette_score, X, sampled)}
+        by_centres = X, sampled
+        if parse_metric(metric, params, None)[0] == "euclidean":  # linear, so all rows are used
+            counted = labels if self._weights is None else np.where(self._weights, labels, -1)
+            by_centres = self.X, counted
+        elif metric == "gower":  # a row of many gaps is near all others, and would be a medoid
+            by_centres = X, np.where(self._gap_shares[self._gap_shares < 1] > 0.5, -1, sampled)
+        dense = _follows_density(estimator)
+        for name in ("davies_bouldin", "calinski_harabasz"):
+            if not dense or wanted == name:
+                found[name] = score(getattr(metrics, f"{name}_score"), *by_centres)
+        if dense or wanted == "dbcv":
+            options["n_dimensions"] = _PRECOMPUTED_DIMENSIONS if metric == "precomputed" else None
+            enough = np.count_nonzero(np.bincount(sampled + 1)[1:] >= LEAST_CLUSTER_SIZE) > 1
+            found["dbcv"] = metrics.dbcv_score(X, sampled, **options) if enough else math.nan
+        return found
+
+    @cached_property
+    def _gap_shares(self) -> np.ndarray:
+        return np.mean([np.isnan(cells.values) for cells in read_cells(self._sample)], axis=0)
+
+    def _distances_in_sample(self, metric: Any, params: dict[str, Any]) -> np.ndarray:
+        """Sparse rows are slow to measure, so all candidates share one matrix."""
+        if (key := (metric, repr(params))) not in self._sparse_distances:
+            distances = metrics.pairwise_distances(self._sample, metric=metric, **params)
+            self._sparse_distances[key] = distances
+        return self._sparse_distances[key]
+
+    def _stability(self, candidate: Candidate, labels: np.ndarray) -> float:
+        agreements = []
+        for rows, fitter in self._resamples:
+            try:
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    again = fitter.fit_or_cut(candidate).labels
+            except ValueError:  # the settings suit all rows, but not fewer
+                return math.nan
+            agreements.append(metrics.adjusted_rand_score(labels[rows], again))
+        return float(np.mean(agreements))

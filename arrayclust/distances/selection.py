@@ -1,0 +1,80 @@
+"""Picks rows and columns of a table as users hold it, and gives numbers their units back."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.backend import HOST, backend_of, dask_refusal, is_dask
+from arrayclust._core.device import on_input_device
+from arrayclust._core.inputs import as_frame
+from arrayclust.distances.cells import Cells, as_table, plain, take_cells
+
+
+def local_table(X: Any) -> Any:
+    """`as_table`, for jobs that need all rows in this process."""
+    if is_dask(X):
+        raise dask_refusal("X")
+    return as_table(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """These rows of anything with a shape, in the same kind of container."""
+    if (frame := as_frame(X)) is not None:
+        return frame[rows].to_native()
+    if issparse(X):
+        return X.tocsr()[rows]
+    return _take(X, rows, 0)
+
+
+def _take(X: Any, positions: np.ndarray, axis: int) -> Any:
+    if (backend := backend_of(X)) is HOST:
+        return np.asanyarray(X)[(slice(None),) * axis + (positions,)]
+    with on_input_device(X):
+        return backend.xp.take(X, backend.put(positions), axis=axis)
+
+
+def column_names(X: Any) -> list[Any]:
+    """The names of a frame's columns, or else their positions."""
+    frame = as_frame(X)
+    return list(range(X.shape[1])) if frame is None else [*map(plain, frame.columns)]
+
+
+def find_columns(names: list[Any], wanted: Any) -> list[int]:
+    """The positions of the `wanted` column or columns, given by name or position."""
+    found = []
+    for key in [wanted] if isinstance(wanted, str) or not np.iterable(wanted) else wanted:
+        if key not in names and key not in range(len(names)):
+            raise ValueError(f"There is no column {key!r}; the columns are {names}.")
+        found.append(names.index(key) if key in names else int(key))
+    if not found:
+        raise ValueError("columns is empty. Name at least one.")
+    return found
+
+
+def take_columns(X: Any, positions: list[int]) -> Any:
+    """These columns of anything with a shape, in the same kind of container."""
+    if (frame := as_frame(X)) is not None:
+        return frame[:, positions].to_native()
+    if issparse(X):
+        return X.tocsr()[:, positions]
+    return _take(X, np.array(positions), 1)
+
+
+def time_type(X: Any, position: int, cells: Cells) -> type | None:
+    """``np.datetime64`` or ``np.timedelta64`` if these `cells` of `X` were read from such."""
+    if cells.kind != "numeric" or backend_of(X) is not HOST:
+        return None
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        return X.dtype.type
+    first = np.array([np.isnan(cells.values).argmin()])
+    found = type(take_cells(take_columns(take_rows(X, first), [position]), np.array([0]))[0, 0])
+    return found if found in (np.datetime64, np.timedelta64) else None
+
+
+def as_times(seconds: np.ndarray, kind: type | None) -> np.ndarray:
+    """Seconds as values of the `kind` that `time_type` gave."""
+    if kind is None:
+        return seconds
+    lengths = np.round(np.asarray(seconds) * 1e6).astype("timedelta64[us]")
+    return lengths + np.datetime64(0, "us") if kind is np.datetime64 else lengths

@@ -1,0 +1,50 @@
+"""Labels in the order in which tables and pictures show them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayclust._core.backend import HOST
+from arrayclust.metrics.labels import read_labels
+
+
+class Groups(NamedTuple):
+    """Each row's group, and each group's label and size. Labels ascend, but noise comes last."""
+
+    codes: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    n_clusters: int
+
+    @property
+    def has_noise(self) -> bool:
+        return self.n_clusters < len(self.sizes)
+
+    def name(self, group: int) -> str:
+        return "noise" if group == self.n_clusters else str(self.labels[group])
+
+    def order(self) -> np.ndarray:
+        """The numbers of the rows, sorted by group."""
+        narrow = self.codes.astype(np.min_scalar_type(len(self.sizes)))  # allows a radix sort
+        return np.argsort(narrow, kind="stable")
+
+    def largest(self, count: int) -> np.ndarray:
+        """The `count` largest clusters in their usual order, and then the noise if there is any."""
+        chosen = np.argsort(-self.sizes[: self.n_clusters], kind="stable")[:count]
+        return np.append(np.sort(chosen), np.arange(self.n_clusters, len(self.sizes)))
+
+
+def read_groups(labels: Any, n_rows: int) -> Groups:
+    """Check `labels`, or the ``labels_`` of a fitted estimator or pipeline, against `n_rows`."""
+    if hasattr(labels, "fit"):
+        model = labels.steps[-1][1] if hasattr(labels, "steps") else labels
+        if not hasattr(model, "labels_"):
+            raise ValueError(f"This {type(model).__name__} has no labels_. Fit it, or pass labels.")
+        labels = model.labels_
+    coded = read_labels(labels, "labels", HOST)
+    if len(coded.codes) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but labels has {len(coded.codes)}.")
+    noise = coded.levels == -1
+    order = np.lexsort((coded.ranks(), noise))
+    codes = np.argsort(order)[coded.codes]
+    return Groups(codes, coded.levels[order], np.bincount(codes), int(np.sum(~noise)))

@@ -1,0 +1,24 @@
+"""Pictures of clusterings, drawn with matplotlib, which comes with the ``plot`` extra.
+
+Every function takes ``ax``, returns the axes that it drew on, and accepts device arrays.
+"""
+
+from arrayclust.plot.columns import boxes, histograms
+from arrayclust.plot.grids import cells, subspaces
+from arrayclust.plot.mixtures import ellipses
+from arrayclust.plot.profiles import k_distance, reachability, silhouette
+from arrayclust.plot.scatter import clusters
+from arrayclust.plot.trees import dendrogram
+
+__all__ = [
+    "boxes",
+    "cells",
+    "clusters",
+    "dendrogram",
+    "ellipses",
+    "histograms",
+    "k_distance",
+    "reachability",
+    "silhouette",
+    "subspaces",
+]

@@ -1,0 +1,257 @@
+"""One panel per column, with the clusters side by side."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from arrayclust._core.inputs import as_frame
+from arrayclust._core.params import check_int
+from arrayclust.distances.cells import Cells, level_order, read_cells
+from arrayclust.distances.selection import (
+    column_names,
+    find_columns,
+    local_table,
+    take_columns,
+    time_type,
+)
+from arrayclust.metrics.groups import read_groups
+from arrayclust.plot import canvas
+from arrayclust.plot.canvas import Axes
+
+_MOST_COLUMNS = 12
+_MOST_LEVELS = 8
+_MOST_FLIERS = 200
+_SECONDS_PER_DAY = 86400
+# Unlike the clusters' colours, so that a level is not taken for a cluster.
+_LEVEL_COLOURS = [
+    "#8dd3c7",
+    "#bebada",
+    "#fb8072",
+    "#80b1d3",
+    "#fdb462",
+    "#b3de69",
+    "#fccde5",
+    "#ffed6f",
+    "#d9d9d9",
+]
+
+
+class _Shown(NamedTuple):
+    """The clusters in a picture, and the rows of each."""
+
+    names: list[str]
+    colours: list[str]
+    rows: list[np.ndarray]
+
+
+def boxes(X: Any, labels: Any, *, columns: Any = None, ax: Any = None) -> np.ndarray:
+    """Draw a box plot of each cluster, in one panel per column.
+
+    Boxes span the quartiles of all rows, and whiskers reach 1.5 times as far again. A column of
+    categories gets each cluster's shares as a stacked bar. Of many clusters, the 20 largest show.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        In the units that you want to read. It may hold text, dates and gaps.
+    labels : array-like of shape (n_samples,), or a fitted estimator
+    columns : str, int or list of them, optional
+        The columns to draw, by name or position; by default, the first 12.
+    ax : matplotlib Axes or array of them, optional
+        One for each column; by default, a new figure.
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from arrayclust import plot
+    >>> len(plot.boxes(*load_iris(return_X_y=True)))
+    4
+    """
+    return _panels(X, labels, columns, ax, 20, _draw_boxes)[0]
+
+
+def histograms(
+    X: Any, labels: Any, *, columns: Any = None, bins: int = 30, ax: Any = None
+) -> np.ndarray:
+    """Draw the clusters' histograms over each other, in one panel per column.
+
+    A column of categories gets a bar per level and cluster. Of many clusters, the 12 largest show.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (n_samples, n_features)
+        In the units that you want to read. It may hold text, dates and gaps.
+    labels : array-like of shape (n_samples,), or a fitted estimator
+    columns : str, int or list of them, optional
+        The columns to draw, by name or position; by default, the first 12.
+    bins : int, default=30
+        The most bins. A column of whole numbers gets bins of a whole width.
+    ax : matplotlib Axes or array of them, optional
+        One for each column; by default, a new figure.
+
+    Returns
+    -------
+    ndarray of matplotlib Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from arrayclust import plot
+    >>> plot.histograms(*load_iris(return_X_y=True), columns=2)[0].get_xlabel()
+    'x2'
+    """
+    n_bins = check_int("bins", bins, 1)
+
+    def draw(ax: Axes, cells: Cells, shown: _Shown, title: str) -> Any:
+        return _draw_histogram(ax, cells, shown, title, n_bins)
+
+    axes, shown = _panels(X, labels, columns, ax, canvas.MOST_IN_LEGEND, draw)
+    canvas.colour_legend(axes[-1], shown.colours, shown.names)
+    return axes
+
+
+def _panels(
+    X: Any, labels: Any, columns: Any, ax: Any, most_clusters: int, draw: Callable[..., Any]
+) -> tuple[np.ndarray, _Shown]:
+    """`draw` fills one panel, and returns the axis on which the column's values lie."""
+    canvas.matplotlib("lines")
+    names = column_names(X := local_table(X))
+    groups = read_groups(labels, X.shape[0])
+    positions = find_columns(
+        names, range(len(names))[:_MOST_COLUMNS] if columns is None else columns
+    )
+    chosen, order = groups.largest(most_clusters), groups.order()
+    starts = np.cumsum(groups.sizes) - groups.sizes
+    shown = _Shown(
+        [*map(groups.name, chosen)],
+        canvas.group_colours(groups)[chosen].tolist(),
+        [order[starts[group] :][: groups.sizes[group]] for group in chosen],
+    )
+    axes = canvas.many_axes(ax, len(positions))
+    for panel, position in zip(axes, positions, strict=True):
+        column = take_columns(X, [position])
+        (cells,) = read_cells(column := column.toarray() if issparse(column) else column)
+        if np.isinf(cells.values).any():
+            raise ValueError(f"Column {names[position]!r} holds infinity. Replace it with NaN.")
+        time = time_type(column, 0, cells)
+        title = canvas.column_title(names[position], as_frame(X) is not None)
+        if time is np.datetime64:
+            epoch = canvas.matplotlib("dates").date2num(np.datetime64(0, "s"))
+            cells = cells._replace(values=cells.values / _SECONDS_PER_DAY + epoch)
+        axis = draw(panel, cells, shown, title + " (seconds)" * (time is np.timedelta64))
+        if time is np.datetime64:
+            dates = canvas.matplotlib("dates")
+            axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    left_out = [f"the {most_clusters} largest of {groups.n_clusters:,} clusters"] * (
+        groups.n_clusters > most_clusters
+    ) + [f"{len(positions)} of {len(names):,} columns"] * (
+        columns is None and len(names) > len(positions)
+    )
+    if left_out:
+        canvas.note(axes[0], ", ".join(left_out))
+    return axes, shown
+
+
+def _known(cells: Cells, shown: _Shown) -> list[np.ndarray]:
+    return [values[~np.isnan(values)] for values in map(cells.values.take, shown.rows)]
+
+
+def _level_counts(cells: Cells, shown: _Shown) -> tuple[list[Any], np.ndarray]:
+    """The commonest levels and then the rest as one, with each cluster's count of each."""
+    codes, levels = cells.as_codes()
+    parts = _known(cells._replace(values=codes), shown)
+    counts = np.array([np.bincount(part.astype(np.intp), minlength=len(levels)) for part in parts])
+    common = np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_LEVELS].tolist()
+    common.sort(key=None if cells.kind == "ordered" else lambda at: level_order(levels[at]))
+    names, kept = [levels[at] for at in common], counts[:, common]
+    if len(common) == len(levels):
+        return names, kept
+    return [*names, "(other)"], np.column_stack([kept, counts.sum(axis=1) - kept.sum(axis=1)])
+
+
+def _draw_boxes(ax: Axes, cells: Cells, shown: _Shown, title: str) -> Any:
+    if cells.kind == "numeric":
+        parts = _known(cells, shown)
+        filled = [at for at, values in enumerate(parts) if len(values)]
+        for at in filled:
+            ax.bxp(
+                [_box(parts[at])],
+                [at],
+                widths=0.65,
+                patch_artist=True,
+                manage_ticks=False,
+                boxprops={"facecolor": shown.colours[at], "edgecolor": canvas.INK},
+                medianprops={"color": "black"},
+                flierprops={"marker": ".", "markersize": 3, "markeredgecolor": canvas.INK},
+            )
+        canvas.name_axes(ax, "cluster", title)
+    else:
+        levels, counts = _level_counts(cells, shown)
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        bottoms, places = np.cumsum(shares, axis=1) - shares, range(len(shares))
+        bars = [
+            ax.bar(places, share, 0.8, bottom, color=colour)
+            for share, bottom, colour in zip(shares.T, bottoms.T, _LEVEL_COLOURS, strict=False)
+        ]
+        canvas.legend(ax, bars[::-1], [canvas.shortened(level, 14) for level in levels[::-1]])
+        canvas.name_axes(ax, "cluster", f"{title} (share)")
+    canvas.name_x_ticks(ax, shown.names)
+    ax.set_xlim(-0.6, len(shown.names) - 0.4)
+    return ax.yaxis
+
+
+def _box(values: np.ndarray) -> dict[str, Any]:
+    values = np.sort(values)
+    places = np.array([0.25, 0.5, 0.75]) * (len(values) - 1)
+    below, above = values[np.floor(places).astype(int)], values[np.ceil(places).astype(int)]
+    q1, median, q3 = below + (above - below) * (places % 1)
+    first = np.searchsorted(values, q1 - 1.5 * (q3 - q1))
+    last = np.searchsorted(values, q3 + 1.5 * (q3 - q1), "right")
+    fliers = np.concat([values[:first], values[last:]])
+    if len(fliers) > _MOST_FLIERS:  # those that would fall on the same spot are drawn once
+        spots = np.floor((fliers - values[0]) / np.ptp(values) * _MOST_FLIERS)
+        fliers = fliers[np.unique(spots, return_index=True)[1]]
+    whiskers = {"whislo": min(q1, values[first]), "whishi": max(q3, values[last - 1])}
+    return {"q1": q1, "med": median, "q3": q3, "fliers": fliers, **whiskers}
+
+
+def _draw_histogram(ax: Axes, cells: Cells, shown: _Shown, title: str, n_bins: int) -> Any:
+    if cells.kind == "numeric":
+        parts = _known(cells, shown)
+        edges = _edges(np.concat(parts), n_bins)
+        for values, colour in zip(parts, shown.colours, strict=True):
+            counts = np.histogram(values, edges)[0]
+            style = {"facecolor": colour + "55", "edgecolor": colour, "linewidth": 1.2}
+            ax.stairs(
+                counts, edges, fill=True, zorder=0.9 if colour == canvas.NOISE else 1, **style
+            )
+        ax.locator_params(axis="x", nbins=4)
+    elif (found := _level_counts(cells, shown))[0]:
+        (levels, counts), width = found, 0.8 / len(shown.rows)
+        for at, colour in enumerate(shown.colours):
+            ax.bar(
+                np.arange(len(levels)) - 0.4 + (at + 0.5) * width, counts[at], width, color=colour
+            )
+        canvas.name_x_ticks(ax, levels)
+    canvas.name_axes(ax, title, "rows")
+    return ax.xaxis
+
+
+def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:
+    low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+    # Bins of a broken width would hold unequally many whole numbers, and look like a comb.
+    if (values == np.round(values)).all() and high - low < 100 * n_bins:
+        width = np.ceil((high - low + 1) / n_bins)
+        return low - 0.5 + width * np.arange((high - low) // width + 2)
+    return (
+        np.linspace(low, high, n_bins + 1)
+        if low < high
+        else low + abs(low) * np.array([-0.05, 0.05])
+    )

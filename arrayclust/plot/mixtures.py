@@ -1,0 +1,77 @@
+"""Gaussian components as ellipses."""
+
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import to_host
+from arrayclust.mixture.covariances import expand
+from arrayclust.plot import canvas
+from arrayclust.plot.canvas import Axes
+from arrayclust.plot.scatter import clusters
+
+
+def ellipses(model: Any, X: Any = None, *, columns: Any = (0, 1), ax: Axes | None = None) -> Axes:
+    """Draw each component's ellipses at one and two standard deviations.
+
+    In a plane, they hold 39% and 86% of its rows. Of more columns, the marginal of two is drawn.
+
+    Parameters
+    ----------
+    model : GaussianMixture or GaussianHMM
+        Fitted.
+    X : array-like of shape (n_samples, n_features), optional
+        Rows in the model's units, to draw in the colours of their predicted components.
+    columns : pair of str or int, default=(0, 1)
+        The two columns, by name or position.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from arrayclust import GaussianMixture, plot
+    >>> X = load_iris().data
+    >>> len(plot.ellipses(GaussianMixture(3, random_state=0).fit(X), X).patches)
+    6
+    """
+    patches = canvas.matplotlib("patches")
+    model = canvas.fitted(model, "means_", "GaussianMixture or GaussianHMM")
+    means = to_host(model.means_).astype(np.float64)
+    names, pair = canvas.plane_of(model, means.shape[1], columns)
+    labels = None if X is None else model.predict(X)
+    ax = canvas.one_axes(ax)
+    if X is not None:
+        clusters(X, labels, columns=pair, centers=False, legend=False, ax=ax)
+    colours = canvas.colours_of(np.arange(len(means)))
+    for mean, matrix, colour in zip(means[:, pair], _marginals(model, pair), colours, strict=True):
+        # Stretching a circle is exact even where the two columns differ greatly in scale.
+        spreads = np.sqrt(np.diag(matrix))
+        slope = np.clip(matrix[0, 1] / spreads.prod(), -1, 1)
+        factor = spreads[:, None] * np.array([[1, 0], [slope, np.sqrt(1 - slope**2)]])
+        turn = np.linspace(0, 2 * np.pi, 121)
+        outline = np.column_stack([np.cos(turn), np.sin(turn)]) @ factor.T
+        for radius in (1, 2):
+            style = {"facecolor": colour + "22", "edgecolor": colour, "linewidth": 2 / radius}
+            ax.add_patch(patches.Polygon(mean + radius * outline, **style))
+    ax.scatter(*means[:, pair].T, 60, colours.tolist(), marker="X", edgecolors="black", zorder=3)
+    ax.autoscale_view()
+    canvas.name_axes(ax, *names)
+    if len(means) <= canvas.MOST_IN_LEGEND:
+        canvas.colour_legend(ax, colours, [*map(str, range(len(means)))], "component")
+    return ax
+
+
+def _marginals(model: Any, pair: list[int]) -> np.ndarray:
+    k, d = model.means_.shape
+    if hasattr(model, "covars_"):
+        covariances = to_host(model.covars_)
+    else:
+        covariances = expand(model.covariance_type, to_host(model.covariances_), d)
+    if covariances.ndim == 2:
+        return covariances[:, pair, None] * np.eye(2)
+    return np.broadcast_to(covariances[:, pair][:, :, pair], (k, 2, 2))

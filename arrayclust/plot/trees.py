@@ -1,0 +1,117 @@
+"""The top of a tree of merges."""
+
+from typing import Any
+
+import numpy as np
+
+from arrayclust._core.backend import to_host
+from arrayclust._core.params import check_int
+from arrayclust._ops.dendrogram import cut_labels
+from arrayclust.metrics.groups import read_groups
+from arrayclust.plot import canvas
+from arrayclust.plot.canvas import Axes
+
+_USUAL_LEAVES = 30
+_MOST_LEAVES = 400
+_MOST_NAMED_LEAVES = 80
+_MIXED = -1
+
+
+def dendrogram(
+    model: Any,
+    labels: Any = None,
+    *,
+    max_leaves: int | None = None,
+    names: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the tree of merges. A branch whose rows share a cluster has that cluster's colour.
+
+    A large tree is cut short: a leaf then stands for a branch, and shows its size in brackets.
+
+    Parameters
+    ----------
+    model : AGNES, DIANA or HDBSCAN
+        Fitted.
+    labels : array-like of shape (n_samples,), optional
+        What to colour by, such as ``model.cut(5)``; by default, ``labels_``.
+    max_leaves : int, optional
+        By default 30, or as many as there are clusters, up to 400.
+    names : sequence of length n_samples, optional
+        What to call the rows; by default, their numbers.
+    ax : matplotlib Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> from arrayclust import AGNES, plot
+    >>> model = AGNES(2).fit([[0], [9], [1], [11]])
+    >>> ax = plot.dendrogram(model, names=["a", "x", "b", "y"])
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['a', 'b', 'x', 'y']
+    """
+    collections = canvas.matplotlib("collections")
+    model = canvas.fitted(model, "linkage_matrix_", "AGNES, DIANA or HDBSCAN")
+    merges = to_host(model.linkage_matrix_)
+    n = len(merges) + 1
+    groups = read_groups(model if labels is None else labels, n)
+    if names is not None and len(names := np.asarray(names, object)) != n:
+        raise ValueError(f"names has {len(names)} entries, but the tree has {n} rows.")
+    usual = int(np.clip(groups.n_clusters, _USUAL_LEAVES, _MOST_LEAVES))
+    n_leaves = min(n, usual if max_leaves is None else check_int("max_leaves", max_leaves, 2))
+
+    first = 2 * n - n_leaves  # the number of the lowest merge that is drawn, as a node
+    children, heights = merges[first - n :, :2].astype(np.int64), merges[first - n :, 2]
+    finite = heights.max(where=np.isfinite(heights), initial=0)
+    heights = np.minimum(heights, 1.1 * finite or 1)
+    leaves = _leaves_in_order(children, first)
+    group_of = _leaf_groups(merges, leaves, groups.codes)
+    place = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}
+    segments, owners = [], []
+    for node, (pair, height) in enumerate(zip(children.tolist(), heights, strict=True), first):
+        place[node] = (place[pair[0]][0] + place[pair[1]][0]) / 2, height
+        group_of[node] = group_of[pair[0]] if group_of[pair[0]] == group_of[pair[1]] else _MIXED
+        segments += [[place[child], (place[child][0], height)] for child in pair]
+        segments.append([(place[child][0], height) for child in pair])
+        owners += [group_of[pair[0]], group_of[pair[1]], group_of[node]]
+
+    ax, colours = canvas.one_axes(ax), canvas.group_colours(groups)
+    inks = np.append(colours, canvas.INK)[np.array(owners, np.intp)].tolist()
+    ax.add_collection(collections.LineCollection(segments, colors=inks, capstyle="projecting"))
+    ax.set(xlim=(-1, n_leaves), ylim=(0, 1.05 * (heights.max(initial=0) or 1)), xticks=[])
+    if n_leaves <= _MOST_NAMED_LEAVES:
+        texts = [
+            f"({merges[leaf - n, 3]:,.0f})" if leaf >= n else leaf if names is None else names[leaf]
+            for leaf in leaves
+        ]
+        size = "x-small" if n_leaves > 20 else "medium"
+        canvas.name_ticks(ax.xaxis, range(n_leaves), texts, rotation=90, fontsize=size)
+    canvas.name_axes(ax, "row, or (rows in a branch)" if n_leaves < n else "row", "height")
+    if groups.n_clusters <= canvas.MOST_IN_LEGEND:
+        canvas.colour_legend(ax, colours, [*map(groups.name, range(len(colours)))])
+    return ax
+
+
+def _leaves_in_order(children: np.ndarray, first: int) -> list[int]:
+    leaves, waiting = [], [first + len(children) - 1]
+    while waiting:
+        if (node := waiting.pop()) < first:
+            leaves.append(node)
+        else:
+            waiting += children[node - first, ::-1].tolist()
+    return leaves
+
+
+def _leaf_groups(merges: np.ndarray, leaves: list[int], codes: np.ndarray) -> dict[int, int]:
+    """The group that all rows under each leaf share, if they do."""
+    n = len(codes)
+    branches = cut_labels(merges, len(leaves))
+    least, most = np.full(len(leaves), n), np.zeros(len(leaves), np.int64)
+    np.minimum.at(least, branches, codes)
+    np.maximum.at(most, branches, codes)
+    numbered = sorted(leaves, key=lambda node: (node < n, node if node < n else -node))
+    return dict(zip(numbered, np.where(least == most, least, _MIXED).tolist(), strict=True))
