@@ -11,6 +11,7 @@ from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
 WIDTH = 1100
+PHOTOGRAPHS = ("binarise", "photograph")
 
 matplotlib.use("agg")
 names = sys.argv[1:] or sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
@@ -22,7 +23,8 @@ with TemporaryDirectory() as folder, chdir(folder):
     for path in Path(folder).glob("*.png"):
         picture = Image.open(path).convert("RGB")
         picture.thumbnail((WIDTH, 2 * WIDTH))
-        # A palette makes the files small. The octree keeps rare colours, but bands photographs.
-        method = "MEDIANCUT" if path.stem in ("binarise", "photograph") else "FASTOCTREE"
-        small = picture.quantize(128, Image.Quantize[method])
-        small.save(ROOT / "docs" / "images" / path.name, optimize=True)
+        target = ROOT / "docs" / "images" / path.name
+        if path.stem in PHOTOGRAPHS:
+            picture.save(target.with_suffix(".jpg"), quality=85)
+        else:  # a palette makes the file small
+            picture.quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)

@@ -1,0 +1,30 @@
+"""One of each picture that belongs to a kind of model."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn.datasets import make_blobs, make_moons
+
+from arrayclust import AGNES, CLIQUE, OPTICS, GaussianMixture, KMeans, WaveCluster, plot, sweep
+
+rng = np.random.default_rng(0)
+X, _ = make_blobs(600, centers=[[0, 0], [7, 1], [2, 8], [10, 9]], random_state=0)
+X = X @ [[1, 0.4], [0, 0.8]]
+moons = np.vstack(
+    [make_moons(20000, noise=0.06, random_state=0)[0], rng.uniform(-1.5, 2.5, (4000, 2))]
+)
+wide = rng.uniform(0, 10, (6000, 5))
+wide[:1500, [0, 3]] = rng.uniform([1, 6], [3, 8], (1500, 2))
+wide[1500:3500, [0, 3]] = rng.uniform([6, 1], [9, 3], (2000, 2))
+
+figure, axes = plt.subplots(3, 2, figsize=(11, 9.5), layout="constrained")
+plot.silhouette(X, KMeans(4, random_state=0).fit(X), ax=axes[0, 0]).set_title("silhouette")
+plot.dendrogram(AGNES(4).fit(X), ax=axes[0, 1]).set_title("dendrogram")
+optics = OPTICS(min_samples=10, cluster_method="dbscan", eps=0.8).fit(X)
+plot.reachability(optics, ax=axes[1, 0]).set_title("reachability")
+plot.ellipses(GaussianMixture(4, random_state=0).fit(X), X, ax=axes[1, 1]).set_title("ellipses")
+plot.cells(WaveCluster().fit(moons), ax=axes[2, 0]).set_title("cells")
+plot.subspaces(CLIQUE(10, 0.03).fit(wide), wide, max_subspaces=1, ax=axes[2, 1])
+axes[2, 1].set_title("subspaces")
+figure.savefig("pictures.png")
+
+sweep(KMeans(random_state=0), X, n_clusters=range(2, 10)).plot()[0].figure.savefig("sweep.png")
