@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arrayclust._core.memory import require_memory
 from arrayclust._ops.cells import (
     CUBES,
     FOURTHS,
@@ -99,7 +100,11 @@ def build_pyramid(grid: Grid, leaves: CellStats) -> list[Level]:
     stats, edges, levels = leaves, list(grid.edges), []
     types = None if leaves.moments is None else _leaf_types(leaves.counts, leaves.moments)
     conflicts = np.zeros(len(leaves.counts))
+    # A level, and as much again while it is built.
+    cell_bytes = 2 * (4 * len(edges) + (12 if types is None else 100))
     while True:
+        job = f"A pyramid level of {len(stats.cells):,} cells"
+        require_memory(len(stats.cells) * cell_bytes, job, "Use fewer cells or columns.")
         parents, up = combine(stats.cells >> 1, stats.counts, stats.moments)
         attribute = summary(stats.counts, stats.moments)
         if types is not None:

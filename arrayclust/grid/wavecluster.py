@@ -7,6 +7,7 @@ import numpy as np
 
 from arrayclust._core.backend import Array, XpLike
 from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_int
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
@@ -21,6 +22,8 @@ from arrayclust.grid.wavelets import delay, low_pass, noise_gain
 MAX_LEVEL = 15
 MAX_COORDINATES = 2**25
 _MAX_SMOOTHED_AXES = 3
+# Every so many occupied cells mostly suffice to show that each component holds rows.
+_GLANCE = 31
 _UNCHANGED = np.array([0.0, 1.0])
 
 
@@ -63,6 +66,8 @@ def _approximations(
                 "fewer cells or columns."
             )
         cells, values = filtered
+        job = f"Labelling a level of {len(cells):,} cells"
+        require_memory(3 * (cells.nbytes + values.nbytes), job, "Use fewer cells or columns.")
         yield filtered
 
 
@@ -99,8 +104,11 @@ def resolutions(
                 cut = np.ldexp(threshold, halvings)
             labels = label_cells(cells, values > cut * (1 + 1e-12), corners=True)
         holds_rows = np.zeros(labels.max(initial=-1) + 2, bool)
-        homes = find_cells(cells, (stats.cells + shifts) >> level)
-        holds_rows[np.append(labels, -1).take(homes)] = True
+        for occupied in (stats.cells[::_GLANCE], stats.cells):
+            homes = find_cells(cells, (occupied + shifts) >> level)
+            holds_rows[np.append(labels, -1).take(homes)] = True
+            if holds_rows[:-1].all():
+                break
         labels = keep_clusters(labels, holds_rows[:-1])
         edges = [_coarse_edges(*axis, level) for axis in zip(grid.edges, shifts, strict=True)]
         # The overhang beyond the grid has joined what it could, and holds no rows.
@@ -235,6 +243,7 @@ class WaveCluster(GridEstimator):
 
     @property
     def levels_(self) -> dict[int, Resolution]:
+        """The approximation and the clusters at each level, from 1 on."""
         return dict(enumerate(self._levels, 1))
 
     @needs_fit

@@ -24,6 +24,7 @@ CORNERS = np.ones((3, 3))
 COMPARED_ROWS = 200_000
 # A cell is dense at this many times the mean count. No count equals it.
 DENSE = 1.2345
+PLANTED_SHARE = 0.0401
 
 
 def spirals(n_rows: int, dtype: type = np.float64) -> np.ndarray:
@@ -126,6 +127,16 @@ def as_good(ours: float, theirs: float) -> Agreement:
     return Agreement(ours > max(0.8, theirs - 0.05), detail)
 
 
+def untuned(name: str, shape: str, thousands: int, noise: float) -> Case:
+    return Case(
+        f"defaults-{name.lower()}-{shape}-{thousands}k",
+        partial(shapes, shape, 1000 * thousands, noise),
+        by_default(name),
+        {"scikit-learn DBSCAN": tuned_dbscan},
+        as_good,
+    )
+
+
 def clique(X: np.ndarray, backend: Any, threshold: float) -> Job:
     def clusters(model: Any) -> list[tuple[int, ...]]:
         return sorted((len(c.members), *c.dimensions) for c in model.clusters_)
@@ -151,16 +162,36 @@ def same_clusters(ours: list[tuple[int, ...]], theirs: list[tuple[int, ...]]) ->
     return Agreement(ours == theirs, f"{len(ours)} and {len(theirs)} clusters, by columns and size")
 
 
-def subspaces(n_rows: int, n_columns: int, *, with_r: bool = True) -> Case:
-    threshold = 0.0401
+def subspaces(n_rows: int, n_columns: int) -> Case:
     return Case(
         f"clique-planted-{n_rows}x{n_columns}",
         lambda: planted(n_rows, n_columns)[0],
-        partial(clique, threshold=threshold),
-        {"R subspace": partial(r_clique, threshold=threshold)} if with_r else {},
+        partial(clique, threshold=PLANTED_SHARE),
+        {"R subspace": partial(r_clique, threshold=PLANTED_SHARE)},
         same_clusters,
-        target=20 if with_r else None,
+        target=20,
     )
+
+
+def recovery(n_rows: int, n_columns: int) -> Case:
+    """R is too slow for this size, so the run checks its clusters against the planted ones."""
+
+    def job(labelled: tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]], backend: Any) -> Job:
+        X, truth = backend.put(labelled[0]), labelled[1]
+
+        def run() -> None:
+            clusters = arrayclust.CLIQUE(10, PLANTED_SHARE).fit(X).clusters_
+            found = {c.dimensions: c.members for c in clusters if len(c.dimensions) >= 5}
+            if found.keys() != truth.keys() or not all(
+                np.isin(rows, found[columns]).all() and len(found[columns]) < 1.01 * len(rows)
+                for columns, rows in truth.items()
+            ):
+                raise AssertionError("CLIQUE did not recover the planted clusters.")
+
+        return Job(run)
+
+    name = f"clique-planted-{n_rows}x{n_columns}"
+    return Case(name, partial(planted, n_rows, n_columns), job, {}, same_clusters)
 
 
 CASES = [
@@ -179,16 +210,15 @@ CASES = [
     Case("sting-query-500k", partial(spirals, 500_000), query, {}, same_partition),
     Case("sting-query-10M", partial(spirals, 10_000_000), query, {}, same_partition),
     *(
-        Case(
-            f"defaults-{name.lower()}-{shape}-20k",
-            partial(shapes, shape, 20_000),
-            by_default(name),
-            {"scikit-learn DBSCAN": tuned_dbscan},
-            as_good,
-        )
+        case
         for name, shape in [("STING", "bands"), ("WaveCluster", "spirals"), ("CLIQUE", "rings")]
+        for case in (
+            untuned(name, shape, 5, 0.1),
+            untuned(name, shape, 20, 0.2),
+            untuned(name, "spirals", 40, 0.3),
+        )
     ),
     subspaces(300, 10),
     subspaces(10_000, 30),
-    subspaces(100_000, 100, with_r=False),
+    recovery(100_000, 100),
 ]

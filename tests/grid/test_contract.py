@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from arrayclust import CLIQUE, STING, WaveCluster
-from arrayclust._core import rows
+from arrayclust._core import memory, rows
 from arrayclust._core.backend import backend_of, to_host
 from tests.contract import CONTAINERS, through_pickle
 from tests.grid.shapes import SHAPES, shapes
@@ -29,6 +29,17 @@ def test_defaults_find_shapes_in_noise(Model, name, n_rows, noise):
     model = Model().fit(data)
     assert adjusted_rand_score(truth, model.labels_) > 0.8
     assert Model is CLIQUE or model.n_clusters_ == truth.max() + 1
+
+
+def test_defaults_hold_for_a_million_rows(Model):
+    data, truth = shapes("spirals", 1_000_000, 0.3, seed=11)
+    assert adjusted_rand_score(truth[:50_000], Model().fit_predict(data)[:50_000]) > 0.8
+
+
+def test_jobs_that_would_not_fit_are_refused(Model, monkeypatch):
+    monkeypatch.setattr(memory, "fits_in_memory", lambda *_: False)
+    with pytest.raises(MemoryError, match="GB of memory"):
+        Model().fit(X)
 
 
 def test_every_form_agrees(Model, backend):

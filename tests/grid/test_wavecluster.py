@@ -92,8 +92,8 @@ def test_noise_gain(level):
 
 def test_coarser_levels_merge_clusters():
     X = make_blobs(20_000, centers=[[0, 0], [0, 9], [60, 0], [60, 9]], random_state=0)[0]
-    model = WaveCluster(level=5).fit(X)
-    assert (model.levels_[1].n_clusters, model.levels_[5].n_clusters) == (4, 2)
+    model = WaveCluster(level=6).fit(X)  # its cells are over half as wide as the gap of 9
+    assert (model.levels_[1].n_clusters, model.levels_[6].n_clusters) == (4, 2)
 
 
 def test_many_columns(monkeypatch):
