@@ -10,7 +10,7 @@ import numpy as np
 
 from arrayclust._core.backend import Array
 from arrayclust._core.rows import Block
-from arrayclust._ext.cholesky import invert_in_place
+from arrayclust._ext import gaussian_algebra
 from arrayclust._ops.cpu import gaussians as cpu
 from arrayclust._ops.cuda import gaussians as cuda
 from arrayclust._ops.forms import choose
@@ -86,4 +86,19 @@ def evaluate(block: Block, gaussians: Gaussians, output: Output) -> Array:
 def inverse_cholesky(covariances: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Upper triangles U whose U U^T invert `covariances`, and the numbers of those that failed."""
     factors = covariances.copy()
-    return factors, invert_in_place(factors)
+    return factors, gaussian_algebra.invert_in_place(factors)
+
+
+def centre(
+    moments: Moments, floor: np.ndarray, limit: float
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Means, covariances, and whether the means are within ``sqrt(limit)`` deviations of `about`.
+
+    Variances far below their column's `floor` need not be resolved.
+    """
+    return gaussian_algebra.centre(*moments[:4], floor, limit)
+
+
+def log_normalisers(diagonals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The offsets of weighted densities whose factors have these `diagonals`."""
+    return gaussian_algebra.log_normalisers(diagonals, weights)

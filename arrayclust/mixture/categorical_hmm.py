@@ -168,12 +168,12 @@ def _checked_symbols(steps: Any, n_symbols: int | None) -> Array:
     """A column or vector of whole numbers as a contiguous int64 vector."""
     backend = backend_of(steps)
     xp = backend.xp
-    if backend is HOST and steps.dtype.kind in "OUST":
-        if any(isinstance(step, str | bytes) for step in steps.flat):
-            raise ValueError(
-                "X holds text, but symbols are the numbers 0, 1, 2, ... Number them with "
-                "numpy.unique(X, return_inverse=True)."
-            )
+    may_be_text = backend is HOST and steps.dtype.kind in "OUST"
+    if may_be_text and any(isinstance(step, str | bytes) for step in steps.flat):
+        raise ValueError(
+            "X holds text, but symbols are the numbers 0, 1, 2, ... Number them with "
+            "numpy.unique(X, return_inverse=True)."
+        )
     column = numeric_matrix(steps[:, None] if steps.ndim == 1 else steps)
     if column.shape[1] != 1:
         raise ValueError(f"Each step must be one symbol, but X has {column.shape[1]} per step.")

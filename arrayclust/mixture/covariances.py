@@ -4,15 +4,12 @@ In their compact form, covariances have scikit-learn's shapes: full (k, d, d), t
 (k, d) and spherical (k,). Expanded, each component has its own matrix or diagonal.
 """
 
-import math
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from arrayclust._ops.gaussians import Gaussians, inverse_cholesky
+from arrayclust._ops.gaussians import Gaussians, inverse_cholesky, log_normalisers
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
-_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class SingularCovarianceError(ValueError):
@@ -73,7 +70,7 @@ def precision_factors(kind: str, covariances: np.ndarray, d: int) -> np.ndarray:
     """Expanded Cholesky factors of the inverses of compact `covariances`."""
     expanded = expand(kind, covariances, d)
     if expanded.ndim == 2:
-        if not expanded.min() > 0:
+        if not expanded.flat[expanded.argmin()] > 0:  # quicker than min on few values
             raise SingularCovarianceError
         return 1 / np.sqrt(expanded)
     factors, failed = inverse_cholesky(expanded)
@@ -97,12 +94,9 @@ def precision_diagonals(factors: np.ndarray) -> np.ndarray:
     return squares.sum(axis=2) if factors.ndim == 3 else squares
 
 
-def densities(means: np.ndarray, factors: np.ndarray, weights: np.ndarray | float) -> Gaussians:
+def densities(means: np.ndarray, factors: np.ndarray, weights: np.ndarray) -> Gaussians:
     """Components whose scores are the logs of `weights` times their densities."""
-    offsets = np.empty(len(means))
-    log_determinants = np.add.reduce(np.log(diagonals(factors)), 1)
-    np.add(log_determinants, np.log(weights) - means.shape[1] * _HALF_LOG_TWO_PI, out=offsets)
-    return Gaussians(means, factors, offsets)
+    return Gaussians(means, factors, log_normalisers(diagonals(factors), weights))
 
 
 def at_least(expanded: np.ndarray, floor: np.ndarray) -> np.ndarray:

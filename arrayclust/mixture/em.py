@@ -7,7 +7,7 @@ import numpy as np
 
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.gaussians import Gaussians, Moments, em_step, inverse_cholesky
+from arrayclust._ops.gaussians import Gaussians, Moments, centre, em_step, inverse_cholesky
 from arrayclust.mixture.covariances import (
     compact,
     densities,
@@ -18,7 +18,7 @@ from arrayclust.mixture.covariances import (
     precision_factors,
     products,
 )
-from arrayclust.mixture.spread import Spread, centred, overall_spread, settled
+from arrayclust.mixture.spread import Spread, overall_spread, settled
 
 # Below this many multiplications a pass costs less than checking a shortcut.
 _SMALL_PASS = 2**19
@@ -54,7 +54,7 @@ class EMResult(NamedTuple):
 def mixture_of(
     kind: str, counts: np.ndarray, means: np.ndarray, covariances: np.ndarray
 ) -> Mixture:
-    weights = np.maximum(counts / counts.sum(), 1e-300)
+    weights = counts / math.fsum(counts.tolist())
     factors = precision_factors(kind, covariances, means.shape[1])
     return Mixture(kind, weights, covariances, densities(means, factors, weights))
 
@@ -66,7 +66,7 @@ def maximise(kind: str, spread: Spread, ridge: np.ndarray, fallback: np.ndarray)
     """
     counts, means, covariances = spread
     diagonals(covariances)[...] += ridge
-    if not counts.all():
+    if np.count_nonzero(counts) < len(counts):
         covariances[counts == 0] = np.broadcast_to(fallback, covariances.shape)[counts == 0]
     return mixture_of(kind, counts, means, compact(kind, covariances, counts))
 
@@ -88,9 +88,10 @@ def _narrow_step(rows: Rows, mixture: Mixture, ridge: np.ndarray) -> tuple[Mixtu
     matrices = has_matrices(mixture.kind)
     with np.errstate(over="ignore", invalid="ignore"):
         moments = rows.reduce(em_step, mixture.gaussians, mixture.means, matrices, True)
-        spread, resolved = centred(moments, ridge / 2, _NARROW_MAGNIFICATION)
-    if not (resolved and math.isfinite(moments.log_likelihood + spread.covariances.sum())):
+    means, covariances, resolved = centre(moments, ridge, _NARROW_MAGNIFICATION)
+    if not (resolved and math.isfinite(moments.log_likelihood) and np.isfinite(covariances).all()):
         return None
+    spread = Spread(moments.counts, means, covariances)
     if matrices and not _well_conditioned(spread, moments, ridge):
         return None
     return maximise(mixture.kind, spread, ridge, mixture.expanded), moments.log_likelihood

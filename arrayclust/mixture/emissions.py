@@ -125,7 +125,7 @@ class GaussianEmission:
     @cached_property
     def gaussians(self) -> Gaussians:
         factors = precision_factors(self.kind, self.covariances, self.means.shape[1])
-        return densities(self.means, factors, 1.0)
+        return densities(self.means, factors, np.ones(len(self.means)))
 
     def batch_steps(self, sequences: Sequences) -> int:
         return batch_cells(sequences.steps) // len(self.means)

@@ -168,8 +168,8 @@ class GaussianHMM(HiddenMarkovModel):
         if array.ndim == 3 and kind == "tied" and (array == array[0]).all():
             array = array[0]
         elif array.ndim == 3 and not has_matrices(kind):
-            if np.count_nonzero(array) == np.count_nonzero(diagonals(array)):
-                array = diagonals(array)
+            is_diagonal = np.count_nonzero(array) == np.count_nonzero(diagonals(array))
+            array = diagonals(array) if is_diagonal else array
         if array.ndim == 2 and kind == "spherical" and (array == array[:, :1]).all():
             array = array[:, 0]
         d = array.shape[-1] if array.ndim else 1

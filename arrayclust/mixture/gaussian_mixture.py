@@ -110,6 +110,8 @@ default="kmeans"
 
     _instead_on_dask = None
 
+    _seen: tuple[int, float]  # batches and weight
+
     def __init__(
         self,
         n_components: int = 1,

@@ -76,7 +76,7 @@ class MixtureModel(DensityMixin, Estimator):
         means = self._parameter("means_")
         (k, d), kind = means.shape, self.covariance_type
         factors = self._parameter("precisions_cholesky_", compact_shape(kind, k, d))
-        weights = np.maximum(self._parameter("weights_", (k,)), 1e-300)
+        weights = self._parameter("weights_", (k,))
         return densities(means, expand(kind, factors, d), weights)
 
     def _mixture(self) -> Mixture:

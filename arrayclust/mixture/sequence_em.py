@@ -63,7 +63,8 @@ def seeded_models(
     Of a few such draws, the one that explains the rest best is kept.
     """
     baseline, background = family.scores(family.fitted(weights, rng)), weights / weights.sum()
-    models, best, odds = [], np.full(len(weights), -np.inf), background
+    models: list[Any] = []
+    best, odds = np.full(len(weights), -np.inf), background
     for _ in range(k):
         trials = []
         for seed in rng.choice(len(weights), 3 if models else 1, p=odds):

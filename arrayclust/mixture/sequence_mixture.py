@@ -131,7 +131,7 @@ class SequenceMixture(Estimator):
                 "component", "a GaussianHMM, a CategoricalHMM or None", self.component
             )
         for name in ("components_", "symbols_", "startprob_", "transmat_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         template = None if self.component is None else clone(self.component).set_params(xp=self.xp)
         everything = self._sequences(X, lengths, template, sample_weight, fit=True)
         weights = sequence_weights(sample_weight, everything)
@@ -199,7 +199,7 @@ class SequenceMixture(Estimator):
                 f"X holds {values.dtype} symbols, but the fit saw {self.symbols_.dtype}."
             )
         m = len(self.symbols_)
-        numbers = self.symbols_.searchsorted(values)
+        numbers: Array = self.symbols_.searchsorted(values)
         numbers[self.symbols_[np.minimum(numbers, m - 1)] != values] = m
         backend = self._backend(home.put(np.zeros(1)), fit=fit)
         return Sequences(numbers if model is None else backend.put(numbers), edges, home)

@@ -81,9 +81,9 @@ def join(X: Any, lengths: Any, *, symbols: bool = False) -> tuple[Any, Any]:
 def symbol_sequences(X: Any, lengths: Any) -> Sequences:
     """Sequences of numbers or text, on the host. Without `lengths`, each item of `X` is one."""
     X = _unless_series(X)
-    if lengths is None and isinstance(X, list | tuple | np.ndarray):
-        if len(X) and all(isinstance(item, str) for item in X):
-            X = [list(item) for item in X]
+    is_collection = lengths is None and isinstance(X, list | tuple | np.ndarray)
+    if is_collection and len(X) and all(isinstance(item, str) for item in X):
+        X = [list(item) for item in X]
     steps, found = join(X, lengths, symbols=True)
     values = to_host(steps)
     if values.dtype == object:
@@ -137,7 +137,7 @@ def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
         raise ValueError(f"Sequence {lengths.argmin()} of X is empty. Drop it.")
     if np.ndim(items[0]) == 1 and lengths.min() == lengths.max():
         return None, None  # a matrix
-    frames = [as_frame(item) for item in items] if as_frame(items[0]) is not None else []
+    frames: list[Any] = [as_frame(item) for item in items] if as_frame(items[0]) is not None else []
     if any(frame is None or frame.columns != frames[0].columns for frame in frames):
         raise ValueError("The sequences in X must all have the same columns.")
     if frames:

@@ -8,8 +8,8 @@ import numpy as np
 from arrayclust._core.backend import to_host
 from arrayclust._core.inputs import refuse_non_finite
 from arrayclust._core.rows import Block, Rows
-from arrayclust._ops.gaussians import Gaussians, Moments, em_step
-from arrayclust.mixture.covariances import diagonals, per_component, products
+from arrayclust._ops.gaussians import Gaussians, Moments, centre, em_step
+from arrayclust.mixture.covariances import per_component, products
 
 # How many times the rounding of float64 sums may be magnified by centring them.
 _MAGNIFICATION = 1e6
@@ -32,22 +32,8 @@ class Spread(NamedTuple):
         return Spread(counts, self.means + share[:, None] * gaps, covariances)
 
 
-def centred(moments: Moments, floor: np.ndarray | float, limit: float) -> tuple[Spread, bool]:
-    """The spread, and whether its means are within ``sqrt(limit)`` deviations of where the moments
-    were taken. Variances of less than `floor` need not be resolved."""
-    counts = np.maximum(moments.counts, 1e-300)[:, None]
-    shifts = moments.sums / counts
-    squares = shifts * shifts
-    if moments.squares.ndim == 3:
-        covariances = moments.squares / counts[:, :, None] - products(shifts, True)
-    else:
-        covariances = moments.squares / counts - squares
-    resolved = (squares / limit - diagonals(covariances) <= floor).all()
-    return Spread(moments.counts, moments.about + shifts, covariances), resolved
-
-
 def settled(
-    measure: Callable[[np.ndarray], Moments], about: np.ndarray, floor: np.ndarray | float
+    measure: Callable[[np.ndarray], Moments], about: np.ndarray, floor: np.ndarray
 ) -> tuple[Spread, float]:
     """The spread and log-likelihood from ``measure(about)``, repeated nearer the means if need be.
 
@@ -55,19 +41,15 @@ def settled(
     """
     for _ in range(4):
         moments = measure(about)
-        with np.errstate(over="ignore", invalid="ignore"):
-            spread, resolved = centred(moments, floor / 2, _MAGNIFICATION)
+        about, covariances, resolved = centre(moments, floor, _MAGNIFICATION)
         if resolved:
             break
-        if not np.isfinite(spread.means).all():
+        if not np.isfinite(about).all():
             raise ValueError("The squares of X overflow float64. Rescale its columns.")
-        about = spread.means
-    return spread, moments.log_likelihood
+    return Spread(moments.counts, about, covariances), moments.log_likelihood
 
 
-def nearest_spread(
-    rows: Rows, centres: np.ndarray, matrices: bool, floor: np.ndarray | float
-) -> Spread:
+def nearest_spread(rows: Rows, centres: np.ndarray, matrices: bool, floor: np.ndarray) -> Spread:
     """The spread of the rows that are nearest to each centre."""
     unit = Gaussians(centres, np.ones(centres.shape), np.zeros(len(centres)))
 
@@ -82,7 +64,7 @@ def overall_spread(rows: Rows, matrices: bool) -> Spread:
     origin = max(rows.each(_heaviest_row), key=lambda found: found[0])[1]
     try:
         with np.errstate(invalid="ignore"):
-            spread = nearest_spread(rows, origin, matrices, 0.0)
+            spread = nearest_spread(rows, origin, matrices, np.zeros(rows.n_columns))
         if not np.isfinite(spread.covariances).all():
             raise ValueError("The squares of X overflow float64. Rescale its columns.")
     except ValueError:

@@ -58,7 +58,7 @@ def test_equals_scikit_learn_from_the_same_start(backend, shortcuts, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("method", starts.METHODS)
+@pytest.mark.parametrize("method", ["kmeans", "k-means++", "random", "random_from_data"])
 def test_a_seed_gives_scikit_learns_fit(kind, method):
     if kind == "tied" and method in ("k-means++", "random_from_data"):
         model = GaussianMixture(3, covariance_type=kind, init_params=method, random_state=1).fit(X)
@@ -158,7 +158,7 @@ def test_a_repeated_column(shortcuts, kind, dtype, scale):
 
 def test_tied_clusters_far_apart(shortcuts):
     far = X + 1e8 * np.eye(3)[TRUTH]
-    within = sum(np.cov(X[TRUTH == c].T, ddof=0) * (TRUTH == c).mean() for c in range(3))
+    within = sum(np.cov(X[c == TRUTH].T, ddof=0) * (c == TRUTH).mean() for c in range(3))
     model = GaussianMixture(3, covariance_type="tied", random_state=0).fit(far)
     assert_allclose(model.covariances_, within, atol=2e-6)
 

@@ -130,7 +130,9 @@ def test_categorical_components():
 
 @pytest.mark.parametrize("component", [None, GaussianHMM(1)])
 def test_every_form(backend, component):
-    data = np.array([[0, 1, 0], [0, 0, 1], [5, 6, 6], [6, 5, 6]])[:, :, None]
+    data = np.array([[0, 1, 0, 1, 1], [0, 1, 0, 0, 1], [5, 6, 6, 5, 6], [5, 6, 5, 5, 6]])[
+        :, :, None
+    ]
     model = SequenceMixture(component=component, random_state=0, n_init=1).fit(backend.put(data))
     assert backend_of(model.labels_) == backend
     assert adjusted_rand_score(to_host(model.predict(backend.put(data))), [0, 0, 1, 1]) == 1
@@ -162,5 +164,6 @@ def test_bad_input_is_named(options, data, message):
 
 
 def test_the_estimator_contract():
-    expected = WIDTH
+    draws = "repeating a sequence changes which ones the starts draw"
+    expected = WIDTH | {"check_sample_weight_equivalence_on_dense_data": draws}
     check_estimator(SequenceMixture(n_init=1), expected_failed_checks=expected, on_skip=None)

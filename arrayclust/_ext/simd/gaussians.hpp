@@ -14,32 +14,40 @@ constexpr int GROUP = 2, SQUARE = 3;
 constexpr int VECTOR_BYTES = SIMD_BYTES;
 
 // Each column or component has a line of `stride` numbers. The first `n` are in use, which is a
-// whole number of groups of vectors.
+// whole number of groups of vectors. The rows of the next tile lie from `next` to `next_end`.
 struct Tile {
     ptrdiff_t d, k, n, stride;
+    const char *next, *next_end;
 };
 
-template <class S, class T>
+// In squares of L, the last of which overlap their neighbours.
+template <class S, class T, int L = lanes<T>>
 void transpose(const S* from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns, T* to,
                ptrdiff_t to_stride) {
-    constexpr int L = lanes<T>;
     if (rows < L || columns < L) {
-        if (rows < columns) {
-            for (ptrdiff_t i = 0; i < rows; ++i)
-                for (ptrdiff_t j = 0; j < columns; ++j)
-                    to[j * to_stride + i] = from[i * from_stride + j];
+        if constexpr (L > 2) {
+            transpose<S, T, L / 2>(from, from_stride, rows, columns, to, to_stride);
         } else {
-            for (ptrdiff_t j = 0; j < columns; ++j)
-                for (ptrdiff_t i = 0; i < rows; ++i)
-                    to[j * to_stride + i] = from[i * from_stride + j];
+            for (ptrdiff_t i = 0; i < rows * columns; ++i)
+                to[rows == 1 ? i * to_stride : i] = from[rows == 1 ? i : i * from_stride];
         }
         return;
     }
+    using V = typename Pack<T, L>::type;
     for (ptrdiff_t row = 0; row < rows; row += L) {
         for (ptrdiff_t column = 0; column < columns; column += L) {
             const ptrdiff_t i = std::min(row, rows - L), j = std::min(column, columns - L);
-            Vec<T> v[L], mixed[L];
-            UNROLLED(a, L) v[a] = load_as<T>(from + (i + a) * from_stride + j);
+            V v[L], mixed[L];
+            UNROLLED(a, L) {
+                const S* line = from + (i + a) * from_stride + j;
+                if constexpr (L == lanes<T>) {
+                    v[a] = load_as<T>(line);
+                } else {
+                    typename Pack<S, L>::type part;
+                    std::memcpy(&part, line, sizeof part);
+                    v[a] = __builtin_convertvector(part, V);
+                }
+            }
             UNROLLED(round, __builtin_ctz(L)) {
                 UNROLLED(a, L / 2) {
                     mixed[a] = pick<0, 2>(v[2 * a], v[2 * a + 1]);
@@ -115,6 +123,8 @@ void score_diagonal(Tile tile, const T* x, const T* means, const T* factors, con
             constexpr int N = size();
             V total[N][GROUP] = {};
             for (ptrdiff_t j = 0; j < tile.d; ++j) {
+                // There is too little arithmetic here to wait for memory between tiles.
+                if (tile.next < tile.next_end) __builtin_prefetch(tile.next, 0, 2), tile.next += 64;
                 V column[GROUP];
                 UNROLLED(g, GROUP) column[g] = load(x + j * tile.stride + row + g * L);
                 UNROLLED(c, N) {
@@ -122,7 +132,8 @@ void score_diagonal(Tile tile, const T* x, const T* means, const T* factors, con
                     const V mean = splat(means[at]), factor = splat(factors[at]);
                     UNROLLED(g, GROUP) {
                         const V gap = column[g] - mean;
-                        const V z = is_single<V> ? fma(gap, factor, splat(biases[at])) : gap * factor;
+                        V z = gap * factor;
+                        if constexpr (is_single<V>) z = fma(gap, factor, splat(biases[at]));
                         total[c][g] = fma(z, z, total[c][g]);
                     }
                 }
@@ -192,7 +203,8 @@ template <class T> ptrdiff_t tally(Tile tile, const T* shares, double scale, dou
     return tile.n - zeros;
 }
 
-template <class T, class Visit> SIMD_INLINE void for_positive(Tile tile, const T* shares, Visit visit) {
+template <class T, class Visit>
+SIMD_INLINE void for_positive(Tile tile, const T* shares, Visit visit) {
     constexpr int L = lanes<T>;
     for (ptrdiff_t row = 0; row < tile.n; row += GROUP * L) {
         uint64_t bits = 0;

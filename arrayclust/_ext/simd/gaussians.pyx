@@ -12,6 +12,8 @@ cdef extern from "gaussians.hpp" namespace "gaussians" nogil:
     const int GROUP, SQUARE, VECTOR_BYTES
     cdef struct Tile:
         ptrdiff_t d, k, n, stride
+        const char* next
+        const char* next_end
     T* aligned[T](T*)
     void transpose[S, T](const S*, ptrdiff_t, ptrdiff_t, ptrdiff_t, T*, ptrdiff_t)
     void whiten[T](Tile, const T*, const T*, const T*, const T*, T*)
@@ -131,7 +133,7 @@ cdef class Workspace:
             vectors = min(vectors, 2**15 // (VECTOR_BYTES * d))
         self.lanes = VECTOR_BYTES // itemsize
         self.capacity = padded(self, min(n, max(16, min(vectors, 32)) * self.lanes))
-        self.tile = Tile(d, k, 0, self.capacity + 64 // itemsize)
+        self.tile = Tile(d, k, 0, self.capacity + 64 // itemsize, NULL, NULL)
         line = self.tile.stride * itemsize
         self.storage.resize((2 * d + k + SQUARE + 2) * line + 64)
         self.crowded.resize(k)
@@ -154,6 +156,7 @@ cdef double load_rows(Workspace work, real* x, const source* X, const double* we
     cdef ptrdiff_t d = work.tile.d, stride = work.tile.stride, i, j
     cdef double unit = 0
     work.tile.n = padded(work, n)
+    work.tile.next, work.tile.next_end = <const char*>(X + n * d), <const char*>(X + 2 * n * d)
     transpose(X, d, n, d, x, stride)
     if n < work.tile.n:
         for j in range(d):

@@ -44,15 +44,27 @@ SIMD_INLINE double greatest_in(States s, const double* row) {
 inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, double* shifts) {
     for (ptrdiff_t t = 0; t < n; ++t, from += s.k, to += s.width) {
         V top = splat(std::numeric_limits<double>::lowest());
-        for (ptrdiff_t j = 0; j < s.width; j += L) top = max(top, load_first(from + j, s.k - j, NEVER));
+        for (ptrdiff_t j = 0; j < s.width; j += L)
+            top = max(top, load_first(from + j, s.k - j, NEVER));
         const double shift = shifts[t] = greatest(top);
         for (ptrdiff_t j = 0; j < s.width; j += L)
             store(to + j, load_first(from + j, s.k - j, NEVER) - shift);
     }
 }
 
-inline void exponentiate(const double* from, ptrdiff_t count, double* to) {
-    for (ptrdiff_t at = 0; at < count; at += L) store(to + at, exp_above(load(from + at), -700.0));
+inline void exponentiate(States s, const double* from, ptrdiff_t n, double* to) {
+    ptrdiff_t at = 0;
+    if constexpr (L == 8) {
+        // Two rows that are half padding share a vector.
+        for (; s.k <= 4 && at + 2 * L <= n * L; at += 2 * L) {
+            const V first = load(from + at);
+            const V both = pick<L / 2, 1>(pick<L / 2, 1>(first, first), load(from + at + L));
+            const V powers = exp_above(both, -700.0);
+            store(to + at, pick<L / 2, 1>(pick<L / 2, 1>(powers, powers), V{}));
+            store(to + at + L, pick<L / 2, 1>(powers, V{}));
+        }
+    }
+    for (; at < n * s.width; at += L) store(to + at, exp_above(load(from + at), -700.0));
 }
 
 struct SumProduct {
@@ -199,7 +211,8 @@ inline bool combine(States s, ptrdiff_t n, double weight, double* alpha, double*
 }
 
 // sums += the outer products of n rows of `left` and `right`.
-inline void add_outer(States s, ptrdiff_t n, const double* left, const double* right, double* sums) {
+inline void add_outer(States s, ptrdiff_t n, const double* left, const double* right,
+                      double* sums) {
     NoSubnormals guard;
     in_blocks<L == 8 ? 4 : 2>(s.width / L, [&](auto size, ptrdiff_t first) {
         constexpr int N = size();
@@ -217,7 +230,8 @@ inline void add_outer(States s, ptrdiff_t n, const double* left, const double* r
 }
 
 // Adds row t of `rows` to row index[t] of `sums`.
-inline void add_rows(States s, ptrdiff_t n, const double* rows, const int64_t* index, double* sums) {
+inline void add_rows(States s, ptrdiff_t n, const double* rows, const int64_t* index,
+                     double* sums) {
     for (ptrdiff_t t = 0; t < n; ++t, rows += s.width) {
         double* to = sums + index[t] * s.width;
         for (ptrdiff_t j = 0; j < s.width; j += L) store(to + j, load(to + j) + load(rows + j));
@@ -256,7 +270,8 @@ inline double recurse_in_logs(States s, Chunk chunk, const double* matrix, bool 
         const double* emission = chunk.table + chunk.index[t] * s.width;
         double* row = seen + t * s.width;
         if (reversed) std::copy_n(carry, s.width, priors + t * s.width);
-        for (ptrdiff_t j = 0; j < s.width; j += L) store(row + j, load(carry + j) + load(emission + j));
+        for (ptrdiff_t j = 0; j < s.width; j += L)
+            store(row + j, load(carry + j) + load(emission + j));
         const double top = greatest_in(s, row);
         removed += top;
         if (top > NEVER)
@@ -277,13 +292,14 @@ inline double recurse_in_logs(States s, Chunk chunk, const double* matrix, bool 
 inline void combine_in_logs(States s, ptrdiff_t n, double weight, const double* transition,
                             const double* alpha, double* beta, const double* later, double* sums) {
     for (ptrdiff_t t = 0; t < n; ++t, alpha += s.width, beta += s.width, later += s.width) {
-        for (ptrdiff_t j = 0; j < s.width; j += L) store(beta + j, load(alpha + j) + load(beta + j));
+        for (ptrdiff_t j = 0; j < s.width; j += L)
+            store(beta + j, load(alpha + j) + load(beta + j));
         const double overlap = softmax(s, beta, weight, beta);
         for (ptrdiff_t i = 0; i < s.k; ++i) {
             if (beta[i] == 0) continue;
             for (ptrdiff_t j = 0, at = i * s.width; j < s.width; j += L, at += L) {
-                const V pair = min(alpha[i] + load(transition + at) + load(later + j) - overlap, V{});
-                store(sums + at, fma(exp_above(pair, -700.0), splat(weight), load(sums + at)));
+                const V pair = alpha[i] + load(transition + at) + load(later + j) - overlap;
+                store(sums + at, load(sums + at) + weight * exp_above(min(pair, V{}), -700.0));
             }
         }
     }
@@ -318,7 +334,7 @@ inline void best_paths(States s, Chunk chunk, const double* transition, double* 
             for (ptrdiff_t j = 0; j < s.width; j += L)
                 store(row + j, load(carry + j) + load(emission + j));
             multiply<MaxSum>(s, row, transition, carry);
-            in_blocks<4>(s.width / L, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
+            in_blocks<4>(s.width / L, [&](auto size, auto first) __attribute__((always_inline)) {
                 constexpr int N = size();
                 V best[N];
                 Mask from[N] = {}, state = Mask{} + (s.k - 1);

@@ -26,7 +26,7 @@ cdef extern from "markov.hpp" namespace "markov" nogil:
         ptrdiff_t n
     double* aligned(double*)
     void shift_rows(States, const double*, ptrdiff_t, double*, double*)
-    void exponentiate(const double*, ptrdiff_t, double*)
+    void exponentiate(States, const double*, ptrdiff_t, double*)
     double forward(States, Chunk, const double*, double, double*, double*)
     double backward(States, Chunk, const double*, double, double*, double*, double*)
     bint combine(States, ptrdiff_t, double, double*, double*)
@@ -83,7 +83,7 @@ cdef class Chain:
                 self.mixing &= entry > 1e-100
         if m:
             shift_rows(self.s, &table[0, 0], m, self.emissions[1], self.shifts)
-            exponentiate(self.emissions[1], m * width, self.emissions[0])
+            exponentiate(self.s, self.emissions[1], m, self.emissions[0])
 
 
 cdef class Walker:
@@ -141,16 +141,18 @@ cdef class Walker:
                 raise KeyboardInterrupt
         return 0
 
-    cdef Chunk load(self, ptrdiff_t at, ptrdiff_t stop, bint logs) except * nogil:
-        """The emissions of the chunk that begins at step `at`."""
+    cdef int load(self, Chunk* chunk, ptrdiff_t at, ptrdiff_t stop, bint logs) except -1 nogil:
+        """Prepare the emissions of the chunk that begins at step `at`."""
         cdef ptrdiff_t n = min(self.capacity, stop - at)
         self.check_signals(n)
         if self.chain.index is not None:
-            return Chunk(self.chain.emissions[logs], &self.chain.index[at], n)
+            chunk[0] = Chunk(self.chain.emissions[logs], &self.chain.index[at], n)
+            return 0
         shift_rows(self.s, &self.chain.table[at, 0], n, self.emissions, self.shifts)
         if not logs:
-            exponentiate(self.emissions, n * self.s.width, self.emissions)
-        return Chunk(self.emissions, self.counting.data(), n)
+            exponentiate(self.s, self.emissions, n, self.emissions)
+        chunk[0] = Chunk(self.emissions, self.counting.data(), n)
+        return 0
 
     cdef double shift_of(self, Chunk chunk) noexcept nogil:
         """The log of what was divided out of a chunk's emissions."""
@@ -188,7 +190,7 @@ cdef class Walker:
         copy(self.chain.start[logs], self.chain.start[logs] + width, self.carry)
         copy(self.carry, self.carry + width, self.other_carry)
         while at < stop:
-            chunk = self.load(at, stop, logs)
+            self.load(&chunk, at, stop, logs)
             removed = self.advance(chunk, logs)
             total += removed + self.shift_of(chunk)
             if isnan(removed):
@@ -233,7 +235,7 @@ cdef class Walker:
         copy(self.chain.start[logs], self.chain.start[logs] + width, self.carry)
         for number in range(n_chunks):
             copy(self.carry, self.carry + width, &self.checkpoints[number * width])
-            chunk = self.load(first + number * self.capacity, stop, logs)
+            self.load(&chunk, first + number * self.capacity, stop, logs)
             total += self.advance(chunk, logs) + self.shift_of(chunk)
             if isnan(total):
                 return total
@@ -247,7 +249,7 @@ cdef class Walker:
         for number in reversed(range(n_chunks)):
             at = first + number * self.capacity
             if number < n_chunks - 1:
-                chunk = self.load(at, stop, logs)
+                self.load(&chunk, at, stop, logs)
                 copy(&self.checkpoints[number * width], &self.checkpoints[(number + 1) * width],
                      self.carry)
                 self.advance(chunk, logs)
@@ -276,12 +278,13 @@ cdef class Walker:
 
     def filter(self, double[::1] log_likelihoods, double[:, ::1] filtered):
         cdef double* out = <double*>NULL if filtered is None else &filtered[0, 0]
-        cdef ptrdiff_t i
+        cdef ptrdiff_t i, first, stop
         with nogil:
             for i in range(log_likelihoods.shape[0]):
-                log_likelihoods[i] = self.filter_one(self.edges[i], self.edges[i + 1], False, out)
+                first, stop = self.edges[i], self.edges[i + 1]
+                log_likelihoods[i] = self.filter_one(first, stop, False, out)
                 if isnan(log_likelihoods[i]):
-                    log_likelihoods[i] = self.filter_one(self.edges[i], self.edges[i + 1], True, out)
+                    log_likelihoods[i] = self.filter_one(first, stop, True, out)
 
     def smooth(self, const double[::1] weights, double[::1] log_likelihoods,
                double[:, ::1] posteriors):
@@ -335,7 +338,7 @@ cdef class Walker:
                 copy(self.chain.start[1], self.chain.start[1] + self.s.width, self.carry)
                 at = first
                 while at < stop:
-                    chunk = self.load(at, stop, True)
+                    self.load(&chunk, at, stop, True)
                     best_paths(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
                                &pointers[(at - first) * k])
                     total += self.shift_of(chunk)

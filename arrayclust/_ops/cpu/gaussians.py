@@ -14,6 +14,8 @@ Parameters = tuple[np.ndarray, np.ndarray, np.ndarray]
 def _pieces(n: int, d: int, k: int, matrices: bool) -> list[slice]:
     """Spans that repay a dispatch, even out over the threads, and end soon after Ctrl-C."""
     cost = (k + 1) * (16 + d * (d // 2 + 3 if matrices else 3))
+    if n * cost <= 2**23:
+        return [slice(0, n)]
     size = min(max(n // 16, 2**23 // cost), 2**27 // cost)
     return spans(n, (size // 1024 + 1) * 1024)
 
@@ -23,8 +25,10 @@ def _summed(
 ) -> tuple[Any, ...]:
     k, d = about.shape
     pieces = _pieces(n, d, k, matrices)
-    total = task(pieces.pop()) if len(pieces) == 1 else np.zeros(1)
-    if pieces:
+    if len(pieces) == 1:
+        total = task(pieces[0])
+    else:
+        total = np.zeros(1)
         # Waves bound the partial sums that are alive; their size does not change the order.
         per_wave = max(thread_count(), 2**20 // (k * d * (d if matrices else 2)))
         for wave in spans(len(pieces), per_wave):
