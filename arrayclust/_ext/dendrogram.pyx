@@ -5,10 +5,11 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 
-def cut_labels(const double[:, ::1] merges, Py_ssize_t n_clusters):
-    """Labels before the last ``n_clusters - 1`` merges: latest node first, then single rows."""
+def cut_labels(const double[:, ::1] merges, Py_ssize_t n_clusters, bint by_heap=False):
     cdef Py_ssize_t i, node, label = 0, n = merges.shape[0] + 1
     cdef int64_t[::1] labels = np.full(2 * n - n_clusters, -1, np.int64)
+    if by_heap:
+        labels.base[heap_of_clusters(merges, n_clusters)] = np.arange(n_clusters)
     with nogil:
         for i in range(n - n_clusters - 1, -1, -1):
             if labels[n + i] < 0:
@@ -20,6 +21,32 @@ def cut_labels(const double[:, ::1] merges, Py_ssize_t n_clusters):
                 labels[node] = label
                 label += 1
     return labels.base[:n].copy()
+
+
+cdef heap_of_clusters(const double[:, ::1] merges, Py_ssize_t n_clusters):
+    """The nodes of a cut in a binary heap, the latest on top.
+
+    To undo a merge, its first part enters at the bottom and its second part replaces the top.
+    """
+    cdef Py_ssize_t size, place, child, n = merges.shape[0] + 1
+    cdef int64_t node
+    cdef int64_t[::1] heap = np.full(n_clusters, 2 * n - 2, np.int64)
+    for size in range(2, n_clusters + 1):
+        node, place = <int64_t>merges[n - size, 0], size - 1
+        while heap[(place - 1) // 2] < node:
+            heap[place] = heap[(place - 1) // 2]
+            place = (place - 1) // 2
+        heap[place] = node
+        node, place = <int64_t>merges[n - size, 1], 0
+        while 2 * place + 1 < size:
+            child = 2 * place + 1
+            child += child + 1 < size and heap[child + 1] > heap[child]
+            if heap[child] < node:
+                break
+            heap[place] = heap[child]
+            place = child
+        heap[place] = node
+    return heap.base
 
 
 def leaf_order(const double[:, ::1] merges):

@@ -21,7 +21,7 @@ from arrayclust._core.threads import parallel_map, spans
 
 cdef enum:
     SURVEY_ROWS = 8
-    TASK_TERMS = 1 << 20
+    TASK_TERMS = 1 << 21
     MOST_FOLLOWERS = 64
 
 # Means that differ by less than this share of the diameter count as tied. Totals may fall by
@@ -46,12 +46,15 @@ cdef struct Range:
 
 @cython.final
 cdef class Splitter:
-    """`tiles` has all rows as sources, and as targets with one spare at the end."""
+    """`tiles` has all rows as sources, and as targets with one spare at the end.
+
+    `is_norm` says that the distances, or their square roots, obey the triangle inequality.
+    """
 
     cdef Tiles tiles
     cdef Pulse pulse
-    cdef Py_ssize_t n, n_columns, done
-    cdef bint by_nearest
+    cdef Py_ssize_t n, pair_cost, done
+    cdef bint is_norm, by_nearest
     cdef vector[Member] members
     cdef vector[int32_t] place_of
     cdef vector[Range] range_of  # by a cluster's lowest row
@@ -62,10 +65,10 @@ cdef class Splitter:
     cdef vector[char] has_moved
     cdef vector[vector[int32_t]] followers  # the rows whose nearest neighbour this is, if known
 
-    def __init__(self, Tiles tiles, Py_ssize_t n_columns, bint by_nearest, Pulse pulse):
+    def __init__(self, Tiles tiles, pair_cost, bint is_norm, bint by_nearest, Pulse pulse):
         cdef Py_ssize_t i, n = tiles.n_sources
-        self.tiles, self.n, self.n_columns = tiles, n, n_columns
-        self.by_nearest, self.pulse = by_nearest, pulse
+        self.tiles, self.n, self.pair_cost = tiles, n, pair_cost
+        self.is_norm, self.by_nearest, self.pulse = is_norm, by_nearest, pulse
         for i in range(n):
             self.members.push_back(Member(i, i, 0, 0, 0))
             self.place_of.push_back(i)
@@ -131,7 +134,7 @@ cdef class Splitter:
         return cluster.start <= self.place_of[row] < cluster.stop
 
     cdef double diameter(self, Range cluster) except -1 nogil:
-        cdef double found = 0, bound
+        cdef double found = 0, bound, spread
         cdef Py_ssize_t i, widest
         for i in range(cluster.start, cluster.stop):
             if self.holds(cluster, self.members[i].farthest):
@@ -145,6 +148,13 @@ cdef class Splitter:
                 return found
             self.summarise(widest, cluster, self.measure(widest, cluster))
             found = max(found, self.members[widest].reach)
+            # A wider pair needs two rows of greater reach. Those may all lie close to this one.
+            spread = 0
+            for i in range(cluster.start, cluster.stop):
+                if self.members[i].reach > found:
+                    spread = max(spread, self.distances[i - cluster.start])
+            if self.is_norm and 5 * spread <= found:
+                return found
 
     cdef double* measure(self, Py_ssize_t place, Range cluster) except NULL nogil:
         cdef Py_ssize_t row = self.members[place].row
@@ -178,7 +188,7 @@ cdef class Splitter:
 
     cdef int survey(self, Range cluster) except -1 nogil:
         cdef Py_ssize_t size = cluster.stop - cluster.start
-        cdef Py_ssize_t task_size = TASK_TERMS // (size * (self.n_columns + 4)) + SURVEY_ROWS
+        cdef Py_ssize_t task_size = TASK_TERMS // (size * self.pair_cost) + SURVEY_ROWS
         if size <= task_size:
             return self.survey_places(cluster, cluster.start, cluster.stop)
         self.surveying = cluster

@@ -14,9 +14,12 @@ _BAND_ROWS = 128
 _BAND_CELLS = 2**22
 
 
-def cut_labels(merges: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Labels before the last ``n_clusters - 1`` merges: latest node first, then single rows."""
-    return dendrogram.cut_labels(np.ascontiguousarray(merges), n_clusters)
+def cut_labels(merges: np.ndarray, n_clusters: int, *, by_heap: bool = False) -> np.ndarray:
+    """Labels before the last ``n_clusters - 1`` merges: latest node first, then single rows.
+
+    `by_heap` gives scikit-learn's numbers instead, which are places in a heap of the nodes.
+    """
+    return dendrogram.cut_labels(np.ascontiguousarray(merges), n_clusters, by_heap)
 
 
 def coefficient(merges: np.ndarray, masses: np.ndarray) -> float:

@@ -14,6 +14,8 @@ from arrayclust._ops.metric import EUCLIDEAN, Points
 _MOST_TABULATED_ROWS = 8192  # half a gigabyte
 # A distance is read several times, so one that costs more than this is quicker to look up.
 _CHEAP_PAIR = EUCLIDEAN.pair_cost(12)
+_CHEAP_PAIR_IN_FEW_SPLITS = EUCLIDEAN.pair_cost(40)
+_FEW_SPLITS = 16
 
 
 class Splits(NamedTuple):
@@ -28,12 +30,14 @@ class Splits(NamedTuple):
 
 def split_clusters(points: Points, n_splits: int, by_nearest: bool) -> Splits:
     """Split the widest cluster `n_splits` times."""
-    n, n_columns = points.X.shape
-    is_costly = points.metric.pair_cost(n_columns) > _CHEAP_PAIR
-    if is_costly and n <= _MOST_TABULATED_ROWS and can_tabulate(points):
+    is_norm = (points.metric.p or 0) >= 1
+    cheap = _CHEAP_PAIR_IN_FEW_SPLITS if n_splits <= _FEW_SPLITS else _CHEAP_PAIR
+    is_costly = points.metric.pair_cost(points.X.shape[1]) > cheap
+    if is_costly and len(points) <= _MOST_TABULATED_ROWS and can_tabulate(points):
         points = tabulated(points, exact=True)  # ties between distances decide splits
     X = to_host(points.X)
     tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric)
     with tree_progress("Splitting", n_splits) as pulse:
-        low, high, diameters, labels = Splitter(tiles, X.shape[1], by_nearest, pulse).run(n_splits)
+        splitter = Splitter(tiles, points.metric.pair_cost(X.shape[1]), is_norm, by_nearest, pulse)
+        low, high, diameters, labels = splitter.run(n_splits)
     return Splits(Edges(low, high, diameters), labels)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust._core.params import check_int, check_real
+from arrayclust._core.params import check_int
 from arrayclust._ops.condensed_tree import condense
 from arrayclust.analysis.candidates import Candidate
 from arrayclust.density import HDBSCAN, OPTICS
@@ -90,14 +90,10 @@ def _cut(fitted: Any, wanted: Any) -> Fit:
 
 def _cut_tree(fitted: Any, wanted: Any) -> Fit:
     """A model that shares the tree of `fitted`, and is as if `wanted` had been fitted."""
-    if getattr(wanted, "distance_threshold", None) is None:
-        labels = to_host(fitted.cut(check_int("n_clusters", wanted.n_clusters, 1)))
-    else:
+    if hasattr(wanted, "distance_threshold"):
         wanted._check_parameters()
-        limit = check_real("distance_threshold", wanted.distance_threshold, 0, closed="[]")
-        cut = fitted.cut(height=np.nextafter(limit, 0)) if limit else fitted.cut(fitted.n_leaves_)
-        labels = to_host(cut)
     model = clone(wanted)
-    vars(model).update(vars(fitted) | vars(model))
-    model.labels_, model.n_clusters_ = backend_of(fitted.labels_).put(labels), int(labels.max()) + 1
+    vars(model).update({"_merges": fitted._merges} | vars(fitted) | vars(model))
+    labels = model._cut_labels(model._count_clusters())
+    model._keep_labels(labels, backend_of(fitted.labels_))
     return Fit(labels, model)

@@ -1,16 +1,19 @@
 """Agglomerative nesting."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
-from arrayclust._core.backend import XpLike, to_host
+from arrayclust._core.backend import XpLike
 from arrayclust._core.estimator import fitting, public
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice, check_real
-from arrayclust._ops.dendrogram import cut_labels
 from arrayclust._ops.merging import CENTRE_LINKAGES
 from arrayclust.distances import MetricLike
 from arrayclust.distances.names import parse_metric
+from arrayclust.distances.sparse import densified
 from arrayclust.hierarchy.agglomerate import LINKAGES, agglomerate
 from arrayclust.hierarchy.connectivity import check_connectivity
 from arrayclust.hierarchy.tree import TreeEstimator, check_cluster_count, clusters_left
@@ -56,7 +59,7 @@ class AGNES(TreeEstimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        Cluster 0 is the one that was formed last; clusters of a single row come at the end.
+        The cluster of each row.
     n_clusters_ : int
         The number of clusters in ``labels_``.
     linkage_matrix_ : ndarray of shape (n_samples - 1, 4)
@@ -91,6 +94,9 @@ class AGNES(TreeEstimator):
     >>> model.cut(n_clusters=3)
     array([1, 1, 0, 0, 2])
     """
+
+    _instead_on_dask = "KMeans with many clusters, and then AGNES on its centres"
+    _numbers_by_heap = True
 
     def __init__(
         self,
@@ -127,7 +133,7 @@ class AGNES(TreeEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             With ``metric="precomputed"``, a square matrix of distances.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
@@ -138,20 +144,29 @@ class AGNES(TreeEstimator):
         self
         """
         self._check_parameters()
-        prepared = self._points(X, sample_weight, fit=True)
+        prepared = self._points(self._with_coordinates(X), sample_weight, fit=True)
         rows = prepared.rows
+        self._keep_rows(prepared)
         if self.n_clusters is not None:
-            counted = "rows of positive weight" if rows.weighted else "rows"
-            check_cluster_count(self.n_clusters, rows.n_weighted, counted)
+            self._count_clusters()  # to refuse a wrong one before the work
         graph = self.connectivity(X) if callable(self.connectivity) else self.connectivity
         graph = None if self.connectivity is None else check_connectivity(graph, rows.n_rows)
-        masses = to_host(rows.whole().weights) if rows.weighted else None
-        merges, n_components = agglomerate(prepared.whole(), self.linkage, masses, graph)
-        n_clusters = self._count_clusters(merges[rows.n_rows - rows.n_weighted :, 2])
-        self._keep_fit(prepared, cut_labels(merges, n_clusters), n_clusters)
-        self.linkage_matrix_ = rows.home.put(merges)
-        self.n_connected_components_ = n_components
+        self._merges, self.n_connected_components_ = agglomerate(
+            prepared.whole(), self.linkage, self._masses, graph
+        )
+        self._keep_labels(self._cut_labels(self._count_clusters()), rows.home)
         return self
+
+    def _with_coordinates(self, X: Any) -> Any:
+        """`X`, made dense if the linkage needs centres."""
+        if self.linkage not in CENTRE_LINKAGES or not issparse(X):
+            return X
+        require_memory(
+            32 * math.prod(X.shape),
+            f"linkage={self.linkage!r}, which makes sparse X dense,",
+            "linkage='average', 'complete', 'weighted' and 'single' keep it sparse.",
+        )
+        return densified(X)
 
     def _check_parameters(self) -> None:
         if (self.n_clusters is None) == (self.distance_threshold is None):
@@ -170,10 +185,13 @@ class AGNES(TreeEstimator):
                 "'single' with this metric."
             )
 
-    def _count_clusters(self, heights: np.ndarray) -> int:
+    def _count_clusters(self) -> int:
+        weighted = self._masses is not None
+        n_rows = int(np.count_nonzero(self._row_masses())) if weighted else self.n_leaves_
         if self.n_clusters is not None:
-            return int(self.n_clusters)
-        too_high = heights >= self.distance_threshold
+            counted = "rows of positive weight" if weighted else "rows"
+            return check_cluster_count(self.n_clusters, n_rows, counted)
+        too_high = self._merges[self.n_leaves_ - n_rows :, 2] >= self.distance_threshold
         # Along a graph heights can fall, and there scikit-learn counts the high ones.
         return clusters_left(too_high) if self.connectivity is None else int(too_high.sum()) + 1
 

@@ -5,15 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.backend import XpLike
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.params import check_choice
 from arrayclust._core.progress import showing_progress
-from arrayclust._ops.dendrogram import cut_labels
 from arrayclust._ops.linkage import Edges, linkage_matrix
 from arrayclust._ops.splitting import split_clusters
 from arrayclust.distances import MetricLike, Points
-from arrayclust.hierarchy.tree import TreeEstimator, check_cluster_count
+from arrayclust.hierarchy.tree import TREE_ATTRIBUTES, TreeEstimator
 
 
 def divide(points: Points, by_nearest: bool) -> np.ndarray:
@@ -85,6 +84,8 @@ class DIANA(TreeEstimator):
     array([2, 1, 1, 0, 0, 0])
     """
 
+    _instead_on_dask = "KMeans with many clusters, and then DIANA on its centres"
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -110,7 +111,7 @@ class DIANA(TreeEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             With ``metric="precomputed"``, a square matrix of distances.
         y : ignored
 
@@ -121,21 +122,25 @@ class DIANA(TreeEstimator):
         splinter = check_choice("splinter", self.splinter, ("average", "nearest"))
         self._by_nearest = splinter == "nearest"
         prepared = self._points(X, fit=True)
-        n_clusters = check_cluster_count(self.n_clusters, prepared.rows.n_rows)
-        points = prepared.whole()
+        self._keep_rows(prepared)
+        points, n_clusters = prepared.whole(), self._count_clusters()
         # Finishing later would mean keeping a copy of the matrix, or calling the function anew.
         if points.metric.name in ("precomputed", "callable"):
-            merges = divide(points, self._by_nearest)
-            self._keep_fit(prepared, cut_labels(merges, n_clusters), n_clusters)
-            self.linkage_matrix_ = prepared.rows.home.put(merges)
+            self._merges = divide(points, self._by_nearest)
+            labels = self._cut_labels(n_clusters)
         else:
             labels = split_clusters(points, n_clusters - 1, self._by_nearest).labels
-            self._keep_fit(prepared, labels, n_clusters)
+        self._keep_labels(labels, prepared.rows.home)
         return self
 
     @cached_property
     @needs_fit
-    def linkage_matrix_(self) -> Array:
-        """The whole tree in SciPy's format. Reading it makes the splits that ``fit`` left out."""
+    def _merges(self) -> np.ndarray:  # type: ignore[override]
         with showing_progress(self.verbose):
-            return backend_of(self.labels_).put(divide(self._stored_points(), self._by_nearest))
+            return divide(self._stored_points(), self._by_nearest)
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every name to list it or to display the model in a notebook.
+        unfinished = () if "_merges" in vars(self) else ("_merges", *TREE_ATTRIBUTES)
+        names = object.__dir__(self)
+        return [name for name in names if name not in unfinished and hasattr(self, name)]

@@ -1,18 +1,21 @@
 """The tree that AGNES and DIANA both give: its attributes, its cuts, and labels for new rows."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
 from arrayclust._core.estimator import needs_fit
 from arrayclust._core.params import check_int, check_real
 from arrayclust._core.rows import Block
 from arrayclust._ops.dendrogram import coefficient, cophenetic_correlation, cut_labels
 from arrayclust._ops.nearest import nearest_point
 from arrayclust.distances import MetricEstimator, Points, Prepared, fitted_metric
+
+TREE_ATTRIBUTES = ("linkage_matrix_", "children_", "distances_", "coefficient_")
 
 
 def check_cluster_count(n_clusters: Any, n_rows: int, rows: str = "rows") -> int:
@@ -31,46 +34,66 @@ def clusters_left(stops: np.ndarray) -> int:
 class TreeEstimator(ClusterMixin, MetricEstimator):
     """An estimator whose fit is a binary tree over the rows.
 
-    What follows from ``linkage_matrix_`` is computed when it is first read.
+    The public arrays are copies, which users may change. Those of the tree are made when they are
+    first read.
     """
 
-    labels_: Array
-    linkage_matrix_: Array
+    _takes_sparse_rows = True
+    _numbers_by_heap = False
+    _merges: np.ndarray
+    n_clusters: int | None
 
-    def _keep_fit(self, prepared: Prepared, labels: np.ndarray, n_clusters: int) -> None:
+    def _keep_rows(self, prepared: Prepared) -> None:
+        """Begin a new fit: keep its rows, and forget the last tree."""
         block = prepared.rows.whole()
         self._fitted_points = prepared.rows.backend.xp.asarray(block.X, copy=True)
-        self._masses = None if block.weights is None else to_host(block.weights)
-        self.labels_ = prepared.rows.home.put(labels)
-        self.n_clusters_, self.n_leaves_ = n_clusters, prepared.rows.n_rows
-        for name in ("linkage_matrix_", "children_", "distances_", "coefficient_"):
+        self._masses = None if block.weights is None else to_host(block.weights).copy()
+        self.n_leaves_ = prepared.rows.n_rows
+        for name in ("_merges", *TREE_ATTRIBUTES):
             self.__dict__.pop(name, None)
+
+    def _keep_labels(self, labels: np.ndarray, home: Backend) -> None:
+        self._labels, self.labels_ = labels.astype(np.int32), home.put(labels)
+        self.n_clusters_ = int(labels.max()) + 1
+
+    def _count_clusters(self) -> int:
+        """How many clusters the parameters ask for."""
+        return check_cluster_count(self.n_clusters, self.n_leaves_)
+
+    def _cut_labels(self, n_clusters: int) -> np.ndarray:
+        return cut_labels(self._merges, n_clusters, by_heap=self._numbers_by_heap)
 
     def _row_masses(self) -> np.ndarray:
         return np.ones(self.n_leaves_) if self._masses is None else self._masses
 
     def _stored_points(self) -> Points:
-        backend = self._backend(self._fitted_points, fit=False)
-        return Points(backend.put(self._fitted_points), fitted_metric(self._metric_state))
+        metric = fitted_metric(self._metric_state)
+        backend = HOST if metric.sparse else self._backend(self._fitted_points, fit=False)
+        return Points(backend.put(self._fitted_points), metric)
+
+    @cached_property
+    @needs_fit
+    def linkage_matrix_(self) -> Array:
+        """The whole tree in SciPy's format."""
+        return backend_of(self.labels_).put(self._merges.copy())
 
     @cached_property
     @needs_fit
     def children_(self) -> Array:
         """The two nodes of each merge. Merge ``i`` makes node ``n_samples + i``."""
-        xp = backend_of(self.linkage_matrix_).xp
-        return xp.astype(self.linkage_matrix_[:, :2], xp.int64)
+        return backend_of(self.labels_).put(self._merges[:, :2].astype(np.int64))
 
     @cached_property
     @needs_fit
     def distances_(self) -> Array:
         """The height of each merge."""
-        return backend_of(self.linkage_matrix_).xp.asarray(self.linkage_matrix_[:, 2], copy=True)
+        return backend_of(self.labels_).put(self._merges[:, 2].copy())
 
     @cached_property
     @needs_fit
     def coefficient_(self) -> float:
         """The mean of 1 - (height at which a row first merges) / (greatest height)."""
-        return coefficient(to_host(self.linkage_matrix_), self._row_masses())
+        return coefficient(self._merges, self._row_masses())
 
     @needs_fit
     def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Array:
@@ -87,7 +110,7 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Cluster 0 is the one that was formed last; clusters of a single row come at the end.
+            The ``labels_`` that a fit with so many clusters would give.
 
         Examples
         --------
@@ -104,8 +127,8 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
             n_clusters = check_cluster_count(n_clusters, self.n_leaves_)
         else:
             limit = check_real("height", height, 0, closed="[]")
-            n_clusters = clusters_left(to_host(self.linkage_matrix_)[:, 2] > limit)
-        return backend_of(self.labels_).put(cut_labels(to_host(self.linkage_matrix_), n_clusters))
+            n_clusters = clusters_left(self._merges[:, 2] > limit)
+        return backend_of(self.labels_).put(self._cut_labels(n_clusters))
 
     @needs_fit
     def predict(self, X: Any) -> Array:
@@ -127,9 +150,8 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
         array([1, 0])
         """
         new = self._points(X, fit=False)
-        fitted = Points(new.rows.backend.put(self._fitted_points), new.metric)
-        labels = to_host(self.labels_)
-        if self._masses is not None:
+        fitted, labels = self._targets(self._fitted_points, new), self._labels
+        if self._masses is not None and not self._masses.all():
             counted = np.flatnonzero(self._masses)
             fitted, labels = fitted.take(counted), labels[counted]
         return new.rows.map(_nearest_label, fitted, labels)
@@ -148,7 +170,11 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
         Returns
         -------
         float
-            NaN if all the distances or all the heights are equal.
+
+        Raises
+        ------
+        ValueError
+            If all the distances or all the heights are equal.
 
         Examples
         --------
@@ -165,8 +191,13 @@ class TreeEstimator(ClusterMixin, MetricEstimator):
             points = self._stored_points()
         if len(points) != self.n_leaves_:
             raise ValueError(f"X has {len(points)} rows, but the tree has {self.n_leaves_}.")
-        return cophenetic_correlation(to_host(self.linkage_matrix_), points, self._row_masses())
+        if math.isnan(found := cophenetic_correlation(self._merges, points, self._row_masses())):
+            raise ValueError(
+                "There is no cophenetic correlation, because all pairs of rows are at the same "
+                "distance or join at the same height."
+            )
+        return found
 
 
 def _nearest_label(block: Block, fitted: Points, labels: np.ndarray) -> np.ndarray:
-    return labels[nearest_point(fitted, Points(block.X, fitted.metric))[0]]
+    return labels[nearest_point(fitted, Points(block.X, fitted.metric))[0]].astype(np.int64)

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
+from scipy.sparse import eye_array
 from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import AgglomerativeClustering
 
@@ -120,15 +121,32 @@ def test_as_scikit_learn(linkage, cut):
     ours = arrayclust.AgglomerativeClustering(**parameters).fit(X)
     theirs = AgglomerativeClustering(**parameters).fit(X)
     assert same_partition(ours.labels_, theirs.labels_)
+    if linkage != "single":
+        np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+        np.testing.assert_array_equal(ours.children_, theirs.children_)
     np.testing.assert_array_equal(ours.children_, np.sort(theirs.children_))
     np.testing.assert_allclose(ours.distances_, theirs.distances_)
     for name in ("n_clusters_", "n_leaves_", "n_connected_components_"):
         assert getattr(ours, name) == getattr(theirs, name)
 
 
+@pytest.mark.parametrize("linkage", ["single", "complete", "average"])
+def test_every_cut_has_scikit_learns_numbers(linkage):
+    X = noise(30, 3)
+    model = AGNES(linkage=linkage, metric="cosine").fit(X)
+    for k in range(1, 31):
+        expected = AgglomerativeClustering(k, linkage=linkage, metric="cosine").fit_predict(X)
+        np.testing.assert_array_equal(model.cut(k), expected)
+
+
+def test_sparse_rows_that_cannot_be_made_dense_are_refused_with_alternatives():
+    with pytest.raises(MemoryError, match=r"'ward', which makes sparse X dense.*'average'"):
+        AGNES().fit(eye_array(10**6, format="csr"))
+
+
 def test_the_threshold_itself_is_not_merged_but_the_height_of_a_cut_is():
     model = AGNES(None, linkage="average", distance_threshold=2).fit([[0], [2], [10], [11]])
-    assert model.labels_.tolist() == [1, 2, 0, 0]
+    assert model.labels_.tolist() == [2, 1, 0, 0]
     assert model.cut(height=2).tolist() == [0, 0, 1, 1]
 
 

@@ -19,6 +19,8 @@ def assert_as_scikit_learn(X, **parameters):
     np.testing.assert_allclose(ours.distances_, theirs.distances_)
     np.testing.assert_array_equal(ours.children_, np.sort(theirs.children_))
     assert same_partition(ours.labels_, theirs.labels_)
+    if parameters["linkage"] != "single":
+        np.testing.assert_array_equal(ours.labels_, theirs.labels_)
     assert ours.n_connected_components_ == theirs.n_connected_components_
 
 

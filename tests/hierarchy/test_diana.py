@@ -1,6 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.utils import estimator_html_repr
 
 from arrayclust import DIANA
 from arrayclust._core.backend import to_host
@@ -74,11 +77,36 @@ def test_the_tree_is_completed_later_as_it_was_fitted():
     X = noise(60, 2)
     expected = diana(cdist(X, X, "cityblock"), "average")
     model = DIANA(4, metric="manhattan").fit(X)
-    assert "linkage_matrix_" not in vars(model)
+    assert "_merges" not in vars(model)
     X[:] = 0
     model = through_pickle(model).set_params(metric="cosine", splinter="nearest")
     assert_same_tree(model.linkage_matrix_, expected)
     assert model.linkage_matrix_ is model.linkage_matrix_
+
+
+def test_displaying_the_model_does_not_complete_the_tree():
+    model = DIANA().fit(noise(20, 2))
+    estimator_html_repr(model)
+    assert {"labels_", "cut"} <= set(dir(model))
+    assert "_merges" not in vars(model)
+    model.cut(3)
+    assert "linkage_matrix_" in dir(model)
+
+
+def test_several_threads_ask_for_the_tree():
+    X = noise(900, 2)
+    expected, model = DIANA(9).fit(X), DIANA().fit(X)
+    with ThreadPoolExecutor(4) as pool:
+        for labels, merges in pool.map(lambda _: (model.cut(9), model.linkage_matrix_), range(4)):
+            np.testing.assert_array_equal(labels, expected.labels_)
+            np.testing.assert_array_equal(merges, expected.linkage_matrix_)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_diameters_while_rows_leave_one_by_one(metric):
+    X = np.arange(90.0)[:, None] ** 2 * [1, 0] + 5 * noise(90, 2)
+    model = DIANA(splinter="nearest", metric=metric).fit(X)
+    assert_same_tree(model.linkage_matrix_, diana(cdist(X, X, metric), "nearest"))
 
 
 def test_bad_splinter():
