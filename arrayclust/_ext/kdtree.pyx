@@ -35,6 +35,7 @@ cdef extern from "simd.hpp" nogil:
 
 cdef enum:
     BATCH = 256
+    COPIED_CELLS = 131072  # by one task
     TASK_POINTS = 32768  # one task builds the whole subtree over so many points
 
 
@@ -56,10 +57,13 @@ cdef class KDTree:
         self.columns = np.empty((n_columns, 8 * ((n_points + PADDING + 7) // 8 | 1)))
         self.columns[:, n_points:] = np.inf
         self.order = np.arange(n_points, dtype=np.int32)
-        parallel_map(
-            lambda span: np.copyto(self.columns[:, span], X[span].T),
-            spans(n_points, 2**17 // n_columns),
-        )
+        if X.size <= COPIED_CELLS:
+            self.columns[:, :n_points] = X.T
+        else:
+            parallel_map(
+                lambda span: np.copyto(self.columns[:, span], X[span].T),
+                spans(n_points, COPIED_CELLS // n_columns),
+            )
         cdef double[:, ::1] columns = self.columns
         cdef int32_t[::1] order = self.order
         self.tree = Tree(
@@ -71,14 +75,17 @@ cdef class KDTree:
         self.tree.n_nodes = nodes.shape[0]
         self.tree.nodes = <Node*>&nodes[0, 0]
         self.tree.boxes = &boxes[0, 0, 0]
-        leaves = np.flatnonzero(self.nodes[:, 2] == 0)
-        self.leaves = leaves[np.argsort(self.nodes[leaves, 0])].astype(np.int32)
+        self.leaves = np.empty((self.tree.n_nodes + 1) // 2, np.int32)
+        cdef int32_t[::1] leaves = self.leaves
+        list_leaves(self.tree.nodes, 0, &leaves[0])
 
     def _build(self, int32_t step):
         """Grow subtrees side by side, in rounds, and graft each onto the node that it came from."""
-        root = np.array([[0, self.tree.n_points, 0, -1]], np.int32)
-        node_parts, box_parts, count = [root], [], 1
-        buds = [(0, root[0], 0)]
+        self.nodes, self.boxes, unfinished = self._grow(0, self.tree.n_points, 0, step)
+        if not unfinished:
+            return
+        node_parts, box_parts, count = [self.nodes], [self.boxes], len(self.nodes)
+        buds = [(node, self.nodes[node], depth) for node, depth in unfinished]
         while buds:
             grown = parallel_map(lambda bud: self._grow(*bud[1][:2], bud[2], step), buds)
             next_buds = []
@@ -88,7 +95,7 @@ cdef class KDTree:
                 nodes[:, 3] = np.where(nodes[:, 3] > 0, nodes[:, 3] + shift, number)
                 bud[2] = nodes[0, 2]
                 node_parts.append(nodes[1:])
-                box_parts.append(boxes[1:] if number else boxes)
+                box_parts.append(boxes[1:])
                 next_buds += [(node + shift, nodes[node], depth) for node, depth in unfinished]
                 count += len(nodes) - 1
             buds = next_buds
@@ -108,6 +115,14 @@ cdef class KDTree:
         memcpy(&nodes[0, 0], subtree.nodes.data(), subtree.nodes.size() * sizeof(Node))
         memcpy(&boxes[0, 0, 0], subtree.boxes.data(), subtree.boxes.size() * sizeof(double))
         return nodes.base, boxes.base, list(zip(subtree.unfinished, subtree.unfinished_depths))
+
+
+cdef int32_t* list_leaves(const Node* nodes, int32_t node, int32_t* out) noexcept nogil:
+    """Write the leaves under `node` from left to right, and return where they end."""
+    if nodes[node].child:
+        return list_leaves(nodes, nodes[node].child + 1, list_leaves(nodes, nodes[node].child, out))
+    out[0] = node
+    return out + 1
 
 
 @cython.final

@@ -12,7 +12,8 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.params import check_choice, check_flag, check_int, check_real
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
-from arrayclust._ops.condensed_tree import condense
+from arrayclust._ops.condensed_tree import CondensedTree, condense
+from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Points
@@ -24,7 +25,7 @@ from arrayclust.density.reachability import (
     sample_of,
 )
 from arrayclust.density.selection import cut_at, select_clusters
-from arrayclust.distances.names import MetricLike
+from arrayclust.distances import MetricLike, Prepared
 
 _TILE_CELLS = 2**22
 
@@ -44,6 +45,22 @@ def density_hierarchy(
     by_row = np.argsort(np.append(sample.rows, sample.weightless))
     weights = np.append(sample.host_weights(), np.zeros(len(hanging)))
     return merges, np.append(cores, hanging)[by_row], weights[by_row]
+
+
+def equal_rows_together(
+    tree: CondensedTree, prepared: Prepared, weights: np.ndarray
+) -> CondensedTree:
+    """A row that leaves just where a cluster splits may go to any side; its copies follow it."""
+    splits = np.full(len(tree.parent), np.nan)
+    splits[tree.parent[1:]] = tree.birth[1:]
+    last = tree.last_cluster
+    rows = np.flatnonzero((tree.exit == tree.birth[last]) | (tree.exit == splits[last]))
+    if len(rows) < 2:
+        return tree
+    rows, last = rows[np.argsort(weights[rows] == 0, kind="stable")], last.copy()
+    first, numbers = distinct_rows(to_host(prepared.whole().take(rows).X))
+    last[rows] = last[rows[first[numbers]]]
+    return tree._replace(last_cluster=last)
 
 
 def medoid(points: Points, strengths: np.ndarray) -> int:
@@ -195,7 +212,7 @@ class HDBSCAN(ReachabilityEstimator):
         sample = sample_of(prepared)
         check_reachable(size_name, min_samples, sample)
         merges, cores, weights = density_hierarchy(sample, min_samples, alpha)
-        tree = condense(merges, cores, weights, min_size)
+        tree = equal_rows_together(condense(merges, cores, weights, min_size), prepared, weights)
         labels, probabilities, radii = select_clusters(tree, weights, *choice)
 
         self._remember(sample, labels, radii * alpha)

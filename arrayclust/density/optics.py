@@ -183,6 +183,7 @@ class OPTICS(ReachabilityEstimator):
         self._min_samples = check_size("min_samples", self.min_samples, self._weights.sum())
         check_reachable("min_samples", self._min_samples, sample)
         min_size = self._checked_size(self.min_cluster_size)
+        check_reachable("min_cluster_size", min_size, sample)
 
         put = prepared.rows.home.put
         order = map(put, cluster_order(sample, self._min_samples, self._max_eps))

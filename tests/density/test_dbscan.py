@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
-from arrayclust import DBSCAN, pairwise_distances
+from arrayclust import DBSCAN, dbscan, pairwise_distances
 from arrayclust._core.backend import backend_of, to_host
 from tests import studies
 from tests.contract import CONTAINERS, through_pickle
@@ -241,3 +241,11 @@ def test_progress_bars(capsys):
 
 def test_estimator_contract():
     check_estimator(DBSCAN(), on_skip=None)
+
+
+@pytest.mark.parametrize("p", [0.5, 1.5, 3])
+def test_minkowski_pairs_at_exactly_eps(p):
+    for pair in np.random.default_rng(0).normal(size=(30, 2, 9)):
+        eps = pairwise_distances(pair, metric="minkowski", p=p)[0, 1]
+        for radius, label in (eps, 0), (np.nextafter(eps, 0), -1):
+            assert dbscan(pair, radius, min_samples=2, p=p)[1].tolist() == [label, label]

@@ -181,3 +181,11 @@ def test_parts_that_are_out_of_reach_are_clusters(form):
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         HDBSCAN(**options).fit(blobs(20))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_equal_rows_share_a_label(metric):
+    for seed in range(20):
+        X = np.round(np.random.default_rng(seed).normal(size=(150, 2)) * 3)
+        model = HDBSCAN(4, metric=metric).fit(X)
+        assert_array_equal(model.predict(X), model.labels_)

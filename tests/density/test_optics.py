@@ -147,3 +147,8 @@ def test_extraction_refuses_arrays_that_do_not_belong_together():
         cluster_optics_dbscan(**graph, ordering=[0, 1, 1])
     with pytest.raises(ValueError, match="reachability has shape"):
         cluster_optics_dbscan(**graph, ordering=[0, 1])
+
+
+def test_a_cluster_larger_than_the_data_is_refused():
+    with pytest.raises(ValueError, match="min_cluster_size=9 is more than X holds"):
+        OPTICS(min_cluster_size=9).fit(np.arange(8)[:, None])

@@ -6,11 +6,11 @@ metric. A `Search` walks the tree with it, and has a subclass for each question.
 
 cimport cython
 from cython cimport floating
-from libc.math cimport fabs, pow, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libcpp.vector cimport vector
 
-from arrayclust._ext.kdtree cimport KDTree, Node, Tree, coordinate, lower
+from arrayclust._ext.kdtree cimport KDTree, Node, Tree, lower
 from arrayclust._ext.tiles cimport Tiles
 from arrayclust._ext.union_find cimport find_root, shared_load, shared_store, unite
 

@@ -102,53 +102,20 @@ cdef inline uint8_t barren_bits(Bits found) noexcept nogil:
 
 
 @cython.final
-cdef class MinkowskiReach(Reach):
-    """Any order `p`. Powers are taken only for pairs whose largest difference is within reach."""
-
-    cdef double p
-
-    def __init__(self, queries, targets, double radius, double p):
-        super().__init__(queries, targets, LARGEST, radius)
-        self.p = p
-
-    cdef Bits compare(
-        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
-    ) noexcept nogil:
-        cdef Bits found = Reach.compare(self, leaf, rows, other, wanted, hits)
-        cdef int r
-        while rows:
-            r = pop_bit(&rows)
-            hits.sure[r], hits.doubtful[r] = 0, hits.sure[r]
-        return found
-
-    cdef inline double gap(self, int32_t query, int32_t target, Py_ssize_t c) noexcept nogil:
-        return fabs(
-            coordinate(&self.queries.tree, query, c) - coordinate(&self.targets.tree, target, c)
-        )
-
-    cdef bint confirm(self, int32_t query, int32_t target) noexcept nogil:
-        # The same steps as in distances.hpp, so that the same pairs lie at exactly the radius.
-        cdef double largest = 0, total = 0
-        cdef Py_ssize_t c
-        for c in range(self.ball.n_columns):
-            largest = max(largest, self.gap(query, target, c))
-        if largest == 0:
-            return True
-        for c in range(self.ball.n_columns):
-            total += pow(self.gap(query, target, c) / largest, self.p)
-        return largest * pow(total, 1 / self.p) <= self.ball.radius
-
-
-@cython.final
 cdef class TileReach(Reach):
-    """Any metric, from `tiles` between the points in the order of trees with full leaves."""
+    """Any metric, from `tiles` between the points in the order of the trees.
+
+    No distance may be less than the largest difference of the coordinates in the trees. With
+    `remembers`, their leaves must be full.
+    """
 
     cdef Tiles tiles
 
-    def __init__(self, queries, targets, double radius, Tiles tiles):
+    def __init__(self, queries, targets, double radius, Tiles tiles, bint remembers):
         super().__init__(queries, targets, LARGEST, radius)
         self.tiles = tiles
-        self.start_memo()
+        if remembers:
+            self.start_memo()
 
     cdef Bits compare(
         self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits

@@ -30,9 +30,13 @@ def _queries_per_task(points: Points, crowd: float) -> int:
     return int(_TASK_TERMS / (n_points * points.metric.pair_cost(n_columns)))
 
 
+def _batches(leaves: np.ndarray, size: int) -> list[np.ndarray]:
+    return [leaves] if len(leaves) <= size else [leaves[span] for span in spans(len(leaves), size)]
+
+
 def _prepared(search: Any) -> Any:
     leaves = search.reach.targets.leaves
-    parallel_map(lambda span: search.prepare(leaves[span]), spans(len(leaves), _TASK_LEAVES))
+    parallel_map(search.prepare, _batches(leaves, _TASK_LEAVES))
     search.summarise()
     return search
 
@@ -40,14 +44,16 @@ def _prepared(search: Any) -> Any:
 def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
     """The leaves of queries, in batches."""
     tree = search.reach.queries
+    if len(tree.leaves) * points.X.size <= _INLINE_WORK and not points.metric.sparse:
+        return [tree.leaves]
     size = min(_TASK_LEAVES, _queries_per_task(points, crowd) // tree.leaf_size)
-    if len(tree.leaves) * points.X.size > _INLINE_WORK:
-        size = min(size, len(tree.leaves) // 16)
-    return [tree.leaves[span] for span in spans(len(tree.leaves), size)]
+    return _batches(tree.leaves, min(size, len(tree.leaves) // 16))
 
 
 def _complete(search: Any, points: Points, label: str, crowd: float = 1) -> None:
-    tasks = _tasks(search, points, crowd)
+    if len(tasks := _tasks(search, points, crowd)) == 1:
+        search.run(tasks[0])
+        return
     with progress(label, len(tasks)) as advance:
 
         def run(leaves: np.ndarray) -> None:

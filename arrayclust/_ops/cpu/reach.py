@@ -1,9 +1,10 @@
 """The neighbour index on the CPU: a k-d tree, and the fastest exact test for the metric.
 
-- Norms walk a tree of the points themselves, and compare leaves by direct differences.
+- The three plain norms walk a tree of the points themselves, and compare leaves by direct differences.
 - Euclidean points with many columns walk a tree of their principal projections, and compare leaves
   by products of rounded rows, with an exact check of the close calls.
-- Other metrics have a tree that excludes nothing, and compare leaves by tiles of distances.
+- Other metrics compare leaves by tiles of distances. Their tree excludes nothing, except that under
+  Minkowski's it excludes pairs by their largest difference.
 """
 
 import math
@@ -19,6 +20,7 @@ from arrayclust._ops.metric import Points
 
 # Up to so many columns, the boxes of a tree save more than rounded products do.
 NARROW_COLUMNS = 7
+_NORMS: dict[float | None, str] = {1.0: "SUM", 2.0: "SQUARES", math.inf: "LARGEST"}
 _SAMPLE_ROWS = 256
 _SPAN_CELLS = 2**18
 
@@ -41,21 +43,22 @@ class Index:
         return KDTree(X, self.kernels.LEAF_SIZE)
 
     def connect(self, queries: Any) -> Any:
-        norm = {1.0: "SUM", 2.0: "SQUARES", math.inf: "LARGEST"}.get(self.metric.p or 0)
-        if norm is None:
-            return self.kernels.MinkowskiReach(queries, self.targets, self.radius, self.metric.p)
-        return self.kernels.Reach(queries, self.targets, self.kernels.Norm[norm], self.radius)
+        norm = self.kernels.Norm[_NORMS[self.metric.p]]
+        return self.kernels.Reach(queries, self.targets, norm, self.radius)
 
 
 class TileIndex(Index):
     def arrange(self, X: np.ndarray) -> Any:
+        if self.metric.p is not None:
+            tree = super().arrange(X)
+            return tree, X.take(tree.order, axis=0)
         # Equal points keep their order, so positions in this tree are the rows of X.
         return KDTree(np.zeros((len(X), 1)), self.kernels.LEAF_SIZE, full_leaves=True), X
 
     def connect(self, queries: Any) -> Any:
         (query_tree, sources), (tree, X) = queries, self.targets
         tiles = make_tiles(sources, X, self.metric)
-        return self.kernels.TileReach(query_tree, tree, self.radius, tiles)
+        return self.kernels.TileReach(query_tree, tree, self.radius, tiles, self.metric.p is None)
 
 
 class ProductIndex(Index):
@@ -108,7 +111,7 @@ def _principal_axes(sample: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 def index_of(points: Points, eps: float) -> Index:
     if (key := f"index within {eps}") not in points.cache:
-        kind = TileIndex if points.metric.p is None else Index
+        kind = Index if points.metric.p in _NORMS else TileIndex
         if points.metric.is_euclidean and points.X.shape[1] > NARROW_COLUMNS:
             kind = ProductIndex
         points.cache[key] = kind(points, eps)
