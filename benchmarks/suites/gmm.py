@@ -88,7 +88,7 @@ CASES = [
     case("pixels-262kx3-f64", lambda: pixels("astronaut") + noise(262_144, 3), "full", 16, 10),
     case("noise-100kx32-f64", partial(noise, 100_000, 32), "diag", 16, 10),
     case("noise-100kx128-f32", partial(noise, 100_000, 128, f32), "diag", 8, 10),
-    case("blobs-100kx64-f64", partial(blobs, 100_000, 64, 32), "diag", 32, 10),
+    case("noise-100kx64-f64", partial(noise, 100_000, 64), "diag", 32, 10),
     case("noise-100kx16-f64", partial(noise, 100_000, 16), "tied", 8, 10),
     case("noise-100kx64-f64", partial(noise, 100_000, 64), "spherical", 16, 10),
     case("blobs-100kx8-f32", partial(blobs, 100_000, 8, 16, f32), "spherical", 16, 10),

@@ -1,6 +1,8 @@
 """Fused CPU passes of Gaussian components."""
 
 from collections.abc import Callable
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -51,7 +53,7 @@ def em_step(
     model = kernels.Components(*gaussians, narrow and X.itemsize == 4)
     if model.narrow:
         about = about.astype(np.float32)
-    moments = kernels.moments[_name(X), _name(about)]
+    moments = _moments_kernel(kernels, X.itemsize, about.itemsize)
 
     def task(span: slice) -> np.ndarray:
         own = None if weights is None else weights[span]
@@ -63,7 +65,7 @@ def em_step(
 def weighted_moments(
     X: np.ndarray, weights: np.ndarray | None, shares: np.ndarray, about: np.ndarray, matrices: bool
 ) -> tuple[Any, ...]:
-    moments = simd("gaussians").moments[_name(X), "double"]
+    moments = _moments_kernel(simd("gaussians"), X.itemsize, 8)
 
     def task(span: slice) -> np.ndarray:
         own = None if weights is None else weights[span]
@@ -85,5 +87,7 @@ def evaluate(X: np.ndarray, gaussians: Parameters, output: str) -> np.ndarray:
     return result
 
 
-def _name(array: np.ndarray) -> str:
-    return "float" if array.itemsize == 4 else "double"
+@cache
+def _moments_kernel(kernels: ModuleType, *itemsizes: int) -> Callable[..., np.ndarray]:
+    """Cython takes as long to pick a specialisation as a small pass takes to run."""
+    return kernels.moments[tuple("float" if size == 4 else "double" for size in itemsizes)]
