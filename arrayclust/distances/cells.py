@@ -17,18 +17,23 @@ from arrayclust._core.inputs import as_frame, numeric_matrix, outline_of
 class Cells(NamedTuple):
     """One column as float64 `values`, NaN in the gaps. With `levels`, they are positions in it.
 
-    `kind` is what the column's type suggests.
+    `kind` is what the column's type suggests. An integer column also keeps its `integers`, since
+    float64 would merge large identifiers.
     """
 
     name: str | int
     kind: str
     values: np.ndarray
     levels: list[Any] | None = None
+    integers: np.ndarray | None = None
 
     def as_codes(self) -> tuple[np.ndarray, list[Any]]:
         """The values as positions in a list of levels, and that list."""
         if self.levels is not None:
             return self.values, self.levels
+        if self.integers is not None:
+            levels, places = np.unique(self.integers, return_inverse=True)
+            return places.astype(np.float64), levels.tolist()
         known = ~np.isnan(self.values)
         codes = np.full(len(known), np.nan)
         levels, codes[known] = np.unique(self.values[known], return_inverse=True)
@@ -134,7 +139,8 @@ def _from_array(name: str | int, values: np.ndarray) -> Cells:
         return Cells(name, "numeric", values / np.timedelta64(1, "s"))
     if values.dtype.kind in "biuf":
         kind = "boolean" if values.dtype.kind == "b" else "numeric"
-        return Cells(name, kind, np.asarray(values, np.float64))
+        integers = np.asarray(values) if values.dtype.kind in "iu" else None
+        return Cells(name, kind, np.asarray(values, np.float64), integers=integers)
     return _from_objects(name, values.tolist())
 
 

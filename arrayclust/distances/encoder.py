@@ -89,7 +89,7 @@ class TableEncoder(TransformerMixin, Estimator):
         self._check_columns(X, fit=True)
         self._refuse_gaps(codes)
         self.kinds_ = [column["kind"] for column in self._columns]
-        self.categories_ = [column["levels"] for column in self._columns]
+        self.categories_ = [list(column["levels"]) for column in self._columns]
         self.mean_ = np.concat([_means(*pair) for pair in zip(codes.T, self._columns, strict=True)])
         return self
 

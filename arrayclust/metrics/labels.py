@@ -24,15 +24,24 @@ class Coded(NamedTuple):
         return np.argsort(np.argsort(levels))
 
 
+def _host_labels(labels: Any) -> np.ndarray:
+    if np.ma.is_masked(labels):
+        return np.array(labels.tolist(), dtype=object)  # None where masked
+    array = np.asarray(labels)
+    # NumPy would turn the numbers in a mixed list into text, and round its large integers.
+    if isinstance(labels, list | tuple) and array.size:
+        kind = array.dtype.kind
+        if kind in "US" or (kind == "f" and 2.0**53 <= float(abs(array).max()) < np.inf):
+            return np.array(labels, dtype=object)
+    return array
+
+
 def read_labels(labels: Any, name: str, backend: Backend) -> Coded:
     """Check `labels` and number them; the codes are on `backend`."""
     if is_dask(labels):
         raise dask_refusal(name)
     if backend_of(labels) is HOST:
-        array = np.asarray(labels)
-        # NumPy would turn the numbers in a mixed list into text.
-        is_text_list = array.dtype.kind in "US" and isinstance(labels, list | tuple)
-        labels = np.array(labels, dtype=object) if is_text_list else array
+        labels = _host_labels(labels)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -47,6 +56,8 @@ def read_labels(labels: Any, name: str, backend: Backend) -> Coded:
     else:
         coded = Coded(*number_labels(backend.put(labels) if kind in "biuf" else labels))
         gaps = (coded.levels != coded.levels).any()
+        if coded.levels.dtype.kind == "f" and not gaps and np.isinf(coded.levels).any():
+            raise ValueError(f"{name} contains infinity, which is no label.")
     if gaps:
         raise ValueError(f"{name} has missing values (NaN or None). Give those rows a label.")
     return Coded(backend.put(coded.codes), coded.levels)

@@ -201,3 +201,14 @@ def test_encoder_in_a_pipeline():
 
 def test_encoder_contract():
     check_estimator(TableEncoder(), on_skip=None)
+
+
+def test_the_encoder_keeps_large_identifiers_apart():
+    ids = np.array([[5], [2**60], [2**60 + 1]])
+    np.testing.assert_array_equal(TableEncoder(["nominal"]).fit_transform(ids), np.eye(3))
+
+
+def test_changing_the_categories_leaves_the_encoder_intact():
+    encoder = TableEncoder().fit([["a"], ["b"]])
+    encoder.categories_[0].reverse()
+    assert encoder.transform([["a"]]).tolist() == [[1, 0]]

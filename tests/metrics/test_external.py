@@ -15,6 +15,12 @@ SHARED = [
     "adjusted_rand_score",
     "fowlkes_mallows_score",
     "normalized_mutual_info_score",
+    "mutual_info_score",
+    "adjusted_mutual_info_score",
+    "homogeneity_score",
+    "completeness_score",
+    "v_measure_score",
+    "homogeneity_completeness_v_measure",
     "pair_confusion_matrix",
     "contingency_matrix",
 ]
@@ -39,7 +45,9 @@ HOLDERS = {
 def assert_as_in_scikit_learn(first, second, put=np.asarray):
     for name in SHARED:
         found = to_host(getattr(metrics, name)(put(first), put(second)))
-        assert_allclose(found, getattr(sk.cluster, name)(first, second), atol=1e-12, err_msg=name)
+        undefined = name == "mutual_info_score" and not len(first)  # scikit-learn takes log(0)
+        expected = 0 if undefined else getattr(sk.cluster, name)(first, second)
+        assert_allclose(found, expected, atol=1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize("k", [1, 5, 300])
@@ -74,6 +82,23 @@ def test_labels_of_any_type(holder):
     assert_array_equal(found, sk.cluster.contingency_matrix(first, second))
 
 
+def test_large_integers_in_a_list_stay_apart():
+    assert metrics.contingency_matrix([2**63 + 1, 2**63 + 2, -1], [0, 0, 0]).shape == (3, 1)
+
+
+def test_counts_must_fit_their_type():
+    with pytest.raises(ValueError, match="count of 300"):
+        metrics.contingency_matrix([0] * 300, [0] * 300, dtype=np.int8)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_mutual_information_from_a_table(sparse):
+    first, second = np.random.default_rng(0).integers(0, [[3], [9]], (2, 40))
+    table = metrics.contingency_matrix(first, second, sparse=sparse)
+    found = metrics.mutual_info_score(None, None, contingency=table)
+    assert_allclose(found, sk.mutual_info_score(first, second))
+
+
 def test_pair_counts_do_not_overflow():
     first, second = np.arange(400_000) % 2, np.arange(400_000) % 4
     assert_allclose(metrics.adjusted_rand_score(first, second), 0.5, 1e-5)
@@ -95,6 +120,10 @@ def test_options():
         assert_allclose(
             found, sk.normalized_mutual_info_score(first, second, average_method=method)
         )
+        found = metrics.adjusted_mutual_info_score(first, second, average_method=method)
+        assert_allclose(found, sk.adjusted_mutual_info_score(first, second, average_method=method))
+    found = metrics.v_measure_score(first, second, beta=2)
+    assert_allclose(found, sk.v_measure_score(first, second, beta=2))
     assert_allclose(metrics.contingency_matrix([0, 1], [0, 1], eps=0.5), np.eye(2) + 0.5)
 
 
@@ -105,6 +134,8 @@ def test_options():
         ([[0, 1]] * 2, "1D"),
         (["a", None], "missing"),
         ([0, np.nan], "missing"),
+        (np.ma.array([0, 1], mask=[0, 1]), "missing"),
+        ([0, np.inf], "infinity"),
     ],
 )
 def test_bad_labels(labels, message):
