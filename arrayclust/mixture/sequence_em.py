@@ -77,6 +77,19 @@ def seeded_models(
     return models
 
 
+def annealed(family: Family, models: list[Any], weights: np.ndarray) -> list[Any]:
+    """Steps with flattened posteriors (Ueda and Nakano, 1998).
+
+    Among many symbols, a sequence's own rare moves would hold it in the first cluster it joined.
+    """
+    even = np.ones(len(models))
+    for sharpness in np.geomspace(0.1, 1, 40):
+        scores = np.array([family.scores(model) for model in models])
+        owned = memberships(sharpness * scores, even)[0] * weights
+        models = [family.improved(*pair) for pair in zip(models, owned, strict=True)]
+    return models
+
+
 def restarted(
     family: Family,
     models: list[Any],

@@ -18,6 +18,7 @@ from arrayclust.mixture.gaussian_hmm import GaussianHMM
 from arrayclust.mixture.hmm import HiddenMarkovModel, sequence_weights
 from arrayclust.mixture.sequence_em import (
     SequenceEMResult,
+    annealed,
     memberships,
     restarted,
     seeded_models,
@@ -177,10 +178,12 @@ class SequenceMixture(Estimator):
         k, runs = self.n_clusters, []
         max_iter, tol = check_int("max_iter", self.max_iter, 1), check_real("tol", self.tol, 0)
         with seeded(self.random_state) as rng:
-            for _ in range(check_int("n_init", self.n_init, 1)):
+            for attempt in range(check_int("n_init", self.n_init, 1)):
                 models = seeded_models(family, k, weights, rng)
                 if steps_per_state is not None:
                     models = restarted(family, models, weights, steps_per_state, rng)
+                elif attempt % 2:
+                    models = annealed(family, models, weights)
                 even = np.full(k, 1 / k)
                 runs.append(sequence_em(family, even, models, weights, max_iter=max_iter, tol=tol))
         return max(runs, key=lambda run: run.history[-1])

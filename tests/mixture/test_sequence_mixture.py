@@ -47,6 +47,16 @@ def test_chains_find_clusters_that_differ_only_in_order(chains):
     assert chains.bic(VISITS) < min(criteria)
 
 
+def test_short_walks_over_many_symbols():
+    rng = np.random.default_rng(0)
+    thresholds = rng.dirichlet(np.full(200, 0.05), (4, 200)).cumsum(axis=2)[:, :, :-1]
+    labels, steps = rng.integers(4, size=3000), [rng.integers(200, size=3000)]
+    for _ in range(14):
+        steps.append((thresholds[labels, steps[-1]] < rng.random((3000, 1))).sum(axis=1))
+    found = SequenceMixture(4, random_state=0).fit_predict(np.transpose(steps))
+    assert adjusted_rand_score(found, labels) > 0.95
+
+
 def test_chain_scores_follow_the_definition(chains):
     joint = np.log(chains.weights_ * chains.startprob_[:, [path[0] for path in PATHS]].T)
     for own, path in zip(joint, PATHS, strict=True):
