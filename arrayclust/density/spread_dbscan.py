@@ -211,7 +211,7 @@ def _links(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The names of the local clusters, and pairs of ours and others' that share a core row."""
     names, theirs = in_halos[:, in_halos[0] <= region.names.max(initial=-1)]
-    places = np.searchsorted(region.names, names)
+    places = np.asarray(np.searchsorted(region.names, names))
     is_ours = (region.names[places] == names) & region.own[places]
     ours = components.firsts[components.numbers[places[is_ours]]]
     return components.firsts, np.unique(np.stack([ours, theirs[is_ours]]), axis=1)

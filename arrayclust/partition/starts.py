@@ -33,7 +33,8 @@ def kmeans_parallel(
     with progress("k-means||") as advance:
         for n_rounds in range(_MOST_ROUNDS + 1):
             by_block = dict(rows.each(named_sums, candidates, spherical))
-            sums = ClusterSums(*map(to_host, reduce(ClusterSums.merge, by_block.values())))
+            total: ClusterSums = reduce(ClusterSums.merge, by_block.values())
+            sums = ClusterSums(*map(to_host, total))
             inertia = checked_inertia(float(sums.scatter.sum()))
             enough = n_rounds >= _LEAST_ROUNDS and np.count_nonzero(sums.weight) > n_clusters
             if inertia <= 0 or n_rounds == _MOST_ROUNDS or (enough and 2 * inertia > earlier):

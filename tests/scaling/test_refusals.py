@@ -40,6 +40,8 @@ def test_other_estimators_name_an_alternative(name, data):
         lambda data: ac.pairwise_distances(X, data),
         lambda data: ac.TableEncoder().fit(data),
         lambda data: ac.describe(data, LABELS),
+        lambda data: ac.sweep(ac.KMeans(), data),
+        lambda data: ac.plot.clusters(data, LABELS),
         lambda data: ac.DBSCAN(metric="precomputed").fit(data),
         lambda data: ac.CLARANS(metric="gower").fit(data),
         lambda data: ac.KMeans(300, init=data).fit(X),

@@ -134,8 +134,16 @@ def test_columns_of_one_frame(client):
     assert_allclose(found.pyramid_[-1].mean, expected.pyramid_[-1].mean)
     with pytest.raises(ValueError, match="feature names"):
         found.predict(lazy[["c1", "c0"]])
-    labelled = lazy.assign(label=dd.from_dask_array(found.labels_, index=lazy.index))
-    assert_array_equal(labelled.compute()["label"], expected.labels_)
+
+
+@pytest.mark.parametrize("columns", [None, ["c0", "c1"]])
+def test_labels_join_the_frame_that_was_read(columns, tmp_path):
+    table = frame(np.tile(X, 4))
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path, columns=columns)
+    model = ac.KMeans(5, random_state=0).fit(lazy[["c0", "c1"]])
+    lazy["cluster"] = model.labels_
+    assert_array_equal(lazy.compute()["cluster"], model.predict(table[["c0", "c1"]]))
 
 
 ROW_WISE = {

@@ -92,7 +92,8 @@ def cut_like(column: Chunks, lengths: Sequence[int]) -> Pieces:
     if tuple(lengths) == column.lengths:
         return column.pieces
     theirs, ours = np.cumsum([0, *column.lengths]), np.cumsum([0, *lengths])
-    sources, spans, groups = [], Each(), []
+    sources: list[int] = []
+    spans, groups = Each(), []
     for start, stop in zip(ours[:-1].tolist(), ours[1:].tolist(), strict=True):
         first = int(np.searchsorted(theirs[1:-1], start, side="right"))
         overlapping = range(first, max(first + 1, int(np.searchsorted(theirs, stop))))

@@ -62,9 +62,15 @@ class Pieces:
 
     def exchange(self, count: int, join: Callable[..., Any]) -> "Pieces":
         """From pieces that are lists of `count` parts: the `join` of all first parts, and so on."""
-        calls = ((piece, at) for at in range(count) for piece in _references(self))
-        parts, n = _extended(dict(self.graph), "part", getitem, calls), len(self)
-        return parts.combine(join, (range(at * n, at * n + n) for at in range(count)))
+        calls = ((piece, at) for piece in _references(self) for at in range(count))
+        parts = _extended(dict(self.graph), "part", getitem, calls)
+        # Joins wait until every list has been taken apart. Otherwise Dask serves one join at a
+        # time, and reads each spilled list back from disk for every one of its parts.
+        by_list = (range(first, first + count) for first in range(0, len(parts), count))
+        barrier = parts.combine(_nothing, by_list).combine(_nothing, [range(len(self))])
+        references, done = _references(parts), _references(barrier)[0]
+        joins = ((done, join, *references[at::count]) for at in range(count))
+        return _extended(barrier.graph, join.__name__, _after, joins)
 
     def compute(self) -> list[Any]:
         return list(_scheduler()(self.graph, list(self.keys)))
@@ -103,6 +109,14 @@ def _on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
     # Dask already runs as many tasks at once as it was given threads.
     with thread_limit(1):
         return function(*args)
+
+
+def _nothing(*pieces: Any) -> None:
+    return None
+
+
+def _after(barrier: None, function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
 
 
 def _scheduler() -> Any:
