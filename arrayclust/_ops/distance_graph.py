@@ -2,36 +2,45 @@
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from arrayclust._core.backend import to_host
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.graphs import both_ways, joining
 from arrayclust._ops.linkage import Edges, sorted_edges
 from arrayclust._ops.metric import Points
+
+_TASK_ENTRIES = 2**18
 
 
 def is_graph(points: Points) -> bool:
     return issparse(points.metric.matrix)
 
 
+def matrix_between(sources: Points, targets: Points) -> csr_array:
+    matrix = sources.metric.matrix
+    assert matrix is not None
+    for axis, side in enumerate([sources, targets]):
+        chosen = to_host(side.X)[:, 0].astype(np.int64)
+        if not np.array_equal(chosen, np.arange(matrix.shape[axis])):
+            matrix = matrix[:, chosen] if axis else matrix[chosen]
+    return matrix
+
+
 def entries_between(sources: Points, targets: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, columns = (to_host(side.X)[:, 0].astype(np.int64) for side in (sources, targets))
-    assert sources.metric.matrix is not None
-    entries = sources.metric.matrix[rows][:, columns].tocoo()
-    return entries.row.astype(np.int64), entries.col.astype(np.int64), entries.data
+    matrix = matrix_between(sources, targets)
+    return np.repeat(np.arange(len(sources)), np.diff(matrix.indptr)), matrix.indices, matrix.data
 
 
 def graph_of(points: Points) -> csr_array:
     """Every pair that is stored either way round, and each row with itself; rows nearest first."""
     if "graph" not in points.cache:
-        n, (rows, columns, stored) = len(points), entries_between(points, points)
-        pairs = np.concatenate([rows * n + columns, columns * n + rows, np.arange(n) * (n + 1)])
-        distances = np.concatenate([stored, stored, np.zeros(n)])
-        order = np.argsort(distances, kind="stable")
-        order = order[np.sort(np.unique(pairs[order], return_index=True)[1])]
-        order = order[np.argsort(pairs[order] // n, kind="stable")]
-        rows, columns = np.divmod(pairs[order], n)
-        starts = np.searchsorted(rows, np.arange(n + 1))
-        points.cache["graph"] = csr_array((distances[order], columns, starts), shape=(n, n))
+        n, mirrored = len(points), matrix_between(points, points).tocsc()
+        matrix = mirrored.tocsr()  # each conversion sorts the indices
+        pieces = spans(n, _TASK_ENTRIES * n // (n + matrix.nnz))
+        parts = parallel_map(lambda s: both_ways(matrix, mirrored, s.start, s.stop), pieces)
+        distances, columns, counts = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.append(0, np.cumsum(counts))
+        points.cache["graph"] = csr_array((distances, columns, starts), shape=(n, n))
     return points.cache["graph"]
 
 
@@ -61,14 +70,12 @@ def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarr
 def spanning_tree(points: Points, cores: np.ndarray) -> Edges:
     """Parts of the graph that do not touch are joined to row 0 by infinite edges."""
     graph = graph_of(points).tocoo()
-    weights = np.maximum(graph.data, np.maximum(cores[graph.row], cores[graph.col]))
-    kept = (graph.row < graph.col) & np.isfinite(weights)
-    edges = sorted_edges(np.column_stack([graph.row[kept], graph.col[kept]]), weights[kept])
-    # SciPy takes a weight of 0 for no edge and breaks ties its own way; ranks have neither.
-    ranks = csr_array((np.arange(1.0, len(edges.low) + 1), edges[:2]), shape=graph.shape)
-    forest = minimum_spanning_tree(ranks)
-    chosen = np.sort(forest.data).astype(np.int64) - 1
-    parts = connected_components(forest, directed=False)[1]
-    firsts = np.sort(np.unique(parts, return_index=True)[1])[1:]
+    upper = np.flatnonzero(graph.row < graph.col)
+    low, high = graph.row[upper], graph.col[upper]
+    weights = np.maximum(graph.data[upper], np.maximum(cores[low], cores[high]))
+    kept = np.isfinite(weights)
+    edges = sorted_edges(np.column_stack([low[kept], high[kept]]), weights[kept])
+    chosen, firsts = joining(edges.low, edges.high, len(points))
+    firsts = firsts[1:]
     joins = np.zeros_like(firsts), firsts, np.full(len(firsts), np.inf)
     return Edges(*(np.append(old[chosen], new) for old, new in zip(edges, joins, strict=True)))

@@ -8,17 +8,16 @@ import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._ext.components import walk_graph
-from arrayclust._ops.distance_graph import entries_between
+from arrayclust._ops.distance_graph import matrix_between
 from arrayclust._ops.metric import Points
 
 
 def _pairs(sources: Points, targets: Points, eps: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows, in ascending order, and the columns of the stored distances up to `eps`."""
-    rows, columns, distances = entries_between(sources, targets)
-    near = distances <= eps
-    if sources is targets:
-        near &= rows != columns
-    return rows[near], columns[near]
+    matrix = matrix_between(sources, targets)
+    near = np.flatnonzero(matrix.data <= eps)
+    rows = np.repeat(np.arange(len(sources)), np.diff(np.searchsorted(near, matrix.indptr)))
+    return rows, matrix.indices[near].astype(np.int64)
 
 
 def _own_pairs(points: Points, eps: float) -> tuple[np.ndarray, np.ndarray]:
@@ -29,9 +28,10 @@ def _own_pairs(points: Points, eps: float) -> tuple[np.ndarray, np.ndarray]:
 
 def count_within(points: Points, eps: float, limit: float, weights: Array | None) -> Array:
     rows, columns = _own_pairs(points, eps)
-    own = np.ones(len(points)) if weights is None else to_host(weights)
-    counts = own + np.bincount(rows, own[columns], len(points))
-    return backend_of(points.X).put(np.minimum(counts, limit))
+    own = np.ones(len(points)) if weights is None else to_host(weights).copy()
+    counts = np.bincount(rows, None if weights is None else own[columns], len(points))
+    own[rows[rows == columns]] = 0  # a row counts once, whether or not it stores itself
+    return backend_of(points.X).put(np.minimum(counts + own, limit))
 
 
 def components_within(points: Points, eps: float, members: Array) -> Array:
@@ -44,7 +44,7 @@ def lowest_label_within(points: Points, labels: Array, eps: float, queries: Poin
     labels = to_host(labels)
     if queries is None:
         sources, reached = _own_pairs(points, eps)
-        unlabelled = labels[reached] < 0
+        unlabelled = np.flatnonzero((labels < 0)[reached])
         found, sources, reached = labels.copy(), sources[unlabelled], reached[unlabelled]
     else:
         reached, sources = _pairs(queries, points, eps)

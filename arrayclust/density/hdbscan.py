@@ -13,8 +13,8 @@ from arrayclust._core.params import check_choice, check_flag, check_int, check_r
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
 from arrayclust._ops.condensed_tree import CondensedTree, condense
-from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.distances import distance_tile
+from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Points
 from arrayclust._ops.spanning import reachability_tree

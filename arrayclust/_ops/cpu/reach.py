@@ -1,6 +1,6 @@
 """The neighbour index on the CPU: a k-d tree, and the fastest exact test for the metric.
 
-- The three plain norms walk a tree of the points themselves, and compare leaves by direct differences.
+- The three plain norms walk a tree of the points, and compare leaves by direct differences.
 - Euclidean points with many columns walk a tree of their principal projections, and compare leaves
   by products of rounded rows, with an exact check of the close calls.
 - Other metrics compare leaves by tiles of distances. Their tree excludes nothing, except that under
