@@ -15,6 +15,8 @@ BUDGET_SECONDS = 1.0
 # A first call this long is no longer dominated by warming up; compiled-on-use peers warm up in
 # their set-up.
 LONG_RUN_SECONDS = 2.0
+# Unless it takes this much memory: the first touch of so many pages can double the time.
+LARGE_RUN_MB = 1000
 
 
 def _status_mb(field: str) -> float:
@@ -57,7 +59,7 @@ def measure(case: Case, contender: str, xp: str, data: Any) -> dict[str, Any]:
     extra_mb = None if before is None else round(_status_mb("VmHWM") - before, 1)
     answer = job.answer(result)
     del result
-    if best < LONG_RUN_SECONDS and not case.smoke:
+    if (best < LONG_RUN_SECONDS or (extra_mb or 0) > LARGE_RUN_MB) and not case.smoke:
         deadline = perf_counter() + BUDGET_SECONDS - best
         best = min(best, _timed(job, xp)[0])
         while perf_counter() + best < deadline:
