@@ -41,6 +41,18 @@ def distance_matrix(
     return form(sources, targets, metric, dtype, exact)
 
 
+def distances_to_few(many: Any, few: Array, name: str, *, transposed: bool) -> Array | None:
+    """Float64 distances from a user's matrix, in one pass and with no checks or copies before it.
+
+    None means that they take the usual way: for this metric or backend, or since a value is out
+    of range. `few` is a float matrix. The result has a row for each of `many`, unless `transposed`.
+    """
+    form = choose(few, portable=None, cpu=cpu.distances_to_few)
+    if form is None or name not in ("euclidean", "sqeuclidean", "cosine"):
+        return None
+    return form(many, few, name, transposed)
+
+
 def host_tiles(sources: Array, targets: Array, metric: Metric, *, exact: bool = True) -> Any:
     """An ``_ext.tiles.Tiles`` for a sequential routine, from points on any backend."""
     if metric.matrix is not None and not issparse(metric.matrix):

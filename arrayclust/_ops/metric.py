@@ -15,6 +15,14 @@ EARTH_RADIUS_KM = 6371.0088
 SPHERE_RADII = {"haversine": 1.0, "geo_km": EARTH_RADIUS_KM}
 # For unit vectors, 1 - cos is half the squared distance.
 SQUARE_FACTORS = {"sqeuclidean": 1.0, "cosine": 0.5, "correlation": 0.5}
+# Between flags, a distance is the share of mismatches. A match counts this much, if both flags are
+# set and if neither is.
+FLAG_AGREEMENTS = {
+    "jaccard": (1.0, 0.0),
+    "dice": (2.0, 0.0),
+    "sokalsneath": (0.5, 0.0),
+    "rogerstanimoto": (0.5, 0.5),
+}
 # Two absent flags weigh this much: nothing beside any other column, but enough to put rows that
 # share nothing else at distance 0.
 ABSENT_WEIGHT = 1e-200
@@ -75,7 +83,7 @@ class Metric:
         if self.sparse is not None:
             values, *_, totals = self.sparse.targets
             return 24 + 2 * len(values) // len(totals)
-        return (n_columns + 12) * {"minkowski": 30, "gower": 4}.get(self.name, 1)
+        return (n_columns + 12) * {"minkowski": 30, "gower": 4, "canberra": 4}.get(self.name, 1)
 
     def from_squared(self, squared: Array) -> Array:
         """The distances for an array of squared Euclidean distances. Infinity stays infinite."""

@@ -66,3 +66,28 @@ def as_flags(block: Block) -> Array:
 def stretched(block: Block, factors: np.ndarray) -> Array:
     backend = backend_of(block.X)
     return backend.put(block.X, backend.xp.float64) * backend.put(factors)
+
+
+def whitened(block: Block, origin: np.ndarray, axes: np.ndarray) -> Array:
+    """The rows about `origin`, times a matrix of `axes` or a vector of factors."""
+    backend = backend_of(block.X)
+    xp = backend.xp
+    origin, axes = backend.put(origin), backend.put(axes)
+    points = xp.empty(block.X.shape, dtype=xp.float64, device=backend.device)
+
+    def embed(span: slice) -> None:
+        X = xp.astype(block.X[span, :], xp.float64) - origin
+        # Unlike a matrix product, this rounds a row alike in any batch, so that copies stay equal.
+        points[span, :] = X * axes if axes.ndim == 1 else xp.vecdot(X[:, None, :], axes)
+
+    in_pieces(block.X, embed)
+    return points
+
+
+def refuse_negative(block: Block) -> None:
+    if backend_of(block.X).xp.min(block.X) < 0:
+        row, column = np.argwhere(to_host(block.X) < 0)[0]
+        raise ValueError(
+            f"metric='braycurtis' compares counts or amounts, but row {block.start + row} is "
+            f"negative in column {column}."
+        )

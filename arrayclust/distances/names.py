@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from arrayclust._core.params import ParameterError, check_real
+from arrayclust._ops.metric import FLAG_AGREEMENTS
 
 MetricLike: TypeAlias = str | Callable[..., float]
 
@@ -23,10 +24,14 @@ NORM_ORDERS = {
         ["euclidean", "sqeuclidean", "cosine", "correlation", "haversine", "geo_km"], 2.0
     ),
 }
-NAMES = sorted([*NORM_ORDERS, "minkowski", "hamming", "jaccard", "gower", "precomputed"])
+WHITENED = {"seuclidean": "V", "mahalanobis": "VI"}
+"""Euclidean distance in other coordinates, and the parameter that gives those."""
+_OTHERS = ["minkowski", "hamming", "canberra", "braycurtis", "gower", "precomputed"]
+NAMES = sorted([*NORM_ORDERS, *WHITENED, *FLAG_AGREEMENTS, *_OTHERS])
 _PARAMETERS = {
     "minkowski": ["p", "w"],
     "gower": ["kinds", "weights"],
+    **{name: [parameter] for name, parameter in WHITENED.items()},
     **{name: ["w"] for name in ("euclidean", "sqeuclidean", "manhattan")},
 }
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from arrayclust._core.backend import (
     Array,
@@ -14,10 +15,10 @@ from arrayclust._core.backend import (
     resolve_backend,
 )
 from arrayclust._core.device import on_input_device
-from arrayclust._core.inputs import as_frame, float_dtype
+from arrayclust._core.inputs import as_frame, check_matrix, float_dtype
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import thread_limit
-from arrayclust._ops.distances import distance_matrix
+from arrayclust._ops.distances import distance_matrix, distances_to_few
 from arrayclust._ops.metric import Metric
 from arrayclust.distances.cells import as_table, holds_numbers, read_cells
 from arrayclust.distances.names import MetricLike, parse_metric
@@ -25,12 +26,15 @@ from arrayclust.distances.points import learn_points, learn_table_points, more_p
 from arrayclust.distances.precomputed import check_distances
 from arrayclust.distances.table import stack_tables
 
+_FEW_ROWS, _MANY_ROWS = 8, 1024
+
 
 def pairwise_distances(
     X: Any,
     Y: Any = None,
     metric: MetricLike = "euclidean",
     *,
+    ensure_all_finite: bool | str = True,
     xp: XpLike = None,
     n_jobs: int | None = None,
     **metric_params: Any,
@@ -45,9 +49,12 @@ def pairwise_distances(
         By default `X`; the result is then exactly symmetric, with zeros on the diagonal.
     metric : str or callable, default="euclidean"
         ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"``,
-        ``"cosine"``, ``"correlation"``, ``"hamming"``, ``"jaccard"``, ``"haversine"`` (radians),
-        ``"geo_km"`` (degrees in, kilometres out), ``"gower"``, ``"precomputed"``, or a symmetric
-        function of two rows.
+        ``"cosine"``, ``"correlation"``, ``"seuclidean"``, ``"mahalanobis"``, ``"canberra"``,
+        ``"braycurtis"``, ``"hamming"``, ``"jaccard"``, ``"dice"``, ``"sokalsneath"``,
+        ``"rogerstanimoto"``, ``"haversine"`` (radians), ``"geo_km"`` (degrees in, kilometres out),
+        ``"gower"``, ``"precomputed"``, or a symmetric function of two rows.
+    ensure_all_finite : bool or str, default=True
+        Ignored: only ``"gower"`` takes NaN, and no metric takes infinity.
     xp : module, str or None, default=None
         Where to compute: an array library, ``"auto"``, or None for where `X` is.
     n_jobs : int, optional
@@ -55,6 +62,7 @@ def pairwise_distances(
     **metric_params
         ``p`` and the column weights ``w`` for Minkowski's family; ``kinds`` and ``weights`` for
         ``"gower"``, which takes its ranges from `X` and `Y` together; anything for a function.
+        ``V`` for ``"seuclidean"`` and ``VI`` for ``"mahalanobis"`` are by default those of `X`.
 
     Returns
     -------
@@ -83,6 +91,8 @@ def pairwise_distances(
             return check_distances(X, square=Y is None, incomplete=False)
         if Y is not None:
             _check_same_columns(X, Y)
+            if not params and (matrix := _query(X, Y, backend, name)) is not None:
+                return matrix.astype("float32") if _is_narrow(X) and _is_narrow(Y) else matrix
         mixed = name == "hamming" and Y is not None and not (holds_numbers(X) and holds_numbers(Y))
         if mixed or (name == "gower" and Y is not None):
             sources, targets, measure = _stacked(X, Y, backend, name, params)
@@ -119,6 +129,17 @@ def _check_same_columns(X: Any, Y: Any) -> None:
     for position, name in enumerate(first.columns):
         if name in second.columns and second.columns[position] != name:
             raise ValueError(f"Column {name!r} is in different places in X and Y. Reorder them.")
+
+
+def _query(X: Any, Y: Any, backend: Backend, name: str) -> Array | None:
+    """The matrix if one array has so few rows that preparing the other is most of the job."""
+    if not all(isinstance(side, np.ndarray) and holds_numbers(side) for side in (X, Y)):
+        return None
+    few, many = sorted([X, Y], key=len)
+    if len(few) > _FEW_ROWS or len(many) < _MANY_ROWS:
+        return None
+    placed = backend.put(check_matrix(few, finite=False))
+    return distances_to_few(many, placed, name, transposed=few is X)
 
 
 def _stacked(

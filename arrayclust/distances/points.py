@@ -10,15 +10,16 @@ from arrayclust._core.backend import HOST, Array, Backend, backend_of, is_dask, 
 from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows, as_rows
-from arrayclust._ops.metric import SPHERE_RADII, Metric, Points
+from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, Metric, Points, SparseSides
 from arrayclust._ops.pieces import in_pieces
 from arrayclust.distances import embedding
 from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_cells
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
-from arrayclust.distances.names import MetricLike, parse_metric
+from arrayclust.distances.names import WHITENED, MetricLike, parse_metric
 from arrayclust.distances.precomputed import check_distances
 from arrayclust.distances.sparse import checked_csr, densified, sparse_metric, stays_sparse
-from arrayclust.distances.table import Column, encode_table, learn_table
+from arrayclust.distances.table import LARGEST, Column, encode_table, learn_table
+from arrayclust.distances.whitening import learn_whitening
 
 _SQUARABLE = 1e150
 
@@ -62,9 +63,8 @@ def learn_points(
     if name == "precomputed":
         state["incomplete"] = incomplete
         return _numbered(X, sample_weight, backend, state, square=True)
-    if sparse:
-        state["takes_sparse"] = True
-        X = densified(X) if issparse(X) and not stays_sparse(X, name) else X
+    if sparse and issparse(X) and not stays_sparse(X, name):
+        X = densified(X)
     if name == "gower" or (name == "hamming" and not holds_numbers(X)):
         if is_dask(X):
             raise TypeError(
@@ -76,6 +76,10 @@ def learn_points(
         )
     if name == "callable":
         state |= {"function": metric, "params": params}
+    elif name in WHITENED:
+        state |= {"name": "euclidean", "p": 2.0}
+        rows = _embedded(X, sample_weight, backend, state, fit=True).rows
+        state["whitening"] = learn_whitening(rows, name, params.get(WHITENED[name]))
     elif params.get("w") is not None:
         state["factors"] = _stretch_factors(params["w"], order)
     if sparse and issparse(X):
@@ -89,7 +93,7 @@ def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, A
         return _numbered(X, sample_weight, backend, state, square=False)
     if "sparse" in state:
         return _sparse(X, sample_weight, state, fit=False)
-    if "takes_sparse" in state and issparse(X):
+    if issparse(X):
         X = densified(X)
     if "columns" in state:
         return _coded(
@@ -112,6 +116,8 @@ def original_rows(X: Any, prepared: Prepared, indices: np.ndarray) -> Array | No
     home = prepared.rows.home
     if prepared.metric.name == "precomputed":
         return None
+    if issparse(X):
+        return densified(X.tocsr()[indices])
     if "columns" in prepared.state and not holds_numbers(X):
         return take_cells(X, indices)
     rows = prepared.rows
@@ -123,6 +129,8 @@ def original_rows(X: Any, prepared: Prepared, indices: np.ndarray) -> Array | No
 def fitted_metric(state: dict[str, Any]) -> Metric:
     """The metric between points that were prepared with `state`, unless it is "precomputed"."""
     name = state["name"]
+    if rows := state.get("sparse"):
+        return Metric("sparse", sparse=SparseSides(name, rows, rows, rows[1].max(initial=0) + 1))
     if name == "gower":
         return Metric(name, terms=gower_terms(state["columns"], to_host(state["weights"])))
     function = partial(state["function"], **state["params"]) if name == "callable" else None
@@ -185,9 +193,8 @@ def _sparse(X: Any, sample_weight: Any, state: dict[str, Any], *, fit: bool) -> 
 
 
 def _is_embedded(state: dict[str, Any]) -> bool:
-    return (
-        state["name"] in ("cosine", "correlation", "jaccard", *SPHERE_RADII) or "factors" in state
-    )
+    named = state["name"] in ("cosine", "correlation", *FLAG_AGREEMENTS, *SPHERE_RADII)
+    return named or "factors" in state or "whitening" in state
 
 
 def _embedded(
@@ -211,8 +218,10 @@ def _embedded(
                 f"metric={name!r} takes 2 columns, latitude and longitude; got {given.n_columns}."
             )
         points = given.map(embedding.on_sphere, name == "geo_km")
-    elif name == "jaccard":
+    elif name in FLAG_AGREEMENTS:
         points = given.map(embedding.as_flags)
+    elif "whitening" in state:
+        points = given.map(embedding.whitened, *map(to_host, state["whitening"]))
     elif "factors" in state:
         _check_factors(state["factors"], given.n_columns)
         points = given.map(embedding.stretched, state["factors"])
@@ -235,6 +244,10 @@ def _largest_magnitude(block: Block, metric: Metric) -> float:
         refuse_non_finite(block.X, first_row=block.start)
     if metric.is_euclidean and largest > _SQUARABLE:
         raise _unsquarable(largest)
+    if largest > LARGEST and metric.name not in ("hamming", "callable"):
+        raise ValueError(f"Sums of distances overflow, as X reaches {largest:.3g}. Rescale X.")
+    if metric.name == "braycurtis":
+        embedding.refuse_negative(block)
     return largest
 
 

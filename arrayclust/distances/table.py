@@ -10,6 +10,8 @@ from arrayclust.distances.cells import Cells, level_order, look_up, plain
 
 KINDS = ("numeric", "ordered", "nominal", "boolean", "asymmetric")
 UNSEEN = -1.0
+# Beyond this, sums of differences may overflow.
+LARGEST = 1e290
 _FLAGS = {
     **dict.fromkeys([0, "0", "false", "f", "no", "n"], 0.0),
     **dict.fromkeys([1, "1", "true", "t", "yes", "y"], 1.0),
@@ -122,7 +124,9 @@ def _refuse_stray_text(cells: Cells) -> None:
 def _positions(cells: Cells, levels: list[Any]) -> np.ndarray:
     position = {level: i for i, level in enumerate(levels)}
     codes, found = cells.as_codes()
-    return look_up(codes, (position.get(level, UNSEEN) for level in found))
+    # A batch whose codes happen to be all digits is read from a file as numbers.
+    places = (position.get(level, position.get(str(level), UNSEEN)) for level in found)
+    return look_up(codes, places)
 
 
 def _encode(cells: Cells, column: Column) -> np.ndarray:
@@ -139,7 +143,7 @@ def _encode(cells: Cells, column: Column) -> np.ndarray:
         values = cells.values
         if cells.levels is not None:
             values = look_up(values, map(_number, cells.levels))
-        _refuse(cells, np.isinf(values), "a finite number or a gap")
+        _refuse(cells, np.abs(values) > LARGEST, f"a finite number (up to {LARGEST}) or a gap")
         return values
     codes, found = cells.as_codes()
     words = (level.strip().lower() if isinstance(level, str) else level for level in found)

@@ -215,3 +215,28 @@ def test_any_shape_and_scale(n, m, d, exponent):
     scale = 10.0**exponent
     assert_allclose(pairwise_distances(X * scale, Y * scale) / scale, distances(X, Y), 1e-9)
     assert_allclose(pairwise_distances(X * scale) / scale, distances(X, X), 1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize(("d", "dtype"), [(3, np.float64), (21, np.float32)])
+def test_a_query_against_many_rows(instruction_set, metric, d, dtype):
+    many = sample(metric, 1100, d).astype(dtype)
+    expected = distances(many[:3], many, metric)
+    for found in (
+        pairwise_distances(many[:3], many, metric),
+        pairwise_distances(many, many[:3], metric).T,
+    ):
+        assert found.dtype == dtype
+        assert_allclose(found, expected, 10 * np.finfo(dtype).eps, 1e-14)
+        assert not found.diagonal().any()
+    many[9] = 0
+    assert pairwise_distances(many[:1], many, "cosine")[0, 9] == pytest.approx(1)
+    many[1050, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 1050"):
+        pairwise_distances(many[:1], many, metric)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "gower", "mahalanobis"])
+def test_values_whose_differences_overflow_are_refused(metric):
+    with pytest.raises(ValueError, match=r"Rescale|up to 1e\+290"):
+        pairwise_distances([[-1.7e308], [1.7e308]], metric=metric)

@@ -13,13 +13,16 @@ constexpr int VECTORS = 4;
 constexpr int WIDTH = VECTORS * LANES;
 constexpr int REGISTERS = SIMD_BYTES == 64 ? 32 : 16;
 
-enum Formula { LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, JACCARD, GOWER };
+enum Formula {
+    LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, FLAGS, GOWER, CANBERRA, BRAYCURTIS
+};
 
 struct Recipe {
     Formula formula;
     ptrdiff_t n_columns;
     double constant;  // a factor for SQUARE and ARC, the order for MINKOWSKI
     const double *slope, *cap, *weight, *zeros_weight;
+    double if_both, if_neither;  // what a match counts for FLAGS
 };
 
 // `n_rows` sources, the first `n_targets` targets of a panel, and where their distances go.
@@ -114,6 +117,8 @@ static void minkowski(ptrdiff_t d, double p, const Patch patch) {
         }
 }
 
+SIMD_INLINE V share(V part, V whole) { return part / (whole > 0 ? whole : 1.0); }
+
 static void by_differences(const Recipe& recipe, const Patch& patch) {
     const ptrdiff_t d = recipe.n_columns;
     auto one_sum = [&](auto add, auto finish) { sweep<1>(d, patch, add, finish); };
@@ -140,13 +145,29 @@ static void by_differences(const Recipe& recipe, const Patch& patch) {
         return one_sum(
             [](Sums& s, V x, V y, ptrdiff_t) { s.total = x != y ? s.total + 1 : s.total; },
             [=](Sums s) { return s.total / double(d); });
-    case JACCARD:
+    case CANBERRA:
+        return one_sum(
+            [](Sums& s, V x, V y, ptrdiff_t) {
+                s.total += share(simd::abs(x - y), simd::abs(x) + simd::abs(y));
+            },
+            total);
+    case BRAYCURTIS:
+        return two_sums(
+            [](Sums& s, V x, V y, ptrdiff_t) {
+                s.total += simd::abs(x - y);
+                s.weight += x + y;
+            },
+            [](Sums s) { return share(s.total, s.weight); });
+    case FLAGS:
         return two_sums(
             [](Sums& s, V x, V y, ptrdiff_t) {
                 s.total = simd::fma(x, y, s.total);
                 s.weight += simd::max(x, y);
             },
-            [](Sums s) { return (s.weight - s.total) / simd::max(s.weight, simd::splat(1.0)); });
+            [&](Sums s) {
+                V matches = recipe.if_both * s.total + recipe.if_neither * (double(d) - s.weight);
+                return share(s.weight - s.total, s.weight - s.total + matches);
+            });
     case GOWER:
         return two_sums(
             [&](Sums& s, V x, V y, ptrdiff_t c) {

@@ -8,12 +8,15 @@ from arrayclust._ext.tiles cimport Tiles
 
 import numpy as np
 
+include "few_rows.pxi"
+
 
 cdef extern from "distances.hpp" namespace "distances" nogil:
     enum: WIDTH
 
     cpdef enum Formula:
-        LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, JACCARD, GOWER
+        LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, FLAGS, GOWER, CANBERRA
+        BRAYCURTIS
 
     cdef struct Recipe:
         Formula formula
@@ -23,6 +26,7 @@ cdef extern from "distances.hpp" namespace "distances" nogil:
         const double* cap
         const double* weight
         const double* zeros_weight
+        double if_both, if_neither
 
     cdef struct Patch:
         const void* rows
@@ -103,7 +107,9 @@ cdef class ComputedTiles(Tiles):
             pack[double](targets, self.panels)
         self.recipe.formula, self.recipe.constant = <Formula>formula, constant
         self.recipe.n_columns = d
-        if terms is not None:
+        if formula == <int>FLAGS:
+            self.recipe.if_both, self.recipe.if_neither = terms
+        elif terms is not None:
             self.terms = np.array(terms)
             self.recipe.slope, self.recipe.cap = &self.terms[0, 0], &self.terms[1, 0]
             self.recipe.weight, self.recipe.zeros_weight = &self.terms[2, 0], &self.terms[3, 0]

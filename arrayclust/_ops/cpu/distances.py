@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from arrayclust._core.inputs import check_matrix
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
 from arrayclust._ext.tiles import PythonTiles, StoredTiles, write_rows
-from arrayclust._ops.metric import SPHERE_RADII, SQUARE_FACTORS, Metric
+from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, SQUARE_FACTORS, Metric
 from arrayclust._ops.portable import distances as portable
 
 # In the units of `Metric.pair_cost`: a task worth handing to a thread, and one that delays Ctrl-C.
@@ -78,7 +79,9 @@ def make_tiles(
         formula, constant = "ARC", 2 * SPHERE_RADII[metric.name]
     elif metric.is_euclidean:
         formula = "LENGTH"
-    recipe = kernels.Formula[formula], constant, metric.terms
+    elif metric.name in FLAG_AGREEMENTS:
+        formula = "FLAGS"
+    recipe = kernels.Formula[formula], constant, FLAG_AGREEMENTS.get(metric.name, metric.terms)
     # The caller reuses an operand, so its preparation is repaid even by a few targets.
     few = min(len(first.X), len(targets)) < _PRODUCT_ROWS and first is not sources
     if metric.is_euclidean and targets.shape[1] >= _PRODUCT_COLUMNS and not few:
@@ -129,3 +132,13 @@ def distance_matrix(
 
     parallel_map(write, spans(len(sources), rows_per_task(cost * len(targets))))
     return matrix
+
+
+def distances_to_few(many: Any, few: np.ndarray, name: str, transposed: bool) -> np.ndarray | None:
+    many = check_matrix(many, finite=False)
+    matrix = np.empty((len(few), len(many)) if transposed else (len(many), len(few)))
+    by_row, kernel = matrix.T if transposed else matrix, simd("distances").write_to_few
+    recipe = few.astype(np.float64), name == "cosine", name == "euclidean"
+    pieces = spans(len(many), SHORT_TASK // 4 // (many.shape[1] + 12))
+    in_range = parallel_map(lambda span: kernel(many[span], *recipe, by_row[span]), pieces)
+    return matrix if all(in_range) else None

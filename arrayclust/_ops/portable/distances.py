@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.threads import spans
-from arrayclust._ops.metric import GowerTerms, Metric
+from arrayclust._ops.metric import FLAG_AGREEMENTS, GowerTerms, Metric
 
 TILE_CELLS = 2**22
 
@@ -44,11 +44,18 @@ def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
         return sum(xp.abs(x - y) for x, y in columns)
     if metric.name == "hamming":
         return sum(xp.astype(x != y, xp.float64) for x, y in columns) / sources.shape[1]
-    if metric.name == "jaccard":
+    if metric.name == "canberra":
+        return sum(_share(xp.abs(x - y), xp.abs(x) + xp.abs(y)) for x, y in columns)
+    if metric.name == "braycurtis":
+        totals = sum(x + y for x, y in _columns(sources, targets))
+        return _share(sum(xp.abs(x - y) for x, y in columns), totals)
+    if metric.name in FLAG_AGREEMENTS:
         A, B = backend.put(sources, xp.float64), backend.put(targets, xp.float64)
         both = A @ B.T
         either = xp.sum(A, axis=1)[:, None] + xp.sum(B, axis=1) - both
-        return (either - both) / xp.where(either > 0, either, 1.0)
+        if_both, if_neither = FLAG_AGREEMENTS[metric.name]
+        matches = if_both * both + if_neither * (A.shape[1] - either)
+        return _share(either - both, either - both + matches)
     largest = xp.zeros((), dtype=xp.float64, device=backend.device)
     for x, y in columns:
         largest = xp.maximum(largest, xp.abs(x - y))
@@ -59,6 +66,10 @@ def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
     unit = xp.where(largest > 0, largest, 1.0)
     total = sum((xp.abs(x - y) / unit) ** metric.p for x, y in _columns(sources, targets))
     return largest * total ** (1 / metric.p)
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return part / backend_of(whole).xp.where(whole > 0, whole, 1.0)
 
 
 def _columns(sources: Array, targets: Array) -> Iterator[tuple[Array, Array]]:
