@@ -121,6 +121,9 @@ class Estimator(BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", None):
                 return
+        names = None if fit else getattr(self, "feature_names_in_", None)
+        if names is not None and names.tolist() == list(getattr(X, "columns", ())):
+            return
         validate_data(self, outline_of(X) if is_dask(X) else X, reset=fit, skip_check_array=True)
 
     def _rows(

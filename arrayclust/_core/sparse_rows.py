@@ -42,4 +42,9 @@ class SparseRows(ArrayRows):
         return self._source[indices].toarray()
 
     def subset(self, indices: np.ndarray) -> "SparseRows":
-        return SparseRows(self._source[indices], None)
+        return _CheckedRows(self._source[indices], None)
+
+
+class _CheckedRows(SparseRows):
+    def _checked(self, X: Any) -> Array:
+        return X

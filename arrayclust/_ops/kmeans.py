@@ -44,6 +44,15 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
     return _form(block).nearest_centres(block, centres, spherical)
 
 
+def block_inertia(block: Block, centres: Array, spherical: bool) -> float:
+    """The weighted sum of the squared distances to the nearest centres."""
+    if not issparse(block.X):
+        scatter = lloyd_step(block, centres, spherical, False).scatter
+        return float(backend_of(scatter).xp.sum(scatter))
+    squares = sparse.own_squared_distances(block, centres, spherical)
+    return float((squares if block.weights is None else squares * block.weights).sum())
+
+
 def share_layout(block: Block, layout: dict[str, Any]) -> None:
     """Let batches of the same data keep in `layout` what one has learnt of its range."""
     block.cache["layout"] = layout
@@ -67,9 +76,10 @@ def centre_distances(block: Block, centres: Array, spherical: bool) -> Array:
         squares = sparse.squared_distances(block, centres, spherical)
         return (squares / 2 if spherical else np.sqrt(squares)).astype(dtype, copy=False)
     if not spherical:
-        return distance_matrix(block.X, centres, EUCLIDEAN, dtype)
+        return distance_matrix(block.X, centres, EUCLIDEAN, dtype, exact=False)
     pieces = portable.tiles(block, True, centres.shape[1])
-    return xp.concat([distance_matrix(tile, centres, _COSINE, dtype) for _, tile in pieces])
+    parts = [distance_matrix(tile, centres, _COSINE, dtype, exact=False) for _, tile in pieces]
+    return xp.concat(parts)
 
 
 class FarRows(NamedTuple):

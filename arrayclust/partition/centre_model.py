@@ -16,7 +16,7 @@ from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_choice, check_int
 from arrayclust._core.rows import Rows
 from arrayclust._core.sparse_rows import SparseRows
-from arrayclust._ops.kmeans import centre_distances, lloyd_step, nearest_centres, unit_length
+from arrayclust._ops.kmeans import block_inertia, centre_distances, nearest_centres, unit_length
 from arrayclust.partition.starts import STARTS
 
 
@@ -27,13 +27,13 @@ def check_cluster_count(n_clusters: Any, n_weighted: int, n_rows: int) -> int:
     return int(n_clusters)
 
 
-def warn_of_empty_clusters(n_found: int, n_clusters: int) -> None:
+def warn_of_empty_clusters(n_found: int, n_clusters: int, stacklevel: int = 4) -> None:
     if n_found < n_clusters:
         warnings.warn(
             f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
             f"({n_clusters}). Possibly due to duplicate points in X.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=stacklevel,
         )
 
 
@@ -130,7 +130,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _keep_centres(self, rows: Rows, centres: Array) -> None:
         xp = backend_of(centres).xp
-        if 0 < float(xp.max(abs(centres))) < 1e-140:
+        if 0 < max(float(xp.max(centres)), -float(xp.min(centres))) < 1e-140:
             raise ValueError("The squared distances in X underflow float64. Rescale its columns.")
         self.cluster_centers_ = rows.home.put(xp.astype(centres, rows.dtype))
 
@@ -144,8 +144,8 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return rows.map(nearest_centres, self._centres_for(rows), self._spherical)
 
     def _inertia(self, rows: Rows) -> float:
-        sums = rows.reduce(lloyd_step, self._centres_for(rows), self._spherical, False)
-        return self._inertia_factor * float(rows.backend.xp.sum(sums.scatter))
+        by_block = rows.each(block_inertia, self._centres_for(rows), self._spherical)
+        return self._inertia_factor * sum(by_block)
 
     @needs_fit
     def predict(self, X: Any) -> Array:

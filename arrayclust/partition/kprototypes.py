@@ -142,6 +142,10 @@ class KPrototypes(ClusterMixin, Estimator):
         weights = (1.0 if given is None else to_host(given)) * ~np.isnan(codes).all(axis=1)
         check_cluster_count(self.n_clusters, int(np.count_nonzero(weights)), len(codes))
 
+        for column in self._columns:
+            if (width := column["high"] - column["low"]) and not 1e-140 < width < 1e140:
+                name = column["name"]
+                raise ValueError(f"The squares of column {name!r} leave float64. Rescale it.")
         n_levels = np.array([_count_levels(column) for column in self._columns], np.int64)
         factors = np.array(
             [

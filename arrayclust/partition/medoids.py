@@ -18,6 +18,7 @@ from arrayclust._ops.medoids import medoid_cost, nearest_medoid
 from arrayclust._ops.metric import Metric
 from arrayclust.distances import MetricEstimator, MetricLike, Prepared
 from arrayclust.distances.points import original_rows
+from arrayclust.partition.centre_model import warn_of_empty_clusters
 from arrayclust.partition.medoid_searches import Outcome, clara, faster_pam, pam, random_descent
 from arrayclust.partition.medoid_set import MedoidSet, Objects
 from arrayclust.partition.medoid_starts import STARTS, at_random
@@ -28,6 +29,7 @@ class _MedoidEstimator(
 ):
     n_clusters: int
     random_state: Seed
+    _takes_sparse_rows = True
 
     def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
         raise NotImplementedError
@@ -55,14 +57,10 @@ class _MedoidEstimator(
         self.cluster_centers_ = original_rows(X, prepared, medoids.indices)
         self.labels_ = rows.map(nearest_medoid, medoids.points, metric)
         self.inertia_ = medoids.cost
-        own = to_host(nearest_medoid(Block(medoids.points), medoids.points, metric))
-        if (n_distinct := len(set(own.tolist()))) < k:
-            warnings.warn(
-                f"Only {n_distinct} of the {k} medoids are distinct, so some clusters are empty. "
-                "X may have too few distinct rows.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        # Only a medoid that is at distance 0 from another can be left without rows.
+        if len(_labels_used(Block(medoids.points), medoids.points, metric)) < k:
+            used = set().union(*rows.each(_labels_used, medoids.points, metric))
+            warn_of_empty_clusters(len(used), k, stacklevel=5)
 
     @needs_fit
     def predict(self, X: Any) -> Array:
@@ -84,6 +82,10 @@ class _MedoidEstimator(
         """Minus the weighted sum of the distances from the rows to their nearest medoids."""
         rows, metric, _ = self._points(X, sample_weight, fit=False)
         return -sum(rows.each(medoid_cost, rows.backend.put(self._medoids), metric))
+
+
+def _labels_used(block: Block, medoids: Array, metric: Metric) -> set[int]:
+    return set(np.unique(to_host(nearest_medoid(block, medoids, metric))).tolist())
 
 
 def _distances(block: Block, medoids: Array, metric: Metric) -> Array:

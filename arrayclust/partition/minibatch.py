@@ -11,9 +11,15 @@ from arrayclust._core.estimator import fitting, public
 from arrayclust._core.params import Seed, check_flag, check_int, check_real, seeded
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.kmeans import ClusterSums, lloyd_step, move_centres, share_layout
+from arrayclust._ops.kmeans import (
+    ClusterSums,
+    block_inertia,
+    lloyd_step,
+    move_centres,
+    share_layout,
+)
 from arrayclust.partition.centre_model import CentreModel
-from arrayclust.partition.lloyd import total_scatter
+from arrayclust.partition.lloyd import checked_inertia, total_scatter
 from arrayclust.partition.seeding import rows_as_centres
 
 
@@ -45,7 +51,7 @@ def minibatch_step(
     state = Running(move.centres, absorbed, state.unreviewed + batch.n_rows)
     if ratio and (move.any_empty or state.unreviewed >= 10 * absorbed.shape[0]):
         state = _restart_starved(batch, state, ratio, rng, spherical)
-    return BatchStep(state, sums, move.inertia, move.shift)
+    return BatchStep(state, sums, checked_inertia(move.inertia), move.shift)
 
 
 def _restart_starved(
@@ -194,7 +200,7 @@ class MiniBatchKMeans(CentreModel):
             return rows if size >= rows.n_weighted else rows.subset(rows.draw(size, rng))
 
         def inertia(centres: Array) -> float:
-            return float(to_host(judges.reduce(lloyd_step, centres, self._spherical).scatter).sum())
+            return sum(judges.each(block_inertia, centres, self._spherical))
 
         judges = some_rows()
         starts = [self._start(some_rows(), rng) for _ in range(n_starts)]
@@ -241,20 +247,27 @@ class MiniBatchKMeans(CentreModel):
         is_first = not self.__sklearn_is_fitted__()
         rows = self._rows(X, sample_weight, fit=is_first)
         with seeded(self.random_state if is_first else self._next_seed) as rng:
-            if is_first:
-                state = self._best_start(rows, rng)
-            else:
-                centres, absorbed, unreviewed = self._running
-                state = Running(rows.backend.put(centres), rows.backend.put(absorbed), unreviewed)
+            state = self._best_start(rows, rng) if is_first else self._resumed(rows)
             step = minibatch_step(rows, state, self.reassignment_ratio, rng, self._spherical)
             self._next_seed = int(rng.randint(2**31))
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         self._keep(rows, step.state, step.inertia)
         return self
 
+    def _resumed(self, rows: Rows) -> Running:
+        """The state after the last batch. Users may have changed ``cluster_centers_`` since."""
+        lost, absorbed, unreviewed = self._running
+        centres, put = self._centres_for(rows), rows.backend.put
+        if centres.shape[0] != absorbed.shape[0]:
+            raise ValueError(f"cluster_centers_ must keep its {absorbed.shape[0]} rows.")
+        return Running(centres if lost is None else centres + put(lost), put(absorbed), unreviewed)
+
     def _keep(self, rows: Rows, state: Running, estimated_inertia: float) -> None:
-        self._running: tuple[Any, ...] = tuple(state)
         self._keep_centres(rows, state.centres)
+        # Without what rounding loses, late batches would be too light to move float32 centres.
+        is_rounded = rows.dtype != state.centres.dtype
+        lost = state.centres - self._centres_for(rows) if is_rounded else None
+        self._running: tuple[Any, ...] = (lost, state.absorbed, state.unreviewed)
         self.inertia_ = self._inertia_factor * estimated_inertia
         self.__dict__.pop("labels_", None)
         if self.compute_labels:

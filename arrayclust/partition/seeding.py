@@ -38,14 +38,18 @@ def random_rows(
 
 
 def kmeans_plusplus(
-    rows: Rows, n_clusters: int, rng: np.random.RandomState, spherical: bool = False
+    rows: Rows,
+    n_clusters: int,
+    rng: np.random.RandomState,
+    spherical: bool = False,
+    n_trials: int | None = None,
 ) -> tuple[Array, np.ndarray]:
     """Float64 centres by greedy k-means++, and the numbers of their rows.
 
     Each round draws a few rows by their weighted squared distance to the seeds so far, and keeps
     the one that lowers the inertia most (Arthur and Vassilvitskii, 2007).
     """
-    n_trials = 2 + int(np.log(n_clusters))
+    n_trials = n_trials or 2 + int(np.log(n_clusters))
     run = Seeding(int.from_bytes(urandom(8)), spherical, n_clusters, [])
     indices = np.empty(n_clusters, np.intp)
     with progress("k-means++", n_clusters) as advance:

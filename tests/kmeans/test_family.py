@@ -5,9 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from arrayclust import KMeans, MiniBatchKMeans
+from arrayclust import KMeans, KPrototypes, MiniBatchKMeans, k_means, kmeans_plusplus
 from arrayclust._core.backend import to_host
 from tests.contract import through_pickle
 from tests.kmeans.reference import assert_nearest, blobs, squared_distances
@@ -131,3 +132,42 @@ def test_minibatch_stopping_rules():
     assert not hasattr(full, "labels_")
     assert full.inertia_ == pytest.approx(-full.score(X), rel=0.1)
     assert MiniBatchKMeans(5, tol=1e-2, **options).fit(X).n_steps_ < 30
+
+
+def test_partial_fit_goes_on_from_centres_that_were_changed():
+    model = MiniBatchKMeans(2, init=[[0.0], [9.0]], reassignment_ratio=0)
+    model.partial_fit([[0.0], [9.0]]).cluster_centers_[1] = 100
+    assert_allclose(model.partial_fit([[2.0], [102.0]]).cluster_centers_, [[1], [101]])
+
+
+def test_light_batches_still_move_float32_centres():
+    model = MiniBatchKMeans(1).partial_fit(np.float32([[1]]), sample_weight=[1e8])
+    for _ in range(30):
+        model.partial_fit(np.float32([[2]]))
+    assert model.cluster_centers_[0, 0] == np.float32(1 + 30e-8) > 1
+
+
+def test_minibatches_refuse_squares_that_overflow():
+    with pytest.raises(ValueError, match="Rescale"):
+        MiniBatchKMeans(2, random_state=0).fit(1e200 * blobs(50, 2))
+
+
+@pytest.mark.parametrize("n_local_trials", [None, 1, 7])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_the_functions_match_scikit_learn(container, n_local_trials):
+    X, weights = container(blobs(200, 6)), np.arange(200) % 3
+    options = {"sample_weight": weights, "random_state": 0, "n_local_trials": n_local_trials}
+    expected = sklearn.cluster.kmeans_plusplus(X, 5, **options)
+    for ours, theirs in zip(kmeans_plusplus(X, 5, **options), expected, strict=True):
+        assert_array_equal(ours, theirs)
+    options = {"sample_weight": weights, "init": expected[0], "return_n_iter": True, "tol": 0}
+    expected = sklearn.cluster.k_means(X, 5, **options)
+    for ours, theirs in zip(k_means(X, 5, **options), expected, strict=True):
+        assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+@pytest.mark.parametrize("model", [KMeans(2, metric="cosine"), KPrototypes(2)])
+def test_squares_that_leave_float64_are_refused(model, scale):
+    with pytest.raises(ValueError, match="leave float64"):
+        model.fit(scale * blobs(50, 2))

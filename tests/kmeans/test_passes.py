@@ -112,3 +112,14 @@ def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, n_column
     _, found = kmeans_plusplus(rows, 12, np.random.RandomState(3), spherical)
     points = unit(X) if spherical else X
     assert_array_equal(found, plain_plusplus(points, weights, 12, np.random.RandomState(3)))
+
+
+@pytest.mark.parametrize("n_columns", [5, 8, 13, 64])
+def test_near_ties_fall_alike_in_a_crowd_and_alone(instruction_set, n_columns):
+    rng = np.random.default_rng(0)
+    # Rows on the diagonal are equally far from all these centres, but for rounding.
+    centres = rng.permuted(np.tile(rng.normal(size=n_columns), (40, 1)), axis=1)
+    X = rng.normal(size=(600, 1)) * np.ones(n_columns)
+    alone = [nearest_centres(Block(row[None]), centres, False)[0] for row in X]
+    assert len(set(alone)) > 2
+    assert_array_equal(nearest_centres(Block(X), centres, False), alone)

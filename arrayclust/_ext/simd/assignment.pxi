@@ -4,6 +4,13 @@
 # Rows whose margin has run out are scored on the sketch; those that the sketch cannot decide are
 # settled in float64.
 
+cdef extern from "crowds.hpp" namespace "sketch" nogil:
+    bint is_crowded(const uint64_t*, Py_ssize_t, uint64_t, Py_ssize_t)
+    void search_crowd(
+        const Table&, const Py_ssize_t*, Py_ssize_t, const double*, Py_ssize_t, const uint64_t*,
+        double*, double*, int32_t*,
+    )
+
 cdef enum:
     QUEUE_STRIDE = BATCH + LANES
 
@@ -218,13 +225,20 @@ cdef class Assignment:
         cdef Py_ssize_t lane, count = count_bits(present)
         cdef double distance, scale = self.points.scale
         cdef uint64_t bits
+        cdef bint crowded
         memset(reach, 0, sizeof(reach))
         for lane in range(count):
             distance = <double>queue.upper[lane] + errors[lane] + self.centres.panel.error
             reach[lane] = reach_of(distance, half_norms[lane])
             least[lane], second[lane], best[lane] = INFINITY, INFINITY, 0
         within_reach(queue.lines, QUEUE_STRIDE, self.centres.panel, queue.lines, reach, hits)
-        for centre in range(self.centres.count):
+        crowded = is_crowded(hits, self.centres.count, present, self.points.n_columns)
+        if crowded:
+            search_crowd(
+                self.points.table, queue.rows, count, &self.centres.exact[0, 0], self.centres.count,
+                hits, least, second, best,
+            )
+        for centre in range(0 if crowded else self.centres.count):
             bits = hits[centre] & present
             while bits:
                 lane, bits = lowest_bit(bits), bits & (bits - 1)

@@ -1,5 +1,7 @@
 # One step of Lloyd's algorithm on a sketch, and the move of the centres that follows any step.
 
+from cython cimport view
+
 from functools import partial
 
 from arrayclust._core.threads import parallel_map, spans, thread_count
@@ -53,8 +55,8 @@ cdef class Lloyd:
 
 
 def move_centres(
-    const double[:, ::1] centres, const double[:] weights, const double[:, :] offsets,
-    const double[:] scatters, double rounding,
+    const double[:, ::1] centres, const double[:] weights,
+    const double[:, ::view.contiguous] offsets, const double[:] scatters, double rounding,
 ):
     """The means, the inertia, the squared moves beyond `rounding`, and whether any is empty."""
     result = np.empty((centres.shape[0], centres.shape[1]))
@@ -62,12 +64,15 @@ def move_centres(
     cdef double share, move, inertia = 0, shift = 0
     cdef bint any_empty = False
     cdef Py_ssize_t cluster, j
+    cdef Table moved
+    moved.values, moved.factors, moved.single = &means[0, 0], <const double*>NULL, False
+    moved.n_rows, moved.n_columns = means.shape[0], means.shape[1]
     for cluster in range(centres.shape[0]):
         any_empty |= not weights[cluster] > 0
-        share, move = weights[cluster] if weights[cluster] > 0 else INFINITY, 0
+        share = weights[cluster] if weights[cluster] > 0 else INFINITY
         for j in range(centres.shape[1]):
             means[cluster, j] = centres[cluster, j] + offsets[cluster, j] / share
-            move += (means[cluster, j] - centres[cluster, j]) ** 2
+        move = squared_distance(moved, cluster, &centres[cluster, 0])
         inertia += scatters[cluster]
         if move > scatters[cluster] / share * rounding:
             shift += move

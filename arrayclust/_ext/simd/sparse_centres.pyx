@@ -2,7 +2,8 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -10,17 +11,12 @@ import numpy as np
 cdef extern from "sparse_centres.hpp" namespace "sparse_centres" nogil:
     enum:
         PADDING
+    void add_exactly(double*, double*, double)
+    void add_squares(double*, double*, const double*, Py_ssize_t)
     void products(const double*, const int32_t*, Py_ssize_t, const double*, Py_ssize_t, double*)
 
 # Below this share of the squared norms, |x|^2 - 2xc + |c|^2 has lost too many digits.
 cdef double CANCELLED = 1e-2
-
-
-cdef inline void add_exactly(double* high, double* low, double value) noexcept nogil:
-    """Add to a sum that is kept in twice the precision (Knuth's two-sum)."""
-    cdef double total = high[0] + value, part = total - high[0]
-    low[0] += (high[0] - (total - part)) + (value - part)
-    high[0] = total
 
 
 @cython.final
@@ -28,18 +24,28 @@ cdef class SparseRows:
     cdef const double[::1] values, weights
     cdef const int32_t[::1] columns
     cdef const int64_t[::1] starts
+    cdef const Py_ssize_t[::1] used  # the columns that have any entry
 
-    def __init__(self, values, columns, starts, weights):
+    def __init__(self, values, columns, starts, weights, Py_ssize_t n_columns):
+        cdef Py_ssize_t at
+        cdef uint8_t[::1] is_used = np.zeros(n_columns, np.uint8)
         self.values, self.columns, self.starts, self.weights = values, columns, starts, weights
+        with nogil:
+            for at in range(self.columns.shape[0]):
+                is_used[self.columns[at]] = True
+        self.used = np.flatnonzero(np.asarray(is_used).view(bool))
 
     def add_up(
         self, const int32_t[::1] labels, const double[::1] distances, const double[:, ::1] centres,
         double[::1] totals, double[:, ::1] offsets, double[::1] scatters, clusters,
     ):
-        """Fill the zeroed moments of these `clusters`, in row order."""
+        """Fill the moments of these `clusters`, in row order."""
         cdef Py_ssize_t row, at, label, low = clusters.start, high = clusters.stop
         cdef double weight
         with nogil:
+            for label in range(low, high):
+                totals[label] = scatters[label] = 0
+                memset(&offsets[label, 0], 0, 8 * centres.shape[1])
             for row in range(labels.shape[0]):
                 label, weight = labels[row], 1 if self.weights is None else self.weights[row]
                 if low <= label < high and weight > 0:
@@ -48,8 +54,9 @@ cdef class SparseRows:
                     for at in range(self.starts[row], self.starts[row + 1]):
                         offsets[label, self.columns[at]] += weight * self.values[at]
             for label in range(low, high):
+                weight = totals[label]
                 for at in range(centres.shape[1]):
-                    offsets[label, at] -= totals[label] * centres[label, at]
+                    offsets[label, at] -= weight * centres[label, at]
 
 
 @cython.final
@@ -63,7 +70,7 @@ cdef class SparseDistances:
 
     def __init__(self, SparseRows rows, const double[:, ::1] centres):
         cdef Py_ssize_t padded = (centres.shape[0] + PADDING - 1) // PADDING * PADDING
-        cdef double[::1] room = np.zeros(padded * centres.shape[1] + 8)
+        cdef double[::1] room = np.empty(padded * centres.shape[1] + 8)
         cdef Py_ssize_t start = (64 - <size_t>&room[0] % 64) % 64 // 8
         self.rows, self.centres = rows, centres
         aligned = np.asarray(room)[start:start + padded * centres.shape[1]]
@@ -71,13 +78,24 @@ cdef class SparseDistances:
         self.norms, self.norm_errors = np.zeros((2, padded))
 
     def lay_out(self, span):
-        cdef Py_ssize_t centre, j, start = span.start, stop = span.stop
-        cdef double value
+        cdef Py_ssize_t centre, at, j, start = span.start, stop = span.stop
+        cdef Py_ssize_t end = self.by_column.shape[1] if stop == self.centres.shape[0] else stop
+        cdef const Py_ssize_t[::1] used = self.rows.used
+        cdef const double[:, ::1] centres = self.centres
+        cdef double* column
         with nogil:
-            for j in range(self.centres.shape[1]):
+            for centre in range(start, stop):
+                add_squares(
+                    &self.norms[centre], &self.norm_errors[centre], &centres[centre, 0],
+                    centres.shape[1],
+                )
+            for at in range(used.shape[0]):
+                j = used[at]
+                column = &self.by_column[j, 0]
+                if end > stop:
+                    memset(column + end - PADDING, 0, 8 * PADDING)
                 for centre in range(start, stop):
-                    self.by_column[j, centre] = value = self.centres[centre, j]
-                    add_exactly(&self.norms[centre], &self.norm_errors[centre], value * value)
+                    column[centre] = centres[centre, j]
 
     cdef void _measure(self, Py_ssize_t row, double* out) noexcept nogil:
         cdef Py_ssize_t at, start = self.rows.starts[row], stop = self.rows.starts[row + 1]

@@ -66,7 +66,7 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
 
 def _grid(X: np.ndarray, factors: np.ndarray | None) -> tuple[np.ndarray, float]:
     """The centre and radius of a ball around nearly all rows. It affects speed, never results."""
-    count = min(len(X), _GRID_SAMPLE)
+    count = min(len(X), max(64, len(X) // 8), _GRID_SAMPLE)
     # Steps of the golden ratio cannot fall in with a period of the data, such as an image's width.
     chosen = (np.arange(count) * 0.6180339887498949 % 1 * len(X)).astype(np.intp)
     sample = X[chosen].astype(np.float64)
@@ -78,7 +78,11 @@ def _grid(X: np.ndarray, factors: np.ndarray | None) -> tuple[np.ndarray, float]
     sample -= origin
     lengths = np.sort(np.sqrt(np.einsum("ij,ij->i", sample, sample)))
     extent = 1.02 * (2 * lengths[-1] - lengths[count // 2])
-    if usual := lengths[int(0.97 * count)]:
+    usual = lengths[int(0.97 * count)]
+    # Codes for gaps, such as -9999, can put more rows than that far out.
+    if 0 < (bulk := lengths[int(0.85 * count)]) < usual / 100:
+        usual = lengths[lengths <= 100 * bulk][-1]
+    if usual:
         extent = min(extent, 8 * usual)
     return origin, float(extent) if 1e-150 < extent < 1e150 else 1.0
 

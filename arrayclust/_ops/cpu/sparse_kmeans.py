@@ -26,14 +26,14 @@ def _rows(block: Block, spherical: bool) -> Any:
         arrays = arrays if X.nnz else (np.zeros(1), np.zeros(1, np.int32))
         weights = None if block.weights is None else np.ascontiguousarray(block.weights)
         starts = X.indptr.astype(np.int64)
-        block.cache[key] = simd("sparse_centres").SparseRows(*arrays, starts, weights)
+        block.cache[key] = simd("sparse_centres").SparseRows(*arrays, starts, weights, X.shape[1])
     return block.cache[key]
 
 
 def _distances(block: Block, centres: np.ndarray, spherical: bool) -> tuple[Any, list[slice]]:
     """The kernel for these centres, and the spans of rows to run it on."""
     kernel = simd("sparse_centres").SparseDistances(_rows(block, spherical), centres)
-    parallel_map(kernel.lay_out, spans(len(centres), 16 * (1 + 2**13 // centres.shape[1])))
+    parallel_map(kernel.lay_out, spans(len(centres), 16 * (1 + 2**16 // centres.shape[1])))
     n_rows = block.X.shape[0]
     return kernel, spans(
         n_rows, 2**22 * n_rows // ((block.X.nnz + 4 * n_rows) * (len(centres) + 8))
@@ -43,7 +43,11 @@ def _distances(block: Block, centres: np.ndarray, spherical: bool) -> tuple[Any,
 def _nearest(block: Block, centres: np.ndarray, spherical: bool) -> tuple[np.ndarray, np.ndarray]:
     # The last step of a fit is followed by a request for its labels.
     last = block.cache.get("nearest")
-    if last is None or last[0] != spherical or not np.array_equal(last[1], centres):
+    if (
+        last is None
+        or last[0] != spherical
+        or not (last[1] is centres or np.array_equal(last[1], centres))
+    ):
         kernel, pieces = _distances(block, centres, spherical)
         found = np.empty(block.X.shape[0], np.int32), np.empty(block.X.shape[0])
         parallel_map(partial(kernel.write_nearest, *found), pieces)
@@ -67,9 +71,9 @@ def own_squared_distances(block: Block, centres: np.ndarray, spherical: bool) ->
 
 
 def lloyd_step(block: Block, centres: np.ndarray, spherical: bool, reused: bool) -> ClusterSums:
-    sums = ClusterSums(np.zeros(len(centres)), np.zeros(centres.shape), np.zeros(len(centres)))
+    sums = ClusterSums(np.empty(len(centres)), np.empty(centres.shape), np.empty(len(centres)))
     add_up = partial(_rows(block, spherical).add_up, *_nearest(block, centres, spherical), centres)
-    n_parts = thread_count() if block.X.nnz + centres.size > 2**17 else 1
+    n_parts = thread_count() if block.X.nnz + centres.size // 8 > 2**17 else 1
     parallel_map(partial(add_up, *sums), spans(len(centres), -(-len(centres) // n_parts)))
     return sums
 

@@ -67,10 +67,11 @@ def _row_spans(X: Array, cells_per_row: int) -> list[slice]:
 
 
 def inverse_lengths(lengths: Array, first_row: int) -> Array:
-    if not backend_of(lengths).xp.all(lengths > 0):
-        row = first_row + int(np.argmin(to_host(lengths)))
+    if not backend_of(lengths).xp.all(usable := (lengths > 1e-150) & (lengths < 1e150)):
+        row = first_row + int(np.argmin(to_host(usable)))
         raise ValueError(
-            f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop it."
+            f"Row {row} of X is all zeros, or its squares leave float64, so it has no direction "
+            "for metric='cosine'. Drop or rescale it."
         )
     return 1 / lengths
 
@@ -80,7 +81,8 @@ def unit_factors(block: Block) -> Array:
     if "unit_factors" not in block.cache:
         X, xp = block.X, backend_of(block.X).xp
         pieces = (xp.astype(X[span, :], xp.float64) for span in _row_spans(X, X.shape[1]))
-        lengths = xp.concat([xp.sqrt(xp.vecdot(piece, piece)) for piece in pieces])
+        with np.errstate(over="ignore"):
+            lengths = xp.concat([xp.sqrt(xp.vecdot(piece, piece)) for piece in pieces])
         block.cache["unit_factors"] = inverse_lengths(lengths, block.start)
     return block.cache["unit_factors"]
 
