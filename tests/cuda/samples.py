@@ -42,6 +42,9 @@ SAMPLES = {
     "minkowski": (3, lambda X: X, "minkowski", None, 3.5),
     "hamming": (9, lambda X: np.round(X / 3), "hamming"),
     "jaccard": (9, lambda X: X > 2, "jaccard"),
+    "rogerstanimoto": (9, lambda X: X > 2, "rogerstanimoto"),
+    "canberra": (4, np.round, "canberra"),
+    "braycurtis": (4, lambda X: np.maximum(X, 0), "braycurtis"),
     "gower": (3, _with_gaps, "gower"),
     "precomputed": (1, _not_a_metric, "precomputed"),
 }

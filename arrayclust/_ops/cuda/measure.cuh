@@ -6,11 +6,14 @@
 
 // In the order of Formula in measure.py.
 enum Formula {
-    LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, JACCARD, GOWER, LOOK_UP,
-    LOOK_UP_BACKWARDS
+    LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, FLAGS, GOWER, LOOK_UP,
+    LOOK_UP_BACKWARDS, CANBERRA, BRAYCURTIS
 };
 
-// `table` holds the precomputed distances, or Gower's slopes, caps, weights and zeros' weights.
+INLINE double share(double part, double whole) { return part / (whole > 0 ? whole : 1); }
+
+// `table` holds the precomputed distances; or Gower's slopes, caps, weights and zeros' weights; or
+// what a match of set flags and one of unset flags count.
 // The call keeps this rarer code out of the callers' unrolled loops.
 __device__ __noinline__ double plain_distance(int formula, double p, Matrix table, int columns,
                                               Point x, Point y) {
@@ -34,9 +37,20 @@ __device__ __noinline__ double plain_distance(int formula, double p, Matrix tabl
         }
         return weight > 0 ? total / weight : 1;
     }
+    if (formula == CANBERRA) {
+        for (int c = 0; c < columns; ++c)
+            total += share(fabs(x(c) - y(c)), fabs(x(c)) + fabs(y(c)));
+        return total;
+    }
+    if (formula == BRAYCURTIS) {
+        for (int c = 0; c < columns; ++c) total += fabs(x(c) - y(c)), weight += x(c) + y(c);
+        return share(total, weight);
+    }
     int different = 0, present = 0;
     for (int c = 0; c < columns; ++c) different += x(c) != y(c), present += x(c) != 0 || y(c) != 0;
-    return different / double(formula == HAMMING ? columns : greater(present, 1));
+    if (formula == HAMMING) return share(different, columns);
+    double matches = table(0, 0) * (present - different) + table(0, 1) * (columns - present);
+    return share(different, different + matches);
 }
 
 __device__ __noinline__ double half_arc(double square) {

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, Backend
-from arrayclust._ops.metric import SPHERE_RADII, SQUARE_FACTORS, Metric
+from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, SQUARE_FACTORS, Metric
 
 Form = TypeVar("Form")
 
@@ -20,10 +20,12 @@ class Formula(IntEnum):
     CHEBYSHEV = 4
     MINKOWSKI = 5
     HAMMING = 6
-    JACCARD = 7
+    FLAGS = 7
     GOWER = 8
     LOOK_UP = 9
     LOOK_UP_BACKWARDS = 10
+    CANBERRA = 11
+    BRAYCURTIS = 12
 
 
 class Measure(NamedTuple):
@@ -40,7 +42,8 @@ class Measure(NamedTuple):
 
 def if_measurable(metric: Metric, form: Form) -> Form | None:
     """`form`, if the kernels have a formula for the metric and can read its matrix."""
-    known = metric.is_euclidean or metric.name.upper() in (*Formula.__members__, "PRECOMPUTED")
+    names = *map(str.lower, Formula.__members__), *FLAG_AGREEMENTS, "precomputed"
+    known = metric.is_euclidean or metric.name in names
     return form if known and not issparse(metric.matrix) else None
 
 
@@ -49,6 +52,8 @@ def measure_of(metric: Metric, backend: Backend) -> Measure:
         return Measure(Formula.LOOK_UP, table=metric.matrix)
     if metric.terms is not None:
         return Measure(Formula.GOWER, table=backend.put(np.array(metric.terms, np.float64)))
+    if metric.name in FLAG_AGREEMENTS:
+        return Measure(Formula.FLAGS, table=backend.put(np.array([FLAG_AGREEMENTS[metric.name]])))
     if metric.name in SQUARE_FACTORS:
         return Measure(Formula.SQUARE, SQUARE_FACTORS[metric.name])
     if metric.name in SPHERE_RADII:
