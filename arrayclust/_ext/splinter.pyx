@@ -134,27 +134,29 @@ cdef class Splitter:
         return cluster.start <= self.place_of[row] < cluster.stop
 
     cdef double diameter(self, Range cluster) except -1 nogil:
-        cdef double found = 0, bound, spread
-        cdef Py_ssize_t i, widest
+        cdef double found = 0
+        cdef Py_ssize_t i, widest = cluster.start
+        cdef priority_queue[pair[double, Py_ssize_t]] suspects
         for i in range(cluster.start, cluster.stop):
             if self.holds(cluster, self.members[i].farthest):
                 found = max(found, self.members[i].reach)
-        while True:
-            bound = -1
-            for i in range(cluster.start, cluster.stop):
-                if self.members[i].reach > bound:
-                    bound, widest = self.members[i].reach, i
-            if bound <= found:
-                return found
-            self.summarise(widest, cluster, self.measure(widest, cluster))
-            found = max(found, self.members[widest].reach)
-            # A wider pair needs two rows of greater reach. Those may all lie close to this one.
-            spread = 0
-            for i in range(cluster.start, cluster.stop):
-                if self.members[i].reach > found:
-                    spread = max(spread, self.distances[i - cluster.start])
-            if self.is_norm and 5 * spread <= found:
-                return found
+            if self.members[i].reach > self.members[widest].reach:
+                widest = i
+        if self.members[widest].reach <= found:
+            return found
+        self.summarise(widest, cluster, self.measure(widest, cluster))
+        found = max(found, self.members[widest].reach)
+        # A wider pair needs two rows of greater reach, and they cannot both be close to `widest`.
+        for i in range(cluster.start, cluster.stop):
+            if self.members[i].reach > found:
+                if not self.is_norm or 5 * self.distances[i - cluster.start] > found:
+                    suspects.push(pair[double, Py_ssize_t](self.members[i].reach, i))
+        while not suspects.empty() and suspects.top().first > found:
+            i = suspects.top().second
+            suspects.pop()
+            self.summarise(i, cluster, self.measure(i, cluster))
+            found = max(found, self.members[i].reach)
+        return found
 
     cdef double* measure(self, Py_ssize_t place, Range cluster) except NULL nogil:
         cdef Py_ssize_t row = self.members[place].row

@@ -20,6 +20,7 @@ CENTRE_LINKAGES = ("ward", "centroid", "median")
 # Each distance is needed about four times. If it costs more than this, a matrix is quicker.
 _CHEAP_PAIR = EUCLIDEAN.pair_cost(40)
 _CHEAP_PRODUCT = EUCLIDEAN.pair_cost(128)
+_LEAST_MASS = 1e-300
 
 
 @contextmanager
@@ -101,6 +102,11 @@ def paired_distances(points: Points, low: np.ndarray, high: np.ndarray) -> np.nd
 
 
 def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
+    if linkage == "ward" and masses.min() < _LEAST_MASS:
+        raise ValueError(
+            f"linkage='ward' divides by sample_weight, but one weight is {masses.min():.3g}. "
+            f"Set those under {_LEAST_MASS} to 0, or rescale them all."
+        )
     n, n_columns = points.X.shape
     need = n * (24 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")

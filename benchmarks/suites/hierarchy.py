@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 import arrayclust
 from arrayclust._core.backend import to_host
@@ -35,7 +34,7 @@ def our_five_clusters(X: np.ndarray, backend: Any) -> Job:
 def matrix(X: np.ndarray, linkage: str) -> Job:
     import fastcluster
 
-    return Job(lambda: fastcluster.linkage(pdist(X), linkage, preserve_input=False), heights)
+    return Job(lambda: fastcluster.linkage(X, linkage), heights)
 
 
 def vector(X: np.ndarray, linkage: str) -> Job:
@@ -110,6 +109,7 @@ CASES = [
     target("median", "fashion-5kx784", lambda: images(5000), matrix),
     target("average", "blobs-10kx2", lambda: blobs(10_000, 2, 10), matrix),
     target("average", "noise-20kx10", lambda: noise(20_000, 10), matrix),
+    target("average", "noise-30kx3", lambda: noise(30_000, 3), matrix),
     target("average", "fashion-5kx784", lambda: images(5000), matrix),
     target("complete", "noise-10kx50", lambda: noise(10_000, 50), matrix),
     target("complete", "blobs-20kx3", lambda: blobs(20_000, 3, 10), matrix),

@@ -241,6 +241,11 @@ def test_bad_parameters(parameters, message):
         AGNES(**parameters).fit(noise(4, 2))
 
 
+def test_weights_whose_reciprocals_overflow_are_refused():
+    with pytest.raises(ValueError, match=r"sample_weight, but one weight is 1e-310"):
+        AGNES().fit(noise(3, 2), sample_weight=[1, 1e-310, 1])
+
+
 def test_distances_that_overflow_are_refused():
     X = [[-1.5e308], [1.5e308]]
     with pytest.raises(ValueError, match="Rescale X"):

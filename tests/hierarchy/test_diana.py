@@ -103,8 +103,9 @@ def test_several_threads_ask_for_the_tree():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
-def test_diameters_while_rows_leave_one_by_one(metric):
-    X = np.arange(90.0)[:, None] ** 2 * [1, 0] + 5 * noise(90, 2)
+@pytest.mark.parametrize("line", [np.arange(90.0) ** 2, 100 * 1.05 ** np.arange(90)])
+def test_diameters_while_rows_leave_one_by_one(metric, line):
+    X = line[:, None] * [1, 0] + 5 * noise(90, 2)
     model = DIANA(splinter="nearest", metric=metric).fit(X)
     assert_same_tree(model.linkage_matrix_, diana(cdist(X, X, metric), "nearest"))
 
