@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
 
 
 def noise(n_rows: int, n_columns: int, dtype: DTypeLike = np.float64, seed: int = 0) -> np.ndarray:
@@ -21,6 +23,16 @@ def blobs(
     rng = np.random.default_rng(seed + 1)
     centres = rng.uniform(-10, 10, (n_blobs, n_columns)).astype(dtype)
     return centres[rng.integers(n_blobs, size=n_rows)] + noise(n_rows, n_columns, dtype, seed)
+
+
+def documents(n_rows: int, n_words: int = 50_000, length: int = 130) -> Any:
+    """A sparse tf-idf matrix: half of the words follow Zipf's law, half one of 20 topics."""
+    rng = np.random.default_rng(0)
+    words = (n_words ** rng.random((n_rows, length))).astype(np.int32) - 1
+    words[:, ::2] = words[:, ::2] % 300 + 1000 + 500 * rng.integers(20, size=(n_rows, 1))
+    places = np.repeat(np.arange(n_rows, dtype=np.int32), length), words.ravel()
+    counts = csr_array((np.ones(words.size), places), shape=(n_rows, n_words))
+    return TfidfTransformer().fit_transform(counts)
 
 
 def pixels(photograph: str = "retina") -> np.ndarray:

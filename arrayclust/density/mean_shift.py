@@ -8,6 +8,7 @@ from sklearn.base import ClusterMixin
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
 from arrayclust._core.inputs import check_matrix
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_flag, check_int, check_real
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Block, Rows
@@ -207,6 +208,9 @@ class MeanShift(ClusterMixin, Estimator):
         check_int("min_bin_freq", self.min_bin_freq, 1)
         check_int("max_iter", self.max_iter, 0)
         rows = self._rows(X, sample_weight, fit=True)
+        copies = 3 if self.seeds is not None else 4 if self.bin_seeding else 8
+        need = 8 * copies * rows.n_weighted * (rows.n_columns + 1)
+        require_memory(need, "Mean shift", "Fit on a sample, or use bin_seeding=True.")
         points, weights = weighty_points(rows)
         self.bandwidth_ = float(self.bandwidth or default_bandwidth(points, weights))
         modes = self._find_modes(points, weights)

@@ -7,6 +7,7 @@ from sklearn.base import ClusterMixin
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.estimator import needs_fit
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice, check_int
 from arrayclust._core.rows import Block
 from arrayclust._ops.metric import Points
@@ -33,6 +34,7 @@ class Sample(NamedTuple):
 
 
 def sample_of(prepared: Prepared) -> Sample:
+    require_memory(100 * prepared.rows.n_rows, "A hierarchy of these rows", "Fit on a sample.")
     points, weights = prepared.whole(), prepared.rows.whole().weights
     if weights is None or (counts := to_host(weights) > 0).all():
         none = np.empty(0, np.int64)

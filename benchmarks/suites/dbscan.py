@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from arrayclust._core.backend import to_host
 from benchmarks.case import Agreement, Case, Job
-from benchmarks.data import blobs, fashion_mnist, noise, pixels, places
+from benchmarks.data import blobs, documents, fashion_mnist, noise, pixels, places
 
 PYPI, SKLEARN, INTELEX = "dbscan", "scikit-learn", "scikit-learn-intelex"
 NARROW, WIDE = [PYPI, SKLEARN], [SKLEARN, INTELEX]
@@ -102,4 +102,7 @@ CASES = [
     case("wide-noise-10000x500-f32", lambda: noise(10_000, 500, "f4"), 28.2, 5, WIDE),
     case("wide-fashion-10000x784", lambda: fashion_mnist()[:10_000].astype("f4"), 1100.5, 5, WIDE),
     case("wide-cosine-10000x384", lambda: noise(10_000, 384), 0.83, 5, [SKLEARN], metric="cosine"),
+    case(
+        "sparse-10000x50000", lambda: documents(10_000), 0.62, 5, [SKLEARN], None, metric="cosine"
+    ),
 ]

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from arrayclust import HDBSCAN
 from arrayclust._core.backend import to_host
 from benchmarks.case import Agreement, Case, Job
-from benchmarks.data import blobs, fashion_mnist, noise, places
+from benchmarks.data import blobs, documents, fashion_mnist, noise, places
 
 
 def job(model: Any, X: Any, heights: Callable[[], Any]) -> Job:
@@ -42,7 +42,7 @@ def hdbscan(X: np.ndarray, size: int, k: int) -> Job:
 def scikit_learn(X: np.ndarray, size: int, k: int) -> Job:
     import sklearn.cluster
 
-    algorithm = "brute" if X.shape[1] > 20 or len(X) < 1000 else "auto"
+    algorithm = "brute" if X.shape[1] > 20 or X.shape[0] < 1000 else "auto"
     model = sklearn.cluster.HDBSCAN(size, k, algorithm=algorithm, copy=True)
     return job(model, X, lambda: model._single_linkage_tree_["value"])
 
@@ -76,4 +76,6 @@ CASES = [
     ),
     case("blobs-1000000x3", lambda: blobs(1_000_000, 3, 30), 1000, 10, fast_hdbscan, target=2),
     case("fashion-4000x784", lambda: fashion_mnist()[:4000], 15, 5, scikit_learn),
+    case("wide-blobs-10000x384-f32", lambda: blobs(10_000, 384, 20, "f4"), 15, 5, scikit_learn),
+    case("sparse-6000x50000", lambda: documents(6000), 15, 5, scikit_learn),
 ]

@@ -38,7 +38,8 @@ def scikit_learn(X: np.ndarray, eps: float) -> Job:
 
 
 def agree(answer: np.ndarray, other: np.ndarray) -> Agreement:
-    # R breaks ties another way, which changes the ordering and with it some reachabilities.
+    # Of equally reachable rows R takes the highest, which changes the ordering and with it some
+    # reachabilities.
     cores, reaches = np.isclose(answer, other).reshape(2, -1).mean(axis=1)
     detail = f"{cores:.1%} of core distances and {reaches:.1%} of reachabilities are equal"
     return Agreement(cores > 0.9999 and reaches > 0.5, detail)

@@ -6,11 +6,12 @@ metric. A `Search` walks the tree with it, and has a subclass for each question.
 
 cimport cython
 from cython cimport floating
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libcpp.vector cimport vector
 
 from arrayclust._ext.kdtree cimport KDTree, Node, Tree, lower
+from arrayclust._ext.simd.tree_kernels cimport Norm, first_bits, norm_of, pop_bit
 from arrayclust._ext.tiles cimport Tiles
 from arrayclust._ext.union_find cimport find_root, shared_load, shared_store, unite
 
@@ -21,9 +22,6 @@ cdef extern from "reach.hpp" namespace "reach" nogil:
     ctypedef uint32_t Bits
 
     enum: LEAF, LANES, AXES
-
-    cpdef enum Norm:
-        SQUARES, SUM, LARGEST
 
     cdef struct Ball:
         Norm norm
@@ -68,14 +66,8 @@ cdef inline Bits bit(int position) noexcept nogil:
     return <Bits>1 << position
 
 
-cdef inline int pop_bit(Bits* bits) noexcept nogil:
-    cdef int position = lowest_bit(bits[0])
-    bits[0] &= bits[0] - 1
-    return position
-
-
 cdef inline Bits all_of(const Node* leaf) noexcept nogil:
-    return <Bits>-1 >> (LEAF - (leaf.stop - leaf.start))
+    return first_bits(leaf.stop - leaf.start)
 
 
 cdef inline Columns columns_of(const Tree* tree, const Node* leaf) noexcept nogil:

@@ -5,17 +5,17 @@
 
 #include "simd.hpp"
 #include "sketch.hpp"
+#include "tree_kernels.hpp"
 
 namespace reach {
 using namespace simd;
-using Bits = uint32_t;
+using Bits = tree_kernels::Mask;
+using tree_kernels::Norm, tree_kernels::SQUARES, tree_kernels::SUM, tree_kernels::LARGEST;
 using Doubles = Vec<double>;
 using Floats = Vec<float>;
 using Ints = Vec<int32_t>;
 
-constexpr int LEAF = 32, LANES = lanes<double>, AXES = 16;
-
-enum Norm { SQUARES, SUM, LARGEST };
+constexpr int LEAF = tree_kernels::WIDTH, LANES = lanes<double>, AXES = 16;
 
 // For SQUARES, `radius` is squared.
 struct Ball { Norm norm; double radius; ptrdiff_t n_columns; };

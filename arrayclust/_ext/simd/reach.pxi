@@ -17,9 +17,9 @@ cdef class Reach:
     cdef uint8_t[:, ::1] memo
     cdef bint has_memo
 
-    def __init__(self, KDTree queries, KDTree targets, int norm, double radius):
+    def __init__(self, KDTree queries, KDTree targets, double p, double radius):
         self.queries, self.targets = queries, targets
-        self.ball.norm, self.ball.radius = <Norm>norm, radius
+        self.ball.norm, self.ball.radius = norm_of(p), radius
         self.ball.n_columns = targets.tree.n_columns
         self.norm_decides = type(self) is Reach
 
@@ -112,7 +112,7 @@ cdef class TileReach(Reach):
     cdef Tiles tiles
 
     def __init__(self, queries, targets, double radius, Tiles tiles, bint remembers):
-        super().__init__(queries, targets, LARGEST, radius)
+        super().__init__(queries, targets, INFINITY, radius)
         self.tiles = tiles
         if remembers:
             self.start_memo()
@@ -199,7 +199,7 @@ cdef class ProductReach(Reach):
     cdef const double[:, ::1] query_doubles, target_doubles
 
     def __init__(self, Panels queries, Panels targets, double projected_radius):
-        super().__init__(queries.tree, targets.tree, SQUARES, projected_radius)
+        super().__init__(queries.tree, targets.tree, 2, projected_radius)
         self.query_panels, self.target_panels, self.radius = queries, targets, targets.radius
         self.is_single = queries.X.dtype == targets.X.dtype == np.float32
         if self.is_single:

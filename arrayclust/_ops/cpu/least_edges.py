@@ -86,8 +86,9 @@ def _select(
 ) -> tuple[np.ndarray, np.ndarray]:
     n_sources, cost = len(sources.X), len(targets.X) * metric.pair_cost(targets.X.shape[1])
     partners, weights = np.empty((n_sources, count), np.int32), np.empty((n_sources, count))
-    # A callable metric is slow enough for one source to be a task.
-    size = 1 if metric.function else 32 * max(1, _TASK_TERMS // cost // 32)
+    size = 32 * max(1, _TASK_TERMS // cost // 32)
+    if metric.function or metric.name == "minkowski":  # so slow that Ctrl-C would wait for these
+        size = _TASK_TERMS // cost
     with progress("Nearest rows", n_sources) as advance:
 
         def search(span: slice) -> None:

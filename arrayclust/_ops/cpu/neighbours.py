@@ -51,9 +51,7 @@ def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
 
 
 def _complete(search: Any, points: Points, label: str, crowd: float = 1) -> None:
-    if len(tasks := _tasks(search, points, crowd)) == 1:
-        search.run(tasks[0])
-        return
+    tasks = _tasks(search, points, crowd)
     with progress(label, len(tasks)) as advance:
 
         def run(leaves: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
 from arrayclust._ext.kdtree import KDTree
@@ -20,7 +21,6 @@ from arrayclust._ops.metric import Points
 
 # Up to so many columns, the boxes of a tree save more than rounded products do.
 NARROW_COLUMNS = 7
-_NORMS: dict[float | None, str] = {1.0: "SUM", 2.0: "SQUARES", math.inf: "LARGEST"}
 _SAMPLE_ROWS = 256
 _SPAN_CELLS = 2**18
 
@@ -43,8 +43,7 @@ class Index:
         return KDTree(X, self.kernels.LEAF_SIZE)
 
     def connect(self, queries: Any) -> Any:
-        norm = self.kernels.Norm[_NORMS[self.metric.p]]
-        return self.kernels.Reach(queries, self.targets, norm, self.radius)
+        return self.kernels.Reach(queries, self.targets, self.metric.p, self.radius)
 
 
 class TileIndex(Index):
@@ -111,9 +110,11 @@ def _principal_axes(sample: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 def index_of(points: Points, eps: float) -> Index:
     if (key := f"index within {eps}") not in points.cache:
-        kind = Index if points.metric.p in _NORMS else TileIndex
-        if points.metric.is_euclidean and points.X.shape[1] > NARROW_COLUMNS:
-            kind = ProductIndex
+        (n, d), kind = points.X.shape, Index if points.metric.p in (1, 2, math.inf) else TileIndex
+        row_bytes = 10 * d + 35
+        if points.metric.is_euclidean and d > NARROW_COLUMNS:
+            kind, row_bytes = ProductIndex, 2 * d + 250
+        require_memory(n * row_bytes, "Searching these rows for neighbours", "Fit on a sample.")
         points.cache[key] = kind(points, eps)
     return points.cache[key]
 
