@@ -50,6 +50,7 @@ def translate(sources: list[Path]) -> list[Extension]:
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "show_performance_hints": False,
         },
     )
     # Cython copies some headers beside its output, where they would shadow later edits.

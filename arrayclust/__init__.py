@@ -12,11 +12,13 @@ from arrayclust.density import (
     cluster_optics_xi,
     estimate_bandwidth,
 )
+from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
+from arrayclust.partition.functions import k_means, kmeans_plusplus
 
 __version__ = "0.1.0"
 
@@ -43,8 +45,14 @@ __all__ = [
     "WaveCluster",
     "cluster_optics_dbscan",
     "cluster_optics_xi",
+    "compute_optics_graph",
+    "dbscan",
     "describe",
     "estimate_bandwidth",
+    "get_bin_seeds",
+    "k_means",
+    "kmeans_plusplus",
+    "mean_shift",
     "metrics",
     "pairwise_distances",
     "plot",

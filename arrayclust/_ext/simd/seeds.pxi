@@ -90,6 +90,7 @@ cdef class SketchSeeds(Seeds):
 
     def __init__(self, Points points):
         Seeds.__init__(self, points)
+        self.hits = None
         if points.sketched:
             self.reach = aligned_words(points.n_batches * BATCH)
 
