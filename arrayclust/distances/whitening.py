@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from arrayclust._core.backend import backend_of, to_host
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows
 from arrayclust._ops.pieces import in_pieces
@@ -24,6 +25,7 @@ def learn_whitening(rows: Rows, name: str, given: Any) -> tuple[np.ndarray, np.n
         else:
             variances = _covariance(rows, origin, full=False)
         return origin, 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
+    require_memory(6 * 8 * d * d, "Decorrelating the columns", "Use metric='seuclidean'.")
     if given is None:
         values, vectors, spreads = _spectrum(_covariance(rows, origin, full=True))
         values = np.where(values > _ROUNDING * values[-1], values, np.inf)

@@ -27,6 +27,14 @@ def check_cluster_count(n_clusters: Any, n_weighted: int, n_rows: int) -> int:
     return int(n_clusters)
 
 
+def check_centre_count(n_clusters: Any, rows: Rows) -> int:
+    """`check_cluster_count`, and that there is room for that many dense centres."""
+    count = check_cluster_count(n_clusters, rows.n_weighted, rows.n_rows)
+    need = 8 * 8 * count * rows.n_columns
+    require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
+    return count
+
+
 def warn_of_empty_clusters(n_found: int, n_clusters: int, stacklevel: int = 4) -> None:
     if n_found < n_clusters:
         warnings.warn(
@@ -82,9 +90,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def _count_starts(self, rows: Rows) -> int:
         """Check ``n_clusters``, ``init`` and ``n_init``, and return the number of starts."""
-        n_clusters = check_cluster_count(self.n_clusters, rows.n_weighted, rows.n_rows)
-        need = 8 * 8 * n_clusters * rows.n_columns
-        require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
+        check_centre_count(self.n_clusters, rows)
         is_named = isinstance(self.init, str)
         if is_named:
             check_choice("init", self.init, STARTS)

@@ -11,7 +11,7 @@ from arrayclust._core.rows import as_rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import thread_limit
 from arrayclust.partition import seeding
-from arrayclust.partition.centre_model import check_cluster_count
+from arrayclust.partition.centre_model import check_centre_count
 from arrayclust.partition.kmeans import KMeans
 
 
@@ -97,7 +97,7 @@ def kmeans_plusplus(
     backend = resolve_backend(xp, backend_of(X))
     with thread_limit(n_jobs), on_input_device(X), seeded(random_state) as rng:
         rows = SparseRows(X, sample_weight) if issparse(X) else as_rows(X, sample_weight, backend)
-        count = check_cluster_count(n_clusters, rows.n_weighted, rows.n_rows)
+        count = check_centre_count(n_clusters, rows)
         rows.keep()
         indices = seeding.kmeans_plusplus(rows, count, rng, n_trials=n_local_trials)[1]
         return rows.home.put(rows.take(indices)), rows.home.put(indices)

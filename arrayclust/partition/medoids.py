@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, seeded
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Block
@@ -89,6 +90,8 @@ def _labels_used(block: Block, medoids: Array, metric: Metric) -> set[int]:
 
 
 def _distances(block: Block, medoids: Array, metric: Metric) -> Array:
+    need, advice = 8 * block.X.shape[0] * medoids.shape[0], "Transform fewer rows at a time."
+    require_memory(need, "A distance per row and medoid", advice, backend_of(medoids))
     return distance_tile(block.X, medoids, metric)
 
 

@@ -10,8 +10,8 @@ from scipy.sparse import random_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from arrayclust import CLARANS, KMedoids
-from arrayclust._core import rows
+from arrayclust import CLARANS, KMedoids, kmeans_plusplus
+from arrayclust._core import memory, rows
 from arrayclust._core.backend import HOST, backend_of, to_host
 from arrayclust._ops.cpu import medoids as cpu_medoids
 from arrayclust._ops.medoids import swap_bounds, swap_scores
@@ -255,3 +255,17 @@ def test_medoids_that_share_a_value_and_a_gap_are_no_empty_cluster():
     table = [[0, np.nan], [0, 0], [1, 0], [0, 1]]
     model = KMedoids(2, metric="gower", init=[0, 1], max_iter=0).fit(table)
     assert set(model.labels_) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda: KMedoids(50).fit(np.arange(50.0)[:, None]).transform(np.ones((10**5, 1))),
+        lambda: KMedoids(2, metric="mahalanobis").fit(np.eye(3, 2000)),
+        lambda: kmeans_plusplus(random_array((9, 10**6), density=1e-5), 5),
+    ],
+)
+def test_jobs_too_large_for_the_memory_are_refused(job, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda backend=None: 2**24)
+    with pytest.raises(memory.JobTooLargeError):
+        job()
