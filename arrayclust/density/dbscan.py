@@ -152,7 +152,7 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         check_int("leaf_size", self.leaf_size, 1)
         prepared = self._points(X, sample_weight, fit=True)
         rows, self._eps = prepared.rows, eps
-        vars(self).pop("_clustered", None)
+        self.__dict__.pop("_clustered", None)
         if not rows.is_local:
             return self._fit_on_dask(X, prepared, min_samples)
         # The index goes with these points, before the core rows are copied.
@@ -175,7 +175,8 @@ class DBSCAN(ClusterMixin, MetricEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("_clustered", None)  # it lives on the workers
-        if issparse(rows := state.get("components_")):
+        if issparse(state.get("components_")):
+            rows = state["components_"]
             parts = rows.data, rows.indices, rows.indptr
             state["components_"] = parts, rows.shape, isinstance(rows, csr_matrix)
         return state
