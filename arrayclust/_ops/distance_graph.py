@@ -60,6 +60,9 @@ def kth_distance(points: Points, k: float, weights: np.ndarray | None) -> np.nda
 
 def nearest_point(points: Points, queries: Points) -> tuple[np.ndarray, np.ndarray]:
     rows, columns, stored = entries_between(queries, points)
+    if queries.metric.square:  # a pair may be stored the other way round
+        back = entries_between(points, queries)
+        rows, columns, stored = map(np.append, (rows, columns, stored), (back[1], back[0], back[2]))
     order = np.lexsort((columns, stored, rows))
     found, first = np.unique(rows[order], return_index=True)
     nearest, distances = np.zeros(len(queries), np.int64), np.full(len(queries), np.inf)

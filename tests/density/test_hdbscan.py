@@ -189,3 +189,11 @@ def test_equal_rows_share_a_label(metric):
         X = np.round(np.random.default_rng(seed).normal(size=(150, 2)) * 3)
         model = HDBSCAN(4, metric=metric).fit(X)
         assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_weightless_rows_need_their_pairs_one_way_round_only():
+    D, weights = naive.distances(blobs(90)), np.arange(90) % 3
+    model = HDBSCAN(metric="precomputed")
+    expected = model.fit_predict(D, sample_weight=weights)
+    for half in np.triu(D), np.tril(D):
+        assert_array_equal(model.fit_predict(csr_array(half), sample_weight=weights), expected)
