@@ -143,6 +143,10 @@ class CategoricalHMM(HiddenMarkovModel):
         edges = edges_of(lengths, symbols.shape[0])
         return Sequences(self._backend(steps, fit=fit).put(symbols), edges, backend_of(steps))
 
+    def _readable(self, sequences: Sequences) -> Sequences:
+        steps, m = sequences.steps, self._n_symbols(fit=False)
+        return sequences._replace(steps=backend_of(steps).xp.where(steps < m, steps, m))
+
     def _starts(
         self, sequences: Sequences, weights: np.ndarray, rng: np.random.RandomState
     ) -> Iterator[HiddenChain]:

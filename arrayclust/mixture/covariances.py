@@ -4,8 +4,9 @@ In their compact form, covariances have scikit-learn's shapes: full (k, d, d), t
 (k, d) and spherical (k,). Expanded, each component has its own matrix or diagonal.
 """
 
+from itertools import cycle
+
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from arrayclust._ops.gaussians import Gaussians, inverse_cholesky, log_normalisers
 
@@ -122,13 +123,13 @@ def in_small_units(amount: float, variances: np.ndarray, limit: float) -> np.nda
     return amount * np.where(shares > 0, shares, shares.max() or 1.0)
 
 
-def draw(gaussians: Gaussians, labels: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """One row from each of the components `labels`."""
+def draw(gaussians: Gaussians, counts: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """`counts` rows from each component in turn."""
     means, factors, _ = gaussians
-    gaps = rng.standard_normal((len(labels), means.shape[1]))
-    if factors.ndim == 2:
-        return means[labels] + gaps / factors[labels]
-    for c, factor in enumerate(np.broadcast_to(factors, (len(means), *factors.shape[1:]))):
-        own = labels == c
-        gaps[own] = solve_triangular(factor, gaps[own].T, trans="T").T
-    return means[labels] + gaps
+    # A Generator draws normal values several times as fast as a RandomState.
+    normal = np.random.default_rng(rng.randint(2**32, size=2, dtype=np.uint32)).standard_normal
+    rows = normal((counts.sum(), means.shape[1]))
+    roots = 1 / factors if factors.ndim == 2 else np.linalg.inv(factors)
+    for own, mean, root in zip(np.split(rows, counts.cumsum()[:-1]), means, cycle(roots)):
+        np.add(own * root if root.ndim == 1 else own @ root, mean, out=own)
+    return rows

@@ -34,6 +34,8 @@ _NO_EVIDENCE = 1e-200
 class Emission(Protocol):
     """Parameters together with their priors. `collect` gives statistics that have ``merge``."""
 
+    @property
+    def n_columns(self) -> int: ...
     def batch_steps(self, sequences: Sequences) -> int: ...
     def evidence(self, sequences: Sequences) -> Evidence: ...
     def collect(self, sequences: Sequences, visits: Array) -> Any: ...
@@ -68,6 +70,7 @@ class CategoricalEmission:
 
     probabilities: np.ndarray
     prior: np.ndarray | float = 1.0
+    n_columns = 1
 
     def batch_steps(self, sequences: Sequences) -> int:
         return int(sequences.edges[-1])
@@ -121,6 +124,10 @@ class GaussianEmission:
     means: np.ndarray
     covariances: np.ndarray
     priors: GaussianPriors | None = None
+
+    @property
+    def n_columns(self) -> int:
+        return self.means.shape[1]
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -178,7 +185,10 @@ class GaussianEmission:
         return self
 
     def draw(self, states: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        return draw(self.gaussians, states, rng)
+        by_state = draw(self.gaussians, np.bincount(states, minlength=len(self.means)), rng)
+        rows = np.empty_like(by_state)
+        rows[states.argsort(kind="stable")] = by_state
+        return rows
 
     def count_parameters(self) -> int:
         return count_parameters(self.kind, *self.means.shape)

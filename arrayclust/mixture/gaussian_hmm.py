@@ -9,7 +9,7 @@ import numpy as np
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import public
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import Seed, check_choice, check_real
+from arrayclust._core.params import Seed, check_choice, check_int, check_real
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust.mixture.baum_welch import HiddenChain
 from arrayclust.mixture.checks import check_definite, check_numbers, check_prior
@@ -172,8 +172,19 @@ class GaussianHMM(HiddenMarkovModel):
             array = diagonals(array) if is_diagonal else array
         if array.ndim == 2 and kind == "spherical" and (array == array[:, :1]).all():
             array = array[:, 0]
+        elif kind == "spherical" and array.size == self.n_components:
+            array = array.ravel()
         d = array.shape[-1] if array.ndim else 1
         self._covars_ = check_definite("covars_", array, kind, self.n_components, d)
+
+    @property
+    def n_features(self) -> int:
+        """hmmlearn's name for the number of columns. It follows `means_`, whatever is assigned."""
+        return np.shape(self.means_)[-1]
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        check_int("n_features", value, 1)
 
     def _kind(self) -> str:
         return check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)

@@ -78,11 +78,19 @@ class HiddenMarkovModel(Estimator, ABC):
     @abstractmethod
     def _keep_emission(self, emission: Any, sequences: Sequences) -> None: ...
 
+    def _readable(self, sequences: Sequences) -> Sequences:
+        """Sequences that had no part in the fit, as the fitted emissions can read them."""
+        return sequences
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "startprob_")
 
     def _given(self, letter: str, name: str) -> bool:
         return letter not in self.init_params and hasattr(self, name)
+
+    def _keeps_attributes(self) -> bool:
+        names = ("startprob_", "transmat_", "means_", "_covars_", "emissionprob_")
+        return any(map(self._given, "stmce", names))
 
     def _attribute(self, name: str) -> Any:
         if not hasattr(self, name):
@@ -171,7 +179,8 @@ class HiddenMarkovModel(Estimator, ABC):
         if len(runs) > 1:
             best = max(runs, key=lambda run: weights @ log_likelihoods(run.model, sequences))
         self._keep(best, everything)
-        self.labels_ = everything.home.put(_decode(best.model, everything, self.algorithm)[2])
+        readable = everything if sequences is everything else self._readable(everything)
+        self.labels_ = everything.home.put(_decode(best.model, readable, self.algorithm)[2])
         return self
 
     def fit_predict(
@@ -253,7 +262,8 @@ class HiddenMarkovModel(Estimator, ABC):
     ) -> tuple[Array, Array]:
         """One random sequence and its states, of which the first is `currstate` if given."""
         model, put = self._model(), backend_of(self.startprob_).put
-        require_memory(100.0 * check_int("n_samples", n_samples, 1), "Sampling", "Draw fewer.")
+        need = check_int("n_samples", n_samples, 1) * (100.0 + 32 * model.emission.n_columns)
+        require_memory(need, "Sampling", "Draw fewer steps.")
         if currstate is not None and check_int("currstate", currstate, 0) >= self.n_components:
             raise ParameterError("currstate", f"less than {self.n_components}", currstate)
         with seeded(self.random_state if random_state is None else random_state) as rng:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import DensityMixin
+from sklearn.exceptions import NotFittedError
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.estimator import Estimator, needs_fit
@@ -19,7 +20,7 @@ from arrayclust.mixture.covariances import (
     draw,
     expand,
 )
-from arrayclust.mixture.em import Mixture
+from arrayclust.mixture.em import Mixture, mixture_of
 
 
 class MixtureModel(DensityMixin, Estimator):
@@ -37,7 +38,7 @@ class MixtureModel(DensityMixin, Estimator):
     precisions_cholesky_: Array
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "precisions_cholesky_")
+        return hasattr(self, "means_")
 
     def _keep(self, rows: Rows, mixture: Mixture) -> None:
         factors = mixture.gaussians.factors
@@ -61,6 +62,8 @@ class MixtureModel(DensityMixin, Estimator):
             setattr(self, name, rows.home.put(array))
 
     def _parameter(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        if not hasattr(self, name):
+            raise NotFittedError(f"{name} is not set. Set it, or call fit.")
         array = to_host(getattr(self, name))
         if shape is not None and array.shape != shape:
             raise ValueError(
@@ -141,13 +144,16 @@ class MixtureModel(DensityMixin, Estimator):
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Random rows from the mixture, ordered by component, and their components."""
         check_int("n_samples", n_samples, 1)
-        gaussians, rng = self._gaussians(), check_seed(self.random_state)
-        require_memory(n_samples * 32 * gaussians.means.shape[1], "Sampling", "Draw fewer rows.")
-        weights = self._parameter("weights_")
-        counts = rng.multinomial(n_samples, weights / weights.sum())
+        means, kind = self._parameter("means_"), self.covariance_type
+        require_memory(n_samples * 32 * means.shape[1], "Sampling", "Draw fewer rows.")
+        # As in scikit-learn, this alone reads covariances_ and not their factors.
+        covariances = self._parameter("covariances_", compact_shape(kind, *means.shape))
+        mixture = mixture_of(kind, self._parameter("weights_", means.shape[:1]), means, covariances)
+        rng = check_seed(self.random_state)
+        counts = rng.multinomial(n_samples, mixture.weights)
         labels = np.arange(len(counts)).repeat(counts)
         put = backend_of(self.means_).put
-        return put(draw(gaussians, labels, rng)), put(labels)
+        return put(draw(mixture.gaussians, counts, rng)), put(labels)
 
 
 def _evaluate_as(block: Block, gaussians: Gaussians, output: Output, single: bool) -> Array:

@@ -25,7 +25,7 @@ from arrayclust.mixture.sequence_em import (
     sequence_em,
 )
 from arrayclust.mixture.sequence_families import Family, HiddenChains, MarkovChains
-from arrayclust.mixture.sequences import Sequences, symbol_sequences
+from arrayclust.mixture.sequences import Sequences, lengths_by_position, symbol_sequences
 
 
 @public
@@ -94,6 +94,8 @@ class SequenceMixture(Estimator):
 
     _instead_on_dask = "GaussianMixture if the order of the rows does not matter"
 
+    symbols_: np.ndarray
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -124,13 +126,22 @@ class SequenceMixture(Estimator):
 
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, lengths: Any = None) -> Self:
-        """Cluster the sequences. One of weight w counts as w copies of it."""
+        """Cluster the sequences. One of weight w counts as w copies of it.
+
+        As in `GaussianHMM.fit`, `y` is taken for `lengths` unless it has an entry for each row.
+        """
         k = check_int("n_clusters", self.n_clusters, 1)
         check_real("smoothing", self.smoothing, 0, closed="()")
         if not isinstance(self.component, HiddenMarkovModel | None):
             raise ParameterError(
                 "component", "a GaussianHMM, a CategoricalHMM or None", self.component
             )
+        if self.component is not None and self.component._keeps_attributes():
+            raise ValueError(
+                "Each cluster starts afresh, so the attributes that are set on component cannot "
+                "be kept. Leave its init_params at the default."
+            )
+        lengths = lengths_by_position(y, lengths, X)
         for name in ("components_", "symbols_", "startprob_", "transmat_"):
             self.__dict__.pop(name, None)
         template = None if self.component is None else clone(self.component).set_params(xp=self.xp)
@@ -170,7 +181,7 @@ class SequenceMixture(Estimator):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, lengths: Any = None
     ) -> Array:
         """Fit, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight, lengths=lengths).labels_
+        return self.fit(X, y, sample_weight, lengths=lengths).labels_
 
     def _best_run(
         self, family: Family, weights: np.ndarray, steps_per_state: np.ndarray | None
@@ -193,7 +204,8 @@ class SequenceMixture(Estimator):
     ) -> Sequences:
         if isinstance(model, GaussianHMM):
             return model._sequences(X, lengths, fit=fit)
-        values, edges, home = everything = symbol_sequences(X, lengths)
+        words = not fit and self.symbols_.dtype.kind == "U" and self.symbols_.itemsize > 4
+        values, edges, home = everything = symbol_sequences(X, lengths, words=words)
         if fit:
             counted = sequence_weights(weights, everything) > 0
             self.symbols_ = np.unique(everything.where(counted).steps)
@@ -242,8 +254,8 @@ class SequenceMixture(Estimator):
 
     @needs_fit
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
-        """The mean log-likelihood per sequence."""
-        return float(to_host(self.score_samples(X, lengths)).mean())
+        """The mean log-likelihood per sequence. `y` is read as in `fit`."""
+        return float(to_host(self.score_samples(X, lengths_by_position(y, lengths, X))).mean())
 
     def _n_parameters(self) -> int:
         if hasattr(self, "components_"):

@@ -59,6 +59,8 @@ def join(X: Any, lengths: Any, *, symbols: bool = False) -> tuple[Any, Any]:
     if issparse(X):
         raise TypeError("X is sparse, but dense data is required. Use X.toarray().")
     X = _unless_series(X)
+    if symbols:
+        _refuse_masked([X])
     ragged = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1
     steps = found = None
     if (ragged or isinstance(X, list | tuple)) and len(X) and not np.isscalar(X[0]):
@@ -78,11 +80,21 @@ def join(X: Any, lengths: Any, *, symbols: bool = False) -> tuple[Any, Any]:
     return steps, found
 
 
-def symbol_sequences(X: Any, lengths: Any) -> Sequences:
-    """Sequences of numbers or text, on the host. Without `lengths`, each item of `X` is one."""
+def symbol_sequences(X: Any, lengths: Any, *, words: bool = False) -> Sequences:
+    """Sequences of numbers or text, on the host. Without `lengths`, each item of `X` is one.
+
+    A string is a sequence of characters, unless the symbols are known to be `words`.
+    """
+    if isinstance(X, str | Iterator):
+        raise ValueError(f"X must be a list of sequences, not a {type(X).__name__}.")
     X = _unless_series(X)
     is_collection = lengths is None and isinstance(X, list | tuple | np.ndarray)
     if is_collection and len(X) and all(isinstance(item, str) for item in X):
+        if words:
+            raise ValueError(
+                "X is a flat list of text, but the fitted symbols are words. Pass a list of "
+                "sequences, such as [X], or lengths."
+            )
         X = [list(item) for item in X]
     steps, found = join(X, lengths, symbols=True)
     values = to_host(steps)
@@ -97,6 +109,11 @@ def symbol_sequences(X: Any, lengths: Any) -> Sequences:
         )
     if values.dtype.kind not in "US":
         refuse_non_finite(numeric_matrix(values.reshape(-1, 1)))
+    if values.dtype.kind == "f" and float(np.abs(values).max()) >= 2**53:
+        raise ValueError(
+            "Symbols this large may have been rounded onto each other. Pass them as text, or in "
+            "arrays of one integer dtype."
+        )
     edges = edges_of(np.ones(len(values), int) if found is None else found, len(values))
     return Sequences(values.ravel(), edges, backend_of(steps))
 
@@ -120,10 +137,18 @@ def _plain_symbols(values: np.ndarray) -> np.ndarray:
 def _unless_series(X: Any) -> Any:
     if is_dask(X):
         raise dask_refusal("X")
+    return X.to_numpy() if _is_series(X) else X
+
+
+def _is_series(X: Any) -> bool:
     if isinstance(X, np.ndarray | list):
-        return X
-    is_series = isinstance(nw.from_native(X, pass_through=True, allow_series=True), nw.Series)
-    return X.to_numpy() if is_series else X
+        return False
+    return isinstance(nw.from_native(X, pass_through=True, allow_series=True), nw.Series)
+
+
+def _refuse_masked(items: list[Any]) -> None:
+    if np.ma.MaskedArray in map(type, items) and any(map(np.ma.is_masked, items)):
+        raise ValueError("X has masked values. Fill or drop them.")
 
 
 def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
@@ -133,11 +158,13 @@ def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
         )
     except (TypeError, IndexError) as error:
         raise ValueError("X mixes sequences with single or missing values.") from error
+    _refuse_masked(items)
     if not lengths.all():
         raise ValueError(f"Sequence {lengths.argmin()} of X is empty. Drop it.")
-    if np.ndim(items[0]) == 1 and lengths.min() == lengths.max():
+    if np.ndim(items[0]) == 1 and lengths.min() == lengths.max() and not _is_series(items[0]):
         return None, None  # a matrix
-    frames: list[Any] = [as_frame(item) for item in items] if as_frame(items[0]) is not None else []
+    has_frames = any(hasattr(item, "columns") for item in items)
+    frames: list[Any] = [as_frame(item) for item in items] if has_frames else []
     if any(frame is None or frame.columns != frames[0].columns for frame in frames):
         raise ValueError("The sequences in X must all have the same columns.")
     if frames:
@@ -155,7 +182,7 @@ def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
 def edges_of(lengths: Any, n_steps: int) -> np.ndarray:
     if lengths is None:
         return np.array([0, n_steps])
-    lengths = to_host(lengths)
+    lengths = np.atleast_1d(to_host(lengths))
     if lengths.ndim != 1 or lengths.dtype.kind not in "iuf" or not np.all(lengths % 1 == 0):
         raise ValueError("lengths must be a list of whole numbers, one for each sequence.")
     if (total := lengths.sum()) != n_steps:
@@ -170,5 +197,5 @@ def lengths_by_position(y: Any, lengths: Any, X: Any) -> Any:
     if y is None or lengths is not None:
         return lengths
     y, n_rows = to_host(y), X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, object))
-    is_target = y.shape[:1] == (n_rows,) and not (y.dtype.kind in "iu" and (y == 1).all())
-    return None if is_target else y
+    single_steps = n_rows > 1 and y.dtype.kind in "iu" and (y == 1).all()
+    return None if y.shape[:1] == (n_rows,) and not single_steps else y

@@ -65,8 +65,11 @@ def overall_spread(rows: Rows, matrices: bool) -> Spread:
     try:
         with np.errstate(invalid="ignore"):
             spread = nearest_spread(rows, origin, matrices, np.zeros(rows.n_columns))
-        if not np.isfinite(spread.covariances).all():
+        # Squared distances saturate at 1e290.
+        if not (largest := spread.covariances.max()) < 1e280:
             raise ValueError("The squares of X overflow float64. Rescale its columns.")
+        if largest < 1e-290 and (spread.means != origin).any():
+            raise ValueError("The squares of X underflow float64. Rescale its columns.")
     except ValueError:
         list(rows.each(_refuse_non_finite))
         raise

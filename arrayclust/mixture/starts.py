@@ -70,9 +70,11 @@ def _random_spread(
     for span in spans(rows.n_rows, _DRAWS_AT_ONCE // k):
         stretches.append((span, deepcopy(rng)))
         rng.random_sample((span.stop - span.start) * k)
-    return settled(lambda at: rows.reduce(_random_moments, stretches, at, matrices), about, ridge)[
-        0
-    ]
+
+    def measure(at: np.ndarray) -> Moments:
+        return rows.reduce(_random_moments, stretches, at, matrices)
+
+    return settled(measure, about, ridge)[0]
 
 
 def _random_moments(

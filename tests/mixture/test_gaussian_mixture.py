@@ -277,5 +277,20 @@ def test_bad_input_is_named_and_leaves_the_earlier_fit(options, data, message):
     assert_allclose(model.means_[0], X.mean(axis=0))
 
 
+@pytest.mark.parametrize(("scale", "message"), [(1e150, "overflow"), (1e-170, "underflow")])
+def test_scales_whose_squares_are_out_of_range_are_refused(scale, message):
+    with pytest.raises(ValueError, match=message):
+        GaussianMixture(3).fit(X * scale)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_sample_follows_covariances_that_are_set(fitted):
+    model = GaussianMixture(random_state=0)
+    if fitted:
+        model.fit(X[:, :2])
+    model.weights_, model.means_, model.covariances_ = [1], [[0, 0]], [[[100, 30], [30, 25]]]
+    assert_allclose(np.cov(model.sample(20_000)[0].T), model.covariances_[0], 0.05)
+
+
 def test_the_estimator_contract():
     check_estimator(GaussianMixture(), on_skip=None)

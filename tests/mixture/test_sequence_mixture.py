@@ -173,6 +173,28 @@ def test_bad_input_is_named(options, data, message):
         SequenceMixture(**options).fit(data)
 
 
+def test_lengths_may_come_second_as_for_a_hidden_markov_model():
+    pages = pd.Series(["home", "shop", "cart", "news", "sport", "news"])
+    model = SequenceMixture(random_state=0)
+    assert len(model.fit_predict(pages, [3, 3])) == 2
+    assert_array_equal(model.symbols_, PAGES)
+    assert model.score(pages, [3, 3]) == model.score(pages, lengths=[3, 3])
+
+
+def test_what_would_be_misread_is_refused():
+    model = SequenceMixture().fit([["home", "shop"], ["news"]])
+    with pytest.raises(ValueError, match="symbols are words"):
+        model.predict(["home", "shop"])
+    with pytest.raises(ValueError, match="not a str"):
+        model.predict("home")
+    with pytest.raises(ValueError, match="rounded"):
+        model.fit([[2**63 + 1, 2**63 + 2], [5]])
+    left_to_right = CategoricalHMM(2, init_params="se")
+    left_to_right.transmat_ = [[0.5, 0.5], [0, 1]]
+    with pytest.raises(ValueError, match="cannot be kept"):
+        SequenceMixture(component=left_to_right).fit(["ab", "cd"])
+
+
 def test_the_estimator_contract():
     draws = "repeating a sequence changes which ones the starts draw"
     expected = WIDTH | {"check_sample_weight_equivalence_on_dense_data": draws}
