@@ -34,7 +34,7 @@ STRAINS = {
 
 
 @pytest.mark.parametrize("strain", STRAINS)
-@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (4, 2), (6, 50), (37, 19)])
+@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (2, 2), (6, 50), (37, 19)])
 def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
     rng = np.random.default_rng(n_columns)
     X = STRAINS[strain](blobs(5003 if n_columns < 5 else 1003, n_columns), rng)
@@ -72,6 +72,15 @@ def test_centres_may_jump_anywhere_between_steps(backend, n_columns):
         assert_nearest(X, centres, nearest_centres(block, backend.put(centres), False))
         inertia = squared_distances(X, centres).min(axis=1).sum()
         assert to_host(sums.scatter).sum() == pytest.approx(inertia, rel=1e-10)
+
+
+def test_four_columns_with_many_centres(instruction_set):
+    X = blobs(9000, 4)
+    block, centres = Block(X), X[:260].copy()
+    sums, labels = lloyd_step(block, centres, False), nearest_centres(block, centres, False)
+    assert_nearest(X, centres, labels)
+    for found, wanted in zip(sums, cluster_sums(X, 1.0, centres, labels), strict=True):
+        assert_allclose(found, wanted, atol=1e-10)
 
 
 def test_a_heavy_row_leaves_no_trace_in_the_cluster_that_it_left(backend):

@@ -13,7 +13,7 @@ struct Box {
     double middle[MOST_COLUMNS], half[MOST_COLUMNS];
 };
 
-// Column j of the centres starts at values + j * stride, and is readable for N more values.
+// Column j of the centres starts at values + j * stride, and has room for N more, as have the names.
 struct Shortlist {
     double* values;
     int32_t* names;
@@ -84,11 +84,20 @@ static void narrow(int n_columns, const Box& box, Shortlist& from, Shortlist& to
             // An overflow to NaN keeps the centre.
             unsigned bits = ~at_most(bound + 0x1p-1022, load(scratch + at) * (1 - 1e-13));
             if (winner >= at && winner < at + N) bits |= 1u << (winner - at);
-            for (bits &= (1u << (count - at < N ? count - at : N)) - 1; bits; bits &= bits - 1) {
+            bits &= (1u << (count - at < N ? count - at : N)) - 1;
+#if defined(__AVX512F__)
+            for (int j = 0; j < D; ++j)
+                store(to.values + j * stride + kept, _mm512_maskz_compress_pd(bits, load(from.values + j * stride + at)));
+            const __m256i names = _mm256_loadu_si256((const __m256i*)(from.names + at));
+            _mm256_storeu_si256((__m256i*)(to.names + kept), _mm256_maskz_compress_epi32(bits, names));
+            kept += __builtin_popcount(bits);
+#else
+            for (; bits; bits &= bits - 1) {
                 const ptrdiff_t centre = at + __builtin_ctz(bits);
                 for (int j = 0; j < D; ++j) to.values[j * stride + kept] = from.values[j * stride + centre];
                 to.names[kept++] = from.names[centre];
             }
+#endif
         }
         to.count = kept;
     });

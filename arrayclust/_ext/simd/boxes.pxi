@@ -190,7 +190,7 @@ cdef class Boxes:
         if centres.shape[1] != d:
             raise ValueError("The centres and the rows differ in their number of columns.")
         cdef double[:, ::1] values = np.empty((LEVELS + 2, d * stride))
-        cdef int32_t[:, ::1] names = np.empty((LEVELS + 1, count), np.int32)
+        cdef int32_t[:, ::1] names = np.empty((LEVELS + 1, stride), np.int32)
         result = np.zeros((count, 2 + d))
         cdef double[:, ::1] sums = result
         cdef Shortlist lists[LEVELS + 1]

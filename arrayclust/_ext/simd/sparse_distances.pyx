@@ -1,5 +1,6 @@
 """Tiles of distances between sparse rows."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from arrayclust._ext.tiles cimport Tiles
@@ -40,6 +41,7 @@ cdef enum:
 _serials = counter()
 
 
+@cython.boundscheck(False)  # the arrays may be empty, and are then never read
 cdef Rows rows_of(
     const double[::1] values, const int32_t[::1] columns, const int64_t[::1] starts,
     const double[::1] totals,

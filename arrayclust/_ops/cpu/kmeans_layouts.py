@@ -29,7 +29,9 @@ def boxes_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) -> 
     if "boxes" in block.cache or not reused:
         return block.cache.get("boxes")
     kernels, (n_rows, n_columns), boxes = simd("kmeans"), block.X.shape, None
-    suits = n_columns <= kernels.BOXED_COLUMNS and max(2048, 32 * n_centres) <= n_rows < 2**31 - 64
+    # In four columns, boxes are coarse enough to lose to the sketch unless there are many centres.
+    widest = kernels.BOXED_COLUMNS - (n_centres <= 256)
+    suits = n_columns <= widest and max(2048, 32 * n_centres) <= n_rows < 2**31 - 64
     if suits and fits_in_memory(4 * block.X.nbytes):
         boxes = kernels.Boxes(_points(block, None))
         # Spans are sorted apart, each long enough for every cluster to fill several batches.
