@@ -138,9 +138,7 @@ class GaussianEmission:
         return batch_cells(sequences.steps) // len(self.means)
 
     def evidence(self, sequences: Sequences) -> Evidence:
-        need = 16 * sequences.steps.shape[0] * len(self.means)
-        backend = backend_of(sequences.steps)
-        require_memory(need, "The longest sequence", "Cut it up with lengths.", backend)
+        require_tables(sequences, sequences.steps.shape[0], len(self.means))
         table = evaluate(Block(sequences.steps), self.gaussians, "log_densities")
         return Evidence(table, None, sequences.edges)
 
@@ -192,6 +190,12 @@ class GaussianEmission:
 
     def count_parameters(self) -> int:
         return count_parameters(self.kind, *self.means.shape)
+
+
+def require_tables(sequences: Sequences, n_steps: int, k: int) -> None:
+    """Room for the log-densities and posteriors of `n_steps` of the steps."""
+    backend = backend_of(sequences.steps)
+    require_memory(16 * n_steps * k, "The longest sequence", "Cut it up with lengths.", backend)
 
 
 def floored(kind: str, covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:

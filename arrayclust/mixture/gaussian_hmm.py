@@ -22,7 +22,7 @@ from arrayclust.mixture.covariances import (
     in_small_units,
     products,
 )
-from arrayclust.mixture.emissions import GaussianEmission, GaussianPriors, floored
+from arrayclust.mixture.emissions import GaussianEmission, GaussianPriors, floored, require_tables
 from arrayclust.mixture.hmm import HiddenMarkovModel
 from arrayclust.mixture.sequences import Sequences, edges_of, join
 from arrayclust.mixture.spread import Spread, nearest_spread, overall_spread
@@ -235,6 +235,7 @@ class GaussianHMM(HiddenMarkovModel):
         kind, k, d = self._kind(), self.n_components, sequences.steps.shape[1]
         if has_matrices(kind):
             require_memory(80 * k * d * d, "Fitting covariance matrices", "Use 'diag' ones.")
+        require_tables(sequences, int(sequences.lengths.max()), k)
         by_step = None if (weights == 1).all() else weights.repeat(sequences.lengths)
         rows = as_rows(sequences.steps, by_step, backend_of(sequences.steps), finite=False)
         overall = overall_spread(rows, has_matrices(kind))

@@ -153,6 +153,7 @@ class SequenceMixture(Estimator):
                 f"n_clusters={k} needs as many sequences of positive weight, but X has "
                 f"{len(weights)} (n_samples={len(weights)}). Pass a list of sequences, or lengths."
             )
+        _require_memberships(k, everything)
         put = everything.home.put
         if template is None:
             m = len(self.symbols_)
@@ -220,6 +221,7 @@ class SequenceMixture(Estimator):
         return Sequences(numbers if model is None else backend.put(numbers), edges, home)
 
     def _memberships(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        _require_memberships(self.weights_.shape[0], sequences)
         if hasattr(self, "components_"):
             scores = [log_likelihoods(part._model(), sequences) for part in self.components_]
         else:
@@ -272,3 +274,8 @@ class SequenceMixture(Estimator):
     def aic(self, X: Any, lengths: Any = None) -> float:
         """Akaike's information criterion; lower is better."""
         return 2 * self._n_parameters() - 2 * float(to_host(self.score_samples(X, lengths)).sum())
+
+
+def _require_memberships(k: int, sequences: Sequences) -> None:
+    need = 48.0 * k * (len(sequences.edges) - 1)
+    require_memory(need, "Scoring each sequence in each cluster", "Use fewer of either.")

@@ -95,7 +95,7 @@ def agree(our: np.ndarray, their: np.ndarray) -> Agreement:
 
 def case(task: str, name: str, data: Callable[[], Problem], smoke: bool = False) -> Case:
     peers = {"hmmlearn": partial(hmmlearn, task=task)}
-    target = None if name == SMALL else 5
+    target = None if smoke or name == SMALL else 5
     return Case(f"{task}-{name}", data, partial(ours, task=task), peers, agree, target, smoke)
 
 

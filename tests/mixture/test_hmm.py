@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from arrayclust import CategoricalHMM, GaussianHMM
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust.mixture import emissions
+from arrayclust.mixture import emissions, gaussian_hmm
 from benchmarks.suites.hmm import weather
 from tests.contract import CONTAINERS, through_pickle
 from tests.mixture.reference import KINDS, identity
@@ -320,6 +320,12 @@ def test_habits_of_hmmlearn_scripts():
     assert_array_equal(model.covars_[:, 1, 1], [1, 2, 3])
     assert model.score(X, len(X)) == model.score(X)
     assert GaussianHMM().fit(X).n_features == 2
+
+
+def test_a_sequence_that_cannot_fit_is_refused_before_the_start_is_sought(monkeypatch):
+    monkeypatch.setattr(gaussian_hmm, "_clusters", None)
+    with pytest.raises(ValueError, match="longest sequence"):
+        GaussianHMM(2000).fit(np.zeros((20_000_000, 1), np.float32))
 
 
 def test_wide_samples_that_cannot_fit_are_refused():

@@ -195,6 +195,11 @@ def test_what_would_be_misread_is_refused():
         SequenceMixture(component=left_to_right).fit(["ab", "cd"])
 
 
+def test_too_many_memberships_are_refused_at_once():
+    with pytest.raises(ValueError, match="each sequence in each cluster"):
+        SequenceMixture(500_000).fit(np.zeros((500_000, 2), int))
+
+
 def test_the_estimator_contract():
     draws = "repeating a sequence changes which ones the starts draw"
     expected = WIDTH | {"check_sample_weight_equivalence_on_dense_data": draws}
