@@ -22,7 +22,7 @@ def card(request):
 
 
 @pytest.fixture
-def launched(card, monkeypatch):
+def launched(card):
     """The names of the kernels launched so far."""
     names, run = [], launcher.run
 
@@ -30,8 +30,10 @@ def launched(card, monkeypatch):
         names.append(f"{call.file}.{call.name}")
         run(call)
 
-    monkeypatch.setattr(launcher, "run", note_and_run)
-    return names
+    # A patch of its own is undone before the emulator's, whatever other fixtures the test takes.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launcher, "run", note_and_run)
+        yield names
 
 
 @pytest.fixture
