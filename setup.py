@@ -11,8 +11,9 @@ EXT = Path("arrayclust/_ext")
 GENERATED = Path("build/cython")
 # Contraction would make a float64 distance round differently on each instruction set.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
-# gcc 12 raises these inside its own intrinsics.
-FLAGS += ["-Wno-uninitialized", "-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
+# gcc 12 raises these inside its own intrinsics, and in Cython's support code.
+FLAGS += [f"-Wno-{x}" for x in ("uninitialized", "maybe-uninitialized", "unused-function")]
+FLAGS += ["-Wno-unknown-warning-option"]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
