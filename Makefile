@@ -8,7 +8,7 @@ export PYTHONPATH := $(CURDIR)
 # `$(VENV)/has-NAME` records that the extra NAME is installed.
 $(VENV)/has-build: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet "pip>=26.3" "setuptools>=77" "Cython>=3.1" scipy
+	$(PY) -m pip install --quiet "pip>=26.3" "setuptools>=77" "Cython>=3.3" scipy
 	touch $@
 
 $(VENV)/has-%: $(VENV)/has-build
