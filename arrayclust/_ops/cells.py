@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from arrayclust._ext import cells as native
+import arrayclust._ext.cells as native
 
 # Coordinates sort as 16-bit numbers, with room for a wavelet's overhang.
 MAX_CELLS = 2**15

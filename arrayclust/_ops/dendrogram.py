@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+import arrayclust._ext.dendrogram as dendrogram
 from arrayclust._core.backend import to_host
 from arrayclust._core.threads import parallel_map, spans
-from arrayclust._ext import dendrogram
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Points
 

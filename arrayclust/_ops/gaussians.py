@@ -4,13 +4,14 @@ Parameters and statistics are small, and are float64 NumPy arrays on every backe
 entry per row stay beside the rows.
 """
 
+from operator import add
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+import arrayclust._ext.gaussian_algebra as gaussian_algebra
 from arrayclust._core.backend import Array
 from arrayclust._core.rows import Block
-from arrayclust._ext import gaussian_algebra
 from arrayclust._ops.cpu import gaussians as cpu
 from arrayclust._ops.cuda import gaussians as cuda
 from arrayclust._ops.forms import choose
@@ -45,7 +46,7 @@ class Moments(NamedTuple):
     log_likelihood: float
 
     def merge(self, later: "Moments") -> "Moments":
-        return Moments(self.about, *(a + b for a, b in zip(self[1:], later[1:], strict=True)))
+        return Moments(self.about, *map(add, self[1:], later[1:]))
 
 
 def em_step(

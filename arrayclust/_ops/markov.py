@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     """
 
     table: Array
-    index: Array | None
+    index: Array | None  # type: ignore[assignment]
     edges: np.ndarray
 
 

@@ -54,12 +54,10 @@ class Coverage(Protocol):
 
 class _Progress:
     def __init__(self, block: Block, run: Seeding) -> None:
-        form: type[Coverage] = choose(
-            block.X, portable=portable.Coverage, cpu=cpu.Coverage, cuda=cuda.Coverage
-        )
+        form = choose(block.X, portable=portable, cpu=cpu, cuda=cuda)
         if issparse(block.X):
-            form = sparse_kmeans.Coverage
-        self.coverage = form(block, run.spherical, run.n_seeds)
+            form = sparse_kmeans
+        self.coverage: Coverage = form.Coverage(block, run.spherical, run.n_seeds)
         self.token, self.n_added, self.has_tried = run.token, 0, False
 
 

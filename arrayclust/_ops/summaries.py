@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+import arrayclust._ext.summaries as summaries
 from arrayclust._core.threads import parallel_map, spans
-from arrayclust._ext import summaries
 
 _SPAN_CELLS = 2**19
 

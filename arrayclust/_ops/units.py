@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+import arrayclust._ext.units as native
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.inputs import refuse_non_finite
 from arrayclust._core.rows import Block
-from arrayclust._ext import units as native
 from arrayclust._ops.cells import Grid, distinct_cells, find_cells, group_starts
 from arrayclust._ops.cpu import units as cpu
 from arrayclust._ops.cuda import units as cuda

@@ -68,7 +68,7 @@ def _leaf_types(n: np.ndarray, moments: np.ndarray) -> np.ndarray:
         # The divisors are n times the variances of the two statistics in large samples.
         normal = n * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) < _CHI_SQUARED_2
         uniform = n * (skewness**2 / 2.06 + (kurtosis - 1.8) ** 2 / 1.32) < _CHI_SQUARED_2
-        uniform &= most - least < std * np.sqrt(2 * np.pi * np.e)
+        uniform &= most - least < std * np.sqrt(2 * np.pi * np.exp(1))
     return np.where(n < _LEAST_TESTED, NONE, np.select([uniform, normal], [UNIFORM, NORMAL], NONE))
 
 

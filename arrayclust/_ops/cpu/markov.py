@@ -1,5 +1,6 @@
 """Hidden Markov inference on the CPU, parallel over sequences."""
 
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -40,7 +41,9 @@ def forward_backward(
         walker = kernels.Walker(chain, edges[first : stop + 1])
         return walker.smooth(weights[first:stop], likelihoods[first:stop], posteriors)
 
-    sums = unit * sum(parallel_map(task, _groups(edges, k, 1 if by_step else len(table))))
+    sums = unit * reduce(
+        np.add, parallel_map(task, _groups(edges, k, 1 if by_step else len(table)))
+    )
     if posteriors is not None and unit != 1:
         posteriors *= unit
     return likelihoods, sums[0], sums[1 : k + 1], posteriors if by_step else sums[k + 1 :]

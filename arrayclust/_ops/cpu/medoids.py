@@ -23,7 +23,8 @@ _LATTICE_ROWS = 2000
 def two_nearest(block: Block, medoids: np.ndarray, metric: Metric) -> Nearest:
     n, d = block.X.shape
     # Only a search, which has scored swaps, makes enough passes to repay an operand.
-    tiles = make_tiles(block.cache.get("operand", block.X), medoids, metric)
+    sources: Any = block.cache.get("operand", block.X)
+    tiles = make_tiles(sources, medoids, metric)
     found = np.empty(n, np.int64), np.empty(n), np.empty(n)
     kernel = simd("medoids").two_nearest
     pieces = spans(n, rows_per_task(metric.pair_cost(d) * (len(medoids) + 16)))

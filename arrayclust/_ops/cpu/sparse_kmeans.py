@@ -86,7 +86,7 @@ class Coverage(portable.Coverage):
         yield slice(None), self._tried
 
     def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
-        if tried_as is None:
+        if tried_as is None or self._closest is None:
             super().add(block, seed, tried_as)
         else:
             self._closest = np.minimum(self._closest, self._tried[:, tried_as])
