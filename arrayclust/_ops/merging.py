@@ -115,8 +115,8 @@ def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
 
 def _likely_twins(X: np.ndarray) -> np.ndarray:
     """For each row, the first with the same hash. Unlike `distinct_rows`, it copies no wide X."""
-    words: Array = np.ascontiguousarray(X).view(np.uint32)
-    factors: Array = np.cumprod(np.full(words.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    words: np.ndarray = np.ascontiguousarray(X).view(np.uint32)
+    factors: np.ndarray = np.cumprod(np.full(words.shape[1], 0x9E3779B97F4A7C15, np.uint64))
     hashes = np.einsum("ij,j->i", words, factors, dtype=np.uint64)
     _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[kinds]

@@ -83,9 +83,7 @@ def viterbi(
 
     def task(group: tuple[int, int]) -> None:
         first, stop = group
-        own = edges[first : stop + 1]
-        pointers = np.empty((own[1:] - own[:-1]).max() * k + 8, np.uint16)
-        kernels.Walker(chain, own).decode(likelihoods[first:stop], path, pointers)
+        kernels.Walker(chain, edges[first : stop + 1]).decode(likelihoods[first:stop], path)
 
     parallel_map(task, _groups(edges, k))
     return likelihoods, path
