@@ -84,6 +84,7 @@ def graph_spanning_tree(points: Points, low: np.ndarray, high: np.ndarray) -> Ed
     order = np.argsort(lengths, kind="stable")
     # SciPy reads a length of zero as no edge, and breaks ties in its own way; ranks avoid both.
     ranks = np.arange(1.0, len(order) + 1)
-    ranked = csr_array((ranks, (low[order], high[order])), shape=(len(points),) * 2)
+    ends = low[order].astype(np.int32), high[order].astype(np.int32)  # as SciPy 1.15 needs them
+    ranked = csr_array((ranks, ends), shape=(len(points),) * 2)
     chosen = order[np.sort(minimum_spanning_tree(ranked).data).astype(np.intp) - 1]
     return Edges(low[chosen], high[chosen], lengths[chosen])
