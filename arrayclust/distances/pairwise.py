@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from arrayclust._core.backend import (
+    HOST,
     Array,
     Backend,
     XpLike,
@@ -27,6 +28,8 @@ from arrayclust.distances.precomputed import check_distances
 from arrayclust.distances.table import stack_tables
 
 _FEW_ROWS, _MANY_ROWS = 8, 1024
+_SMALL_CELLS = 2**15
+_UNPREPARED = ("euclidean", "sqeuclidean", "manhattan", "chebyshev")
 
 
 def pairwise_distances(
@@ -85,7 +88,7 @@ def pairwise_distances(
     home = backend_of(X)
     backend = resolve_backend(xp, home)
     Y = None if Y is X else Y
-    name, _, params = parse_metric(metric, metric_params, None)
+    name, order, params = parse_metric(metric, metric_params, None)
     with thread_limit(n_jobs), on_input_device(X):
         if name == "precomputed":
             return check_distances(X, square=Y is None, incomplete=False)
@@ -93,6 +96,10 @@ def pairwise_distances(
             _check_same_columns(X, Y)
             if not params and (matrix := _query(X, Y, backend, name)) is not None:
                 return matrix.astype("float32") if _is_narrow(X) and _is_narrow(Y) else matrix
+        is_plain = name in _UNPREPARED and not params and backend is HOST
+        if is_plain and _is_small_and_ready(X) and (Y is None or _is_small_and_ready(Y)):
+            dtype = X.dtype if Y is None else np.result_type(X, Y)
+            return distance_matrix(X, Y, Metric(name, order), dtype, exact=False)
         mixed = name == "hamming" and Y is not None and not (holds_numbers(X) and holds_numbers(Y))
         if mixed or (name == "gower" and Y is not None):
             sources, targets, measure = _stacked(X, Y, backend, name, params)
@@ -129,6 +136,14 @@ def _check_same_columns(X: Any, Y: Any) -> None:
     for position, name in enumerate(first.columns):
         if name in second.columns and second.columns[position] != name:
             raise ValueError(f"Column {name!r} is in different places in X and Y. Reorder them.")
+
+
+def _is_small_and_ready(X: Any) -> bool:
+    """Whether preparing `X` would change and refuse nothing, yet be much of the job."""
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in (np.float64, np.float32):
+        return False
+    is_small = len(X) < _MANY_ROWS and 0 < X.size <= _SMALL_CELLS
+    return is_small and 1e-100 < float(np.abs(X).max()) < 1e100
 
 
 def _query(X: Any, Y: Any, backend: Backend, name: str) -> Array | None:

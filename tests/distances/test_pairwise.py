@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from arrayclust import pairwise_distances
 from arrayclust._core.backend import HOST, backend_of, to_host
@@ -33,6 +34,46 @@ def test_a_few_rows_against_many():
     X = sample("euclidean", 9000, 20).astype(np.float32)
     assert_allclose(pairwise_distances(X[:3], X), distances(X[:3], X), 1e-7)
     assert_allclose(pairwise_distances(X, X[:3], "cosine"), distances(X, X[:3], "cosine"), 0, 1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["euclidean", "manhattan", "integers"])
+def test_a_matrix_packed_and_written_in_many_tasks(instruction_set, dtype, kind):
+    X = np.random.default_rng(0).normal(size=(203, 2701)) * 9
+    X[150:] = X[:53] + 1e-4  # near copies, which dot products cannot measure
+    X = (X.round() if kind == "integers" else X).astype(dtype)
+    metric = "cityblock" if kind == "manhattan" else "euclidean"
+    expected, tolerance = cdist(X, X, metric), 6e-8 if dtype == np.float32 else 1e-12
+    square = pairwise_distances(X, metric=metric)
+    assert_allclose(square, expected, tolerance)
+    assert_array_equal(square, square.T)
+    assert_array_equal(pairwise_distances(X[:70], X, metric), square[:70])
+
+
+def test_mirrored_rows_may_be_cut_anywhere(instruction_set):
+    X = sample("euclidean", 150, 24)
+    tiles = host_tiles(X, X, learn_points(X, None, HOST, "euclidean").metric, exact=False)
+    tiles.write(expected := np.empty((150, 150)))
+    found = np.full((150, 150), np.nan)
+    for first, last in [(141, 150), (0, 1), (38, 141), (1, 38)]:
+        tiles.write_rows(found, first, last, True)
+    assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+def test_small_arrays_give_what_lists_give(metric):
+    X = sample(metric, 90, 40)
+    for first, second in [(X, None), (X[::-2, ::3], X.T[:, :14]), (X[:, :1], X[:1, :1])]:
+        listed = first.tolist(), None if second is None else second.tolist()
+        assert_array_equal(
+            pairwise_distances(first, second, metric), pairwise_distances(*listed, metric)
+        )
+    assert pairwise_distances(X.astype(np.float32), X, metric).dtype == np.float64
+    spoilt = X.copy()
+    spoilt[5, 5] = np.nan
+    for pair in [(spoilt, None), (X, spoilt)]:
+        with pytest.raises(ValueError, match="NaN"):
+            pairwise_distances(*pair, metric)
 
 
 def test_minkowski_4():

@@ -12,6 +12,7 @@ constexpr int LANES = simd::lanes<double>;
 constexpr int VECTORS = 4;
 constexpr int WIDTH = VECTORS * LANES;
 constexpr int REGISTERS = SIMD_BYTES == 64 ? 32 : 16;
+constexpr int CACHE_LINE = 64, PER_LINE = CACHE_LINE / sizeof(double);
 
 enum Formula {
     LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, FLAGS, GOWER, CANBERRA, BRAYCURTIS
@@ -37,11 +38,14 @@ struct Patch {
 struct Sums { V total{}, weight{}; };
 
 // add(sums, source value, target values, column) for every column, then finish(sums).
+// Each column fetches one more cache line from `ahead`, if that is given.
 template <int ROWS, int COUNT, class Add, class Finish>
 SIMD_INLINE void accumulate(ptrdiff_t d, const double* rows, const double* panel, double* out,
-                            ptrdiff_t stride, Add add, Finish finish) {
+                            ptrdiff_t stride, Add add, Finish finish,
+                            const double* ahead = nullptr) {
     Sums sums[ROWS][COUNT];
     for (ptrdiff_t c = 0; c < d; ++c, panel += WIDTH) {
+        if (ahead) __builtin_prefetch(ahead + c * PER_LINE, 0, 2);
 #pragma GCC unroll 6
         for (int r = 0; r < ROWS; ++r) {
             V x = simd::splat(rows[r * d + c]);

@@ -1,12 +1,16 @@
 """Tiles of distances that are computed from coordinates."""
 
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from arrayclust._ext.tiles cimport Tiles
 
+from functools import partial
+
 import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans
 
 include "few_rows.pxi"
 
@@ -39,17 +43,24 @@ cdef extern from "distances.hpp" namespace "distances" nogil:
     void by_differences(const Recipe&, const Patch&)
     void convert_squares(const Recipe&, const Patch&)
 
+cdef extern from "distances_layout.hpp" namespace "distances" nogil:
+    cdef struct Place:
+        char* direct
+        char* mirror
+        Py_ssize_t row_bytes
+        Py_ssize_t item_bytes
+        Py_ssize_t n_mirrored
+
+    void pack_panel[T](const T*, Py_ssize_t, Py_ssize_t, void*)
+    void deliver[T](Patch, Place)
+
 cdef extern from "products.hpp" namespace "distances" nogil:
-    void by_products(const Recipe&, const Patch&, const double*, const double*)
+    void by_products(const Recipe&, const Patch&, const double*, const double*, const Place*)
     void by_integer_products(const Recipe&, const Patch&, const double*, const double*)
 
 cdef enum:
     SOURCES_PER_PASS = 64
-
-ctypedef fused Given:
-    float
-    double
-    int32_t
+    PACKED_PER_TASK = 1 << 18
 
 
 def from_squared(squared, int formula, double constant):
@@ -61,18 +72,6 @@ def from_squared(squared, int formula, double constant):
     cdef double[::1] values = padded
     convert_squares(recipe, Patch(NULL, NULL, 1, count, &values[0], 0))
     return padded[:count]
-
-
-cdef void pack(const Given[:, ::1] points, char* panels) noexcept:
-    cdef Py_ssize_t j, c, first, d = points.shape[1]
-    with nogil:
-        for j in range(points.shape[0]):
-            first = j // WIDTH * WIDTH * d + j % WIDTH
-            for c in range(d):
-                if Given is int32_t:
-                    (<int32_t*>panels)[first + c * WIDTH] = points[j, c]
-                else:
-                    (<double*>panels)[first + c * WIDTH] = points[j, c]
 
 
 cdef class ComputedTiles(Tiles):
@@ -96,17 +95,16 @@ cdef class ComputedTiles(Tiles):
         self.n_sources, self.n_targets = len(sources), len(targets)
         self.sources, self.singles = sources.view(np.uint8), sources.dtype == np.float32
         self.word = 4 if targets.dtype == np.int32 else 8
-        self.storage = np.zeros(padded * d * self.word + 64, np.uint8)
+        self.storage = np.empty(padded * d * self.word + 64, np.uint8)
         # Loads that straddle cache lines take twice as long.
         self.panels = <char*>((<size_t>&self.storage[0] + 63) // 64 * 64)
-        if self.word == 4:
-            pack[int32_t](targets, self.panels)
-        elif targets.dtype == np.float32:
-            pack[float](targets, self.panels)
-        else:
-            pack[double](targets, self.panels)
         self.recipe.formula, self.recipe.constant = <Formula>formula, constant
         self.recipe.n_columns = d
+        if len(targets) * d <= PACKED_PER_TASK:
+            self._pack(targets, slice(0, len(targets)))
+        else:
+            step = (PACKED_PER_TASK // d // WIDTH + 1) * WIDTH
+            parallel_map(partial(self._pack, targets), spans(len(targets), step))
         if formula == <int>FLAGS:
             self.recipe.if_both, self.recipe.if_neither = terms
         elif terms is not None:
@@ -117,6 +115,53 @@ cdef class ComputedTiles(Tiles):
         if self.products:
             self.source_squares = squares[0]
             self.target_squares = np.concatenate([squares[1], np.zeros(WIDTH)])
+
+    def _pack(self, targets, span):
+        cdef const unsigned char[:, ::1] points = targets.view(np.uint8)
+        cdef Py_ssize_t count, j = span.start, stop = span.stop, d = self.recipe.n_columns
+        cdef bint singles = targets.dtype == np.float32
+        with nogil:
+            while j < stop:
+                count = min(WIDTH, stop - j)
+                if self.word == 4:
+                    pack_panel(<const int32_t*>&points[j, 0], count, d, self.target(j))
+                elif singles:
+                    pack_panel(<const float*>&points[j, 0], count, d, self.target(j))
+                else:
+                    pack_panel(<const double*>&points[j, 0], count, d, self.target(j))
+                j += WIDTH
+
+    def write_rows(self, matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
+        """``tiles.write_rows`` by panels, which lets the arithmetic hide the wait for memory."""
+        cdef unsigned char[:, ::1] cells = matrix.view(np.uint8)
+        cdef double values[SOURCES_PER_PASS * WIDTH]
+        cdef vector[double] widened
+        cdef Patch patch = Patch(NULL, NULL, 0, 0, &values[0], WIDTH)
+        cdef Place place = Place(NULL, NULL, cells.shape[1], matrix.itemsize, 0)
+        cdef Py_ssize_t i, j, stop
+        with nogil:
+            while i0 < i1:
+                patch.n_rows = min(SOURCES_PER_PASS, i1 - i0)
+                patch.rows = self.rows(i0, patch.n_rows, widened)
+                j, stop = 0, i0 + patch.n_rows if mirrored else self.n_targets
+                while j < stop:
+                    patch.panel, patch.n_targets = self.target(j), min(WIDTH, stop - j)
+                    place.direct = <char*>&cells[i0, j * place.item_bytes]
+                    if mirrored:
+                        place.mirror = <char*>&cells[j, i0 * place.item_bytes]
+                        place.n_mirrored = max(0, min(patch.n_targets, i0 - j))
+                    self.measure(
+                        patch, self.squares_from(i0),
+                        &self.target_squares[j] if self.products else NULL, &place,
+                    )
+                    if place.item_bytes == 4:
+                        deliver[float](patch, place)
+                    else:
+                        deliver[double](patch, place)
+                    j += WIDTH
+                for i in range(i0, stop if mirrored else 0):
+                    memset(&cells[i, i * place.item_bytes], 0, place.item_bytes)
+                i0 += patch.n_rows
 
     cdef inline char* target(self, Py_ssize_t j) noexcept nogil:
         return self.panels + (j // WIDTH * WIDTH * self.recipe.n_columns + j % WIDTH) * self.word
@@ -143,14 +188,15 @@ cdef class ComputedTiles(Tiles):
         return &self.source_squares[i] if self.products else NULL
 
     cdef inline void measure(
-        self, const Patch& patch, const double* source_squares, const double* squares
+        self, const Patch& patch, const double* source_squares, const double* squares,
+        const Place* place=NULL,
     ) noexcept nogil:
         if not self.products:
             by_differences(self.recipe, patch)
         elif self.word == 4:
             by_integer_products(self.recipe, patch, source_squares, squares)
         else:
-            by_products(self.recipe, patch, source_squares, squares)
+            by_products(self.recipe, patch, source_squares, squares, place)
 
     cdef inline void fill_pass(
         self, const void* rows, const double* squares, Py_ssize_t n_rows,

@@ -1,6 +1,6 @@
 // Euclidean distances of wide rows as |x|^2 - 2xy + |y|^2, in the two cases where that is safe.
 #pragma once
-#include "distances.hpp"
+#include "distances_layout.hpp"
 
 namespace distances {
 
@@ -8,20 +8,26 @@ namespace distances {
 constexpr double CANCELLED = 0x1p-10;
 
 static void by_products(const Recipe& recipe, const Patch& patch, const double* row_squares,
-                        const double* target_squares) {
+                        const double* target_squares, const Place* place) {
     const ptrdiff_t d = recipe.n_columns;
     auto add = [](Sums& s, V x, V y, ptrdiff_t) { s.total = simd::fma(x, y, s.total); };
     auto total = [](Sums s) { return s.total; };
     // A product needs no register for a difference, so more rows share each load of the panel.
     constexpr int ROWS = REGISTERS == 32 ? 6 : 2;
+    const double* panel = (const double*)patch.panel;
     Patch rest = patch;
-    for (; rest.n_targets > WIDTH - LANES && rest.n_rows >= ROWS; rest.n_rows -= ROWS) {
+    for (ptrdiff_t group = 0; rest.n_targets > WIDTH - LANES && rest.n_rows >= ROWS; ++group) {
         const double* rows = (const double*)rest.rows;
-        accumulate<ROWS, VECTORS>(d, rows, (const double*)rest.panel, rest.out, rest.stride, add,
-                                  total);
+        if (place) fetch_place(*place, patch, group * ROWS, (group + 1) * ROWS);
+        // The first groups bring in the next panel, which would otherwise be waited for.
+        const ptrdiff_t fetched = group * PER_LINE;
+        const double* ahead = fetched < WIDTH ? panel + (WIDTH + fetched) * d : panel;
+        accumulate<ROWS, VECTORS>(d, rows, panel, rest.out, rest.stride, add, total, ahead);
         rest.rows = rows + ROWS * d;
         rest.out += ROWS * rest.stride;
+        rest.n_rows -= ROWS;
     }
+    if (place) fetch_place(*place, patch, patch.n_rows - rest.n_rows, patch.n_rows);
     sweep<1>(d, rest, add, total);
     for (ptrdiff_t i = 0; i < patch.n_rows; ++i) {
         double *out = patch.out + i * patch.stride, direct[WIDTH];

@@ -123,10 +123,12 @@ def distance_matrix(
         parallel_map(write_columns, spans(len(targets), width))
         return matrix
     tiles = make_tiles(sources, targets, metric, exact=exact)
+    by_panels = isinstance(tiles, simd("distances").ComputedTiles)
+    copy_rows = tiles.write_rows if by_panels else partial(write_rows, tiles)
 
     def write(span: slice) -> None:
         if mirrored or matrix.dtype != np.float64:
-            write_rows(tiles, matrix, span.start, span.stop, mirrored)
+            copy_rows(matrix, span.start, span.stop, mirrored)
         else:
             tiles.write(matrix[span], span.start)
 
