@@ -106,7 +106,7 @@ def resolutions(
         holds_rows = np.zeros(labels.max(initial=-1) + 2, bool)
         for occupied in (stats.cells[::_GLANCE], stats.cells):
             homes = find_cells(cells, (occupied + shifts) >> level)
-            holds_rows[np.append(labels, -1).take(homes)] = True
+            holds_rows[np.append(labels, np.intp(-1)).take(homes)] = True
             if holds_rows[:-1].all():
                 break
         labels = keep_clusters(labels, holds_rows[:-1])

@@ -154,7 +154,7 @@ callable, default="k-means++"
                     best = run
             assert best is not None
             if self.refine:
-                best = refine(rows, best, partial(settle, tol=tol / 10), rng, spherical)
+                best = refine(rows, best, settle, tol, rng, spherical)
 
         self._keep_centres(rows, best.centres)
         self.labels_ = self._labels(rows)

@@ -20,7 +20,8 @@ _SQUARED = Metric("sqeuclidean", 2.0)
 def refine(
     rows: Rows,
     best: LloydResult,
-    settle: Callable[[Array], LloydResult],
+    settle: Callable[..., LloydResult],
+    tol: float,
     rng: np.random.RandomState,
     spherical: bool,
 ) -> LloydResult:
@@ -38,8 +39,9 @@ def refine(
     size = min(max(5, n_clusters // 10), n_clusters // 2, rows.n_weighted - n_clusters)
     tries_left = _LAST_TRIES
     while size > 0 and tries_left and best.inertia > 0:
-        grown = settle(placed(_split_worst(best, size, rng)))
-        moved = settle(placed(_merge_cheapest(grown, size)))
+        grown = settle(placed(_split_worst(best, size, rng)), tol=tol)
+        # Rivals must have settled more closely than they differ.
+        moved = settle(placed(_merge_cheapest(grown, size)), tol=tol / 10)
         if moved.inertia > best.inertia * (1 - _LEAST_GAIN):
             tries_left -= size <= 2
             size = min(size, max(2, size * 4 // 5))

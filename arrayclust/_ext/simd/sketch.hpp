@@ -30,12 +30,12 @@ struct Table {
                       : body((const double*)values + i * n_columns, factor);
     }
 
-    // Unless it is inlined first, gcc finds that this has no effect and drops the calls.
     __attribute__((always_inline)) void prefetch(ptrdiff_t i) const {
         const ptrdiff_t bytes = n_columns * (single ? 4 : 8);
         const char* row = (const char*)values + i * bytes;
         for (ptrdiff_t at = 0; at < bytes && at < 512; at += 64) __builtin_prefetch(row + at);
         __builtin_prefetch(row + bytes - 1);
+        asm volatile("");  // gcc drops calls to functions that only prefetch
     }
 };
 

@@ -93,4 +93,6 @@ def batch_spans(points: Any, n_centres: int, n_spans: int = 32) -> list[slice]:
     """About `n_spans` spans of batches, each worth a dispatch and short enough to interrupt."""
     cycles = BATCH_ROWS * (4 + (n_centres + 8) * points.n_lines // 32)
     size = min(max(-(-points.n_batches // n_spans), 2**19 // cycles), 2**27 // cycles)
-    return spans(points.n_batches, size)
+    # A power of two of even spans keeps the usual numbers of threads equally busy.
+    count = 1 << ((points.n_batches - 1) // max(size, 1)).bit_length()
+    return spans(points.n_batches, -(-points.n_batches // count))
