@@ -1,6 +1,6 @@
 """The algebra on Gaussians' parameters between passes, without NumPy's cost per call."""
 
-from libc.math cimport M_PI, log
+from libc.math cimport M_PI, log, sqrt
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 import numpy as np
@@ -25,6 +25,20 @@ def invert_in_place(double[:, :, ::1] matrices):
             for j in range(i):
                 matrices[c, i, j] = 0
     return failed
+
+
+def inverse_roots(const double[::1] variances, Py_ssize_t k, Py_ssize_t d):
+    """One over the root of each of k * d variances, or of k that each stand for d."""
+    cdef Py_ssize_t repeats = k * d // variances.shape[0], i, j
+    result = np.empty((k, d))
+    cdef double[:, ::1] roots = result
+    cdef double* flat = &roots[0, 0]
+    for i in range(variances.shape[0]):
+        if not variances[i] > 0:
+            return None
+        for j in range(repeats):
+            flat[i * repeats + j] = 1 / sqrt(variances[i])
+    return result
 
 
 def centre(const double[:, :] about, const double[:] counts, const double[:, :] sums, squares,

@@ -90,6 +90,11 @@ def inverse_cholesky(covariances: np.ndarray) -> tuple[np.ndarray, list[int]]:
     return factors, gaussian_algebra.invert_in_place(factors)
 
 
+def inverse_roots(variances: np.ndarray, d: int) -> np.ndarray | None:
+    """The (k, d) factors of (k, d) or (k,) `variances`, or None unless all are positive."""
+    return gaussian_algebra.inverse_roots(variances.ravel(), len(variances), d)
+
+
 def centre(
     moments: Moments, floor: np.ndarray, limit: float
 ) -> tuple[np.ndarray, np.ndarray, bool]:

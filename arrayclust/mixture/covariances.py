@@ -8,7 +8,7 @@ from itertools import cycle
 
 import numpy as np
 
-from arrayclust._ops.gaussians import Gaussians, inverse_cholesky, log_normalisers
+from arrayclust._ops.gaussians import Gaussians, inverse_cholesky, inverse_roots, log_normalisers
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 
@@ -69,11 +69,12 @@ def expand(kind: str, values: np.ndarray, d: int) -> np.ndarray:
 
 def precision_factors(kind: str, covariances: np.ndarray, d: int) -> np.ndarray:
     """Expanded Cholesky factors of the inverses of compact `covariances`."""
-    expanded = expand(kind, covariances, d)
-    if expanded.ndim == 2:
-        if not expanded.flat[expanded.argmin()] > 0:  # quicker than min on few values
+    if not has_matrices(kind):
+        roots = inverse_roots(covariances, d)
+        if roots is None:
             raise SingularCovarianceError
-        return 1 / np.sqrt(expanded)
+        return roots
+    expanded = expand(kind, covariances, d)
     factors, failed = inverse_cholesky(expanded)
     for c in failed:
         factors[c] = _factor_of_rounded(expanded[c])
@@ -119,6 +120,8 @@ def at_least(expanded: np.ndarray, floor: np.ndarray) -> np.ndarray:
 def in_small_units(amount: float, variances: np.ndarray, limit: float) -> np.ndarray:
     """A default `amount` of variance by column, made relative in columns that vary less than
     `limit`, which it would swamp. Constant columns follow the largest of the others."""
+    if min(variances.tolist()) >= limit:
+        return np.full(len(variances), float(amount))
     shares = np.where(variances < limit, variances, 1.0)
     return amount * np.where(shares > 0, shares, shares.max() or 1.0)
 

@@ -59,15 +59,17 @@ def mixture_of(
     return Mixture(kind, weights, covariances, densities(means, factors, weights))
 
 
-def maximise(kind: str, spread: Spread, ridge: np.ndarray, fallback: np.ndarray) -> Mixture:
+def maximise(kind: str, spread: Spread, ridge: np.ndarray, earlier: Mixture | None) -> Mixture:
     """The mixture that `spread` describes, whose covariances it overwrites.
 
-    Components without rows take the expanded `fallback` covariances.
+    Components without rows keep their `earlier` covariances or, with none, have only the `ridge`.
     """
     counts, means, covariances = spread
-    diagonals(covariances)[...] += ridge
-    if np.count_nonzero(counts) < len(counts):
-        covariances[counts == 0] = np.broadcast_to(fallback, covariances.shape)[counts == 0]
+    variances = diagonals(covariances)
+    variances += ridge
+    if earlier is not None and 0.0 in counts.tolist():
+        kept = np.broadcast_to(earlier.expanded, covariances.shape)
+        covariances[counts == 0] = kept[counts == 0]
     return mixture_of(kind, counts, means, compact(kind, covariances, counts))
 
 
@@ -94,7 +96,7 @@ def _narrow_step(rows: Rows, mixture: Mixture, ridge: np.ndarray) -> tuple[Mixtu
     spread = Spread(moments.counts, means, covariances)
     if matrices and not _well_conditioned(spread, moments, ridge):
         return None
-    return maximise(mixture.kind, spread, ridge, mixture.expanded), moments.log_likelihood
+    return maximise(mixture.kind, spread, ridge, mixture), moments.log_likelihood
 
 
 def _suits_float32(mixture: Mixture) -> bool:
@@ -164,7 +166,7 @@ def expectation_maximisation(
                 step = _narrow_step(rows, mixture, ridge) if narrow else None
             if step is None:
                 spread, log_likelihood = responsibility_spread(rows, mixture, ridge)
-                step = maximise(kind, spread, ridge, mixture.expanded), log_likelihood
+                step = maximise(kind, spread, ridge, mixture), log_likelihood
             mixture = step[0]
             history.append(step[1] / total)
             advance(1)
@@ -179,4 +181,4 @@ def online_step(mixture: Mixture, batch: Spread, ridge: np.ndarray, rate: float)
     diagonals(batch.covariances)[...] += ridge
     old = Spread((1 - rate) * mixture.weights, mixture.means, mixture.expanded)
     blend = old.merge(batch._replace(counts=rate * batch.counts / batch.counts.sum()))
-    return maximise(mixture.kind, blend, 0 * ridge, mixture.expanded)
+    return maximise(mixture.kind, blend, 0 * ridge, mixture)

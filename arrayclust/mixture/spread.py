@@ -77,9 +77,12 @@ def overall_spread(rows: Rows, matrices: bool) -> Spread:
 
 
 def _heaviest_row(block: Block) -> tuple[float, np.ndarray]:
-    weights = np.ones(min(1, block.X.shape[0])) if block.weights is None else to_host(block.weights)
-    row = int(weights.argmax()) if len(weights) else 0
-    return weights.max(initial=0), to_host(block.X[row : row + 1, :]).astype(np.float64)
+    row, weight = 0, float(block.X.shape[0] > 0)
+    if weight and block.weights is not None:
+        weights = to_host(block.weights)
+        row = int(weights.argmax())
+        weight = weights[row]
+    return weight, to_host(block.X[row : row + 1, :]).astype(np.float64)
 
 
 def _refuse_non_finite(block: Block) -> None:

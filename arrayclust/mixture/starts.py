@@ -45,7 +45,7 @@ def starting_mixture(
             seeds = rows.take(rng.choice(rows.n_rows, k, replace=False))
         no_spread = np.zeros((k, d, d) if matrices else (k, d))
         spread = Spread(np.ones(k), to_host(seeds).astype(np.float64), no_spread)
-    return maximise(kind, spread, ridge, np.diag(ridge) if matrices else ridge)
+    return maximise(kind, spread, ridge, None)
 
 
 def covariances_of(kind: str, precisions: np.ndarray, d: int) -> np.ndarray:

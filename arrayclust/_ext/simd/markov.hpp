@@ -42,8 +42,18 @@ SIMD_INLINE double greatest_in(States s, const double* row) {
 
 // Pads `n` rows of log-likelihoods and subtracts each one's maximum, which goes to `shifts`.
 inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, double* shifts) {
+    // A partial load that misses the cache is slow, and processors do not fetch ahead of one.
+    for (ptrdiff_t at = 0; at < n * s.k; at += 8) __builtin_prefetch(from + at);
+    const V lowest = splat(std::numeric_limits<double>::lowest());
+    if (s.width == L) {
+        for (ptrdiff_t t = 0; t < n; ++t) {
+            const V row = load_first(from + t * s.k, s.k, NEVER);
+            store(to + t * L, row - (shifts[t] = greatest(max(lowest, row))));
+        }
+        return;
+    }
     for (ptrdiff_t t = 0; t < n; ++t, from += s.k, to += s.width) {
-        V top = splat(std::numeric_limits<double>::lowest());
+        V top = lowest;
         for (ptrdiff_t j = 0; j < s.width; j += L)
             top = max(top, load_first(from + j, s.k - j, NEVER));
         const double shift = shifts[t] = greatest(top);
@@ -137,50 +147,70 @@ inline __attribute__((noinline)) double rescale(States s, double* row) {
 
 // Either recursion: seen[t] = emission * prior[t] + floor, and the next prior is seen[t] * matrix.
 // `carry` holds the first prior and receives the one after the last. Without a floor the result is
-// a lower bound, and with one above the underflow threshold it is an upper bound. Returns the log
-// of all that was divided out.
-template <bool Backward>
-double recurse(States s, Chunk chunk, const double* matrix, double floor, double* carry,
-               double* priors, double* seen) {
-    NoSubnormals guard;
-    const V low = splat(0x1p-64), least = splat(floor);
-    return 0.6931471805599453 * by_size(s, [&](auto size) __attribute__((always_inline)) {
-        constexpr int K = size();
-        double powers = 0;
-        V prior = load(carry);
-        for (ptrdiff_t step = 0; step < chunk.n; ++step) {
-            const ptrdiff_t t = Backward ? chunk.n - 1 - step : step;
-            const ptrdiff_t width = K ? L : s.width;
-            const double* emission = chunk.table + chunk.index[t] * width;
-            double* row = seen + t * width;
-            V top{};
-            for (ptrdiff_t j = 0; j < width; j += L) {
-                if constexpr (K == 0) prior = load(carry + j);
-                if constexpr (Backward) store(priors + t * width + j, prior);
-                const V product = fma(load(emission + j), prior, least);
-                store(row + j, product);
-                top = j ? max(top, product) : product;
-            }
-            if (__builtin_expect(!at_most(low, top), 0)) {
-                powers += rescale(s, row);
-                top = load(row);
-            }
-            if constexpr (K > 0) prior = multiply<SumProduct, K>(top, matrix);
-            else multiply<SumProduct>(s, row, matrix, carry);
+// a lower bound, and with one above the underflow threshold it is an upper bound.
+template <int K, bool Backward> struct Recursion {
+    States s;
+    Chunk chunk;
+    const double* matrix;
+    double floor;
+    double *carry, *priors, *seen;
+    V prior = load(carry);
+    double powers = 0;
+
+    __attribute__((always_inline)) void step(ptrdiff_t number) {
+        const ptrdiff_t t = Backward ? chunk.n - 1 - number : number;
+        const ptrdiff_t width = K ? L : s.width;
+        const double* emission = chunk.table + chunk.index[t] * width;
+        double* row = seen + t * width;
+        V top{};
+        for (ptrdiff_t j = 0; j < width; j += L) {
+            if constexpr (K == 0) prior = load(carry + j);
+            if constexpr (Backward) store(priors + t * width + j, prior);
+            const V product = fma(load(emission + j), prior, splat(floor));
+            store(row + j, product);
+            top = j ? max(top, product) : product;
         }
+        if (__builtin_expect(!at_most(splat(0x1p-64), top), 0)) {
+            powers += rescale(s, row);
+            top = load(row);
+        }
+        if constexpr (K > 0) prior = multiply<SumProduct, K>(top, matrix);
+        else multiply<SumProduct>(s, row, matrix, carry);
+    }
+
+    // The log of all that was divided out.
+    __attribute__((always_inline)) double finish() {
         if constexpr (K > 0) store(carry, prior);
-        return powers;
-    });
-}
+        return 0.6931471805599453 * powers;
+    }
+};
 
 inline double forward(States s, Chunk chunk, const double* transition, double floor, double* carry,
                       double* alpha) {
-    return recurse<false>(s, chunk, transition, floor, carry, nullptr, alpha);
+    NoSubnormals guard;
+    return by_size(s, [&](auto size) __attribute__((always_inline)) {
+        Recursion<size(), false> ahead{s, chunk, transition, floor, carry, nullptr, alpha};
+        for (ptrdiff_t step = 0; step < chunk.n; ++step) ahead.step(step);
+        return ahead.finish();
+    });
 }
 
-inline double backward(States s, Chunk chunk, const double* transposed, double floor, double* carry,
-                       double* beta, double* seen) {
-    return recurse<true>(s, chunk, transposed, floor, carry, beta, seen);
+// The backward recursion from `later` and, unless `earlier` is null, the forward one from there.
+// Each waits mostly on its own last step, so together they take little longer than one.
+inline double both_ways(States s, Chunk chunk, const double* transition, const double* transposed,
+                        double floor, double* earlier, double* later, double* alpha, double* beta,
+                        double* seen) {
+    NoSubnormals guard;
+    return by_size(s, [&](auto size) __attribute__((always_inline)) {
+        Recursion<size(), true> back{s, chunk, transposed, floor, later, beta, seen};
+        if (earlier) {
+            Recursion<size(), false> ahead{s, chunk, transition, 0, earlier, nullptr, alpha};
+            for (ptrdiff_t step = 0; step < chunk.n; ++step) ahead.step(step), back.step(step);
+        } else {
+            for (ptrdiff_t step = 0; step < chunk.n; ++step) back.step(step);
+        }
+        return back.finish();
+    });
 }
 
 // Scales each row of `alpha` so that alpha * beta sums to `weight`, and puts that product in
@@ -261,7 +291,7 @@ inline double softmax(States s, const double* row, double weight, double* out) {
     return top + std::log(all);
 }
 
-// The recursion of `recurse` on logarithms, which nothing can underflow.
+// A `Recursion` on logarithms, which nothing can underflow.
 inline double recurse_in_logs(States s, Chunk chunk, const double* matrix, bool reversed,
                               double* carry, double* priors, double* seen) {
     double removed = 0;
@@ -303,51 +333,6 @@ inline void combine_in_logs(States s, ptrdiff_t n, double weight, const double* 
             }
         }
     }
-}
-
-SIMD_INLINE void store_pointers(uint16_t* to, Mask states) {
-    const auto narrow = __builtin_convertvector(states, Pack<uint16_t, L>::type);
-    std::memcpy(to, &narrow, sizeof narrow);
-}
-
-// Viterbi's recursion. Row t of `pointers` (k apart, with `width` to spare at the end) gets, for
-// each state at step t + 1, the lowest best state at step t. `row` keeps the last step's scores.
-inline void best_paths(States s, Chunk chunk, const double* transition, double* carry, double* row,
-                       uint16_t* pointers) {
-    by_size(s, [&](auto size) __attribute__((always_inline)) {
-        constexpr int K = size();
-        V prior = load(carry);
-        for (ptrdiff_t t = 0; t < chunk.n; ++t, pointers += s.k) {
-            const double* emission = chunk.table + chunk.index[t] * s.width;
-            if constexpr (K > 0) {
-                const V scores = prior + load(emission);
-                store(row, scores);
-                prior = multiply<MaxSum, K>(scores, transition);
-                Mask from = Mask{} + (K - 1);
-                UNROLLED(back, K - 1) {
-                    const int i = K - 2 - back;
-                    from = scores[i] + load(transition + i * L) == prior ? Mask{} + i : from;
-                }
-                store_pointers(pointers, from);
-                continue;
-            }
-            for (ptrdiff_t j = 0; j < s.width; j += L)
-                store(row + j, load(carry + j) + load(emission + j));
-            multiply<MaxSum>(s, row, transition, carry);
-            in_blocks<4>(s.width / L, [&](auto size, auto first) __attribute__((always_inline)) {
-                constexpr int N = size();
-                V best[N];
-                Mask from[N] = {}, state = Mask{} + (s.k - 1);
-                UNROLLED(v, N) best[v] = load(carry + (first + v) * L);
-                for (ptrdiff_t i = s.k - 1; i >= 0; --i, state -= 1) UNROLLED(v, N) {
-                    const V entry = load(transition + i * s.width + (first + v) * L);
-                    from[v] = row[i] + entry == best[v] ? state : from[v];
-                }
-                UNROLLED(v, N) store_pointers(pointers + (first + v) * L, from[v]);
-            });
-        }
-        if constexpr (K > 0) store(carry, prior);
-    });
 }
 
 }  // namespace markov

@@ -28,7 +28,8 @@ cdef extern from "markov.hpp" namespace "markov" nogil:
     void shift_rows(States, const double*, ptrdiff_t, double*, double*)
     void exponentiate(States, const double*, ptrdiff_t, double*)
     double forward(States, Chunk, const double*, double, double*, double*)
-    double backward(States, Chunk, const double*, double, double*, double*, double*)
+    double both_ways(States, Chunk, const double*, const double*, double, double*, double*,
+                     double*, double*, double*)
     bint combine(States, ptrdiff_t, double, double*, double*)
     void add_outer(States, ptrdiff_t, const double*, const double*, double*)
     void add_rows(States, ptrdiff_t, const double*, const int64_t*, double*)
@@ -37,6 +38,10 @@ cdef extern from "markov.hpp" namespace "markov" nogil:
     double recurse_in_logs(States, Chunk, const double*, bint, double*, double*, double*)
     void combine_in_logs(States, ptrdiff_t, double, const double*, const double*, double*,
                          const double*, double*)
+
+cdef extern from "markov_paths.hpp" namespace "markov" nogil:
+    bint packs_pointers(ptrdiff_t)
+    void best_paths_packed(States, Chunk, const double*, double*, double*, int64_t*)
     void best_paths(States, Chunk, const double*, double*, double*, uint16_t*)
 
 # More than underflow can take from one cell in one step.
@@ -229,6 +234,7 @@ cdef class Walker:
         cdef ptrdiff_t n_chunks = (stop - first + self.capacity - 1) // self.capacity
         cdef double total = 0, removed
         cdef double* later = self.other_carry
+        cdef double* earlier
         cdef double* saved
         cdef Chunk chunk
         self.checkpoints.resize((n_chunks + 1) * width)
@@ -248,11 +254,16 @@ cdef class Walker:
         fill(later, later + k, 0.0 if logs else 1.0)
         for number in reversed(range(n_chunks)):
             at = first + number * self.capacity
+            earlier = NULL
             if number < n_chunks - 1:
                 self.load(&chunk, at, stop, logs)
                 copy(&self.checkpoints[number * width], &self.checkpoints[(number + 1) * width],
                      self.carry)
-                self.advance(chunk, logs)
+                # Two large matrices would push each other out of the cache.
+                if logs or k > 32:
+                    self.advance(chunk, logs)
+                else:
+                    earlier = self.carry
             copy(saved, saved + width, self.seen + chunk.n * width)
             if logs:
                 recurse_in_logs(self.s, chunk, self.chain.transposed[1], True, later, self.beta,
@@ -262,8 +273,9 @@ cdef class Walker:
                 combine_in_logs(self.s, chunk.n, weight, self.chain.transition[1], self.alpha,
                                 self.beta, self.seen + width, self.moves)
             else:
-                removed = backward(self.s, chunk, self.chain.transposed[0], FLOOR, later,
-                                   self.beta, self.seen)
+                removed = both_ways(self.s, chunk, self.chain.transition[0],
+                                    self.chain.transposed[0], FLOOR, earlier, later, self.alpha,
+                                    self.beta, self.seen)
                 if isnan(removed) or not combine(self.s, chunk.n, weight, self.alpha, self.beta):
                     return NOT_PROVEN
                 add_outer(self.s, chunk.n, self.alpha, self.seen + width, self.pairs)
@@ -327,9 +339,12 @@ cdef class Walker:
             unpad(self.s, m, self.visits, &sums[0, 0] + (1 + k) * k)
         return result
 
-    def decode(self, double[::1] log_likelihoods, int64_t[::1] path, uint16_t[::1] pointers):
-        """`pointers` is room for k per step of the longest sequence, and a padded row more."""
-        cdef ptrdiff_t k = self.s.k, i, first, stop, at, state, j
+    def decode(self, double[::1] log_likelihoods, int64_t[::1] path):
+        cdef ptrdiff_t k = self.s.k, longest = 0, i, first, stop, at, state, j
+        cdef bint packed = packs_pointers(k)
+        for i in range(0 if packed else log_likelihoods.shape[0]):
+            longest = max(longest, self.edges[i + 1] - self.edges[i])
+        cdef uint16_t[::1] pointers = np.empty(longest * k + PADDING, np.uint16)
         cdef double total
         cdef Chunk chunk
         with nogil:
@@ -339,8 +354,12 @@ cdef class Walker:
                 at = first
                 while at < stop:
                     self.load(&chunk, at, stop, True)
-                    best_paths(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
-                               &pointers[(at - first) * k])
+                    if packed:
+                        best_paths_packed(self.s, chunk, self.chain.transition[1], self.carry,
+                                          self.alpha, &path[at])
+                    else:
+                        best_paths(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
+                                   &pointers[(at - first) * k])
                     total += self.shift_of(chunk)
                     at += chunk.n
                 state = 0
@@ -348,6 +367,12 @@ cdef class Walker:
                     if self.alpha[j] > self.alpha[state]:
                         state = j
                 log_likelihoods[i], path[stop - 1] = total + self.alpha[state], state
-                for at in reversed(range(stop - first - 1)):
-                    state = (&pointers[at * k])[state]
-                    path[first + at] = state
+                if packed:
+                    state *= 8
+                    for at in reversed(range(first, stop - 1)):
+                        state = (path[at] >> state) & 63
+                        path[at] = state >> 3
+                else:
+                    for at in reversed(range(stop - first - 1)):
+                        state = (&pointers[at * k])[state]
+                        path[first + at] = state

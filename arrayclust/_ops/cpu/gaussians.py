@@ -35,9 +35,9 @@ def _summed(
         per_wave = max(thread_count(), 2**20 // (k * d * (d if matrices else 2)))
         for wave in spans(len(pieces), per_wave):
             total = sum(parallel_map(task, pieces[wave]), total)
-    sums = total[k : k + k * d].reshape(k, d)
-    squares = total[k + k * d : -1].reshape((k, d, d) if matrices else (k, d))
-    return about.astype(np.float64, copy=False), total[:k], sums, squares, float(total[-1])
+    body = total[k:-1].reshape(-1, d)
+    squares = body[k:].reshape(k, d, d) if matrices else body[k:]
+    return about.astype(np.float64, copy=False), total[:k], body[:k], squares, total.item(-1)
 
 
 def em_step(
