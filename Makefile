@@ -37,7 +37,7 @@ bench: build $(VENV)/has-bench
 	$(PY) -m benchmarks
 
 api: build $(VENV)/has-docs $(VENV)/has-plot
-	$(PY) -m pdoc --docformat numpy --no-show-source --output-directory build/api arrayclust
+	$(PY) -W ignore scripts/api_reference.py
 
 gpu:
 	PYTHON=$(PYTHON) bash scripts/gpu.sh
