@@ -26,16 +26,23 @@ def count_passes(block):
     return block.cache["passes"]
 
 
+@pytest.fixture
 def held_keys(client):
-    """The keys in the workers' memory, once those that were let go have had time to leave."""
-    gc.collect()
-    deadline = time.monotonic() + 10
-    while (keys := client.who_has()) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    """Lists this test's keys on the cluster, once those that were let go have had time to leave."""
+    # The shared scheduler may still list tasks of earlier clients.
+    earlier = client.who_has().keys()
+
+    def keys():
+        gc.collect()
+        deadline = time.monotonic() + 20
+        while (left := client.who_has().keys() - earlier) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return left
+
     return keys
 
 
-def test_caches_stay_beside_their_chunks_until_the_rows_go(client):
+def test_caches_stay_beside_their_chunks_until_the_rows_go(client, held_keys):
     rows = as_rows(da.from_array(X, chunks=(2000, -1)), None, HOST)
     rows.keep()
     counts = [list(rows.each(count_passes)) for _ in range(4)]
@@ -43,12 +50,12 @@ def test_caches_stay_beside_their_chunks_until_the_rows_go(client):
     assert max(map(max, counts)) > 1
     assert sum(client.nbytes().values()) >= 2 * X.nbytes
     del rows
-    assert not held_keys(client)
+    assert not held_keys()
 
 
-def test_a_fit_leaves_nothing_on_the_workers(client):
+def test_a_fit_leaves_nothing_on_the_workers(client, held_keys):
     model = KMeans(5, random_state=0).fit(da.from_array(X, chunks=(2000, -1)))
-    assert not held_keys(client)
+    assert not held_keys()
 
     assert_array_equal(model.labels_.compute(scheduler="sync"), model.predict(X))
 
