@@ -30,7 +30,7 @@ lint: $(VENV)/has-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/cython-lint arrayclust
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" cython-lint arrayclust
 	$(VENV)/bin/lint-imports
 
 bench: build $(VENV)/has-bench
