@@ -268,6 +268,13 @@ class ArrayRows(Rows):
         return self._resident
 
 
+def count_weighted(block: Block) -> int:
+    """The number of rows of positive weight."""
+    if block.weights is None:
+        return block.X.shape[0]
+    return int(backend_of(block.weights).xp.count_nonzero(block.weights))
+
+
 def require_finite(block: Block) -> None:
     refuse_non_finite(block.X, first_row=block.start)
 

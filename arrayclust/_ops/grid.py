@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.rows import Block
+from arrayclust._core.rows import Block, count_weighted
 from arrayclust._ops.cells import CellStats, Grid
 from arrayclust._ops.cpu import grid as cpu
 from arrayclust._ops.cuda import grid as cuda
@@ -60,9 +60,9 @@ def column_ranges(block: Block, fences: Ranges | None = None) -> Ranges:
     return Ranges(*form(block, fences))
 
 
-def count_weighted(block: Block) -> tuple[int, int]:
+def weighted_by_start(block: Block) -> tuple[int, int]:
     """The block's start, and the number of its rows of positive weight."""
-    return block.start, int(backend_of(block.X).xp.count_nonzero(block.weights))
+    return block.start, count_weighted(block)
 
 
 def survey_rows(block: Block, sampled: np.ndarray, first_ranks: dict[int, int] | None) -> Survey:

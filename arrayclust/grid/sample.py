@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import find_cells
-from arrayclust._ops.grid import Ranges, Survey, count_weighted, survey_rows
+from arrayclust._ops.grid import Ranges, Survey, survey_rows, weighted_by_start
 
 SAMPLE_ROWS = 2**13
 # With fewer than three cells on every axis, all cells would touch.
@@ -47,7 +47,7 @@ class Sample:
         """Survey `rows` as if those of weight zero were not there. Refuses NaN and infinity."""
         first_ranks = None
         if rows.n_weighted < rows.n_rows:
-            starts, counts = zip(*rows.each(count_weighted), strict=True)
+            starts, counts = zip(*rows.each(weighted_by_start), strict=True)
             first_ranks = dict(zip(starts, accumulate(counts, initial=0), strict=False))
         return cls(rows.reduce(survey_rows, _sampled(rows.n_weighted), first_ranks))
 

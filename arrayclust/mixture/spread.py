@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import to_host
-from arrayclust._core.inputs import refuse_non_finite
-from arrayclust._core.rows import Block, Rows
+from arrayclust._core.rows import Block, Rows, require_finite
 from arrayclust._ops.gaussians import Gaussians, Moments, centre, em_step
 from arrayclust.mixture.covariances import per_component, products
 
@@ -71,7 +70,7 @@ def overall_spread(rows: Rows, matrices: bool) -> Spread:
         if largest < 1e-290 and (spread.means != origin).any():
             raise ValueError("The squares of X underflow float64. Rescale its columns.")
     except ValueError:
-        list(rows.each(_refuse_non_finite))
+        list(rows.each(require_finite))
         raise
     return spread
 
@@ -83,7 +82,3 @@ def _heaviest_row(block: Block) -> tuple[float, np.ndarray]:
         row = int(weights.argmax())
         weight = weights[row]
     return weight, to_host(block.X[row : row + 1, :]).astype(np.float64)
-
-
-def _refuse_non_finite(block: Block) -> None:
-    refuse_non_finite(block.X, first_row=block.start)

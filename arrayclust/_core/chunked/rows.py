@@ -27,7 +27,7 @@ from arrayclust._core.inputs import (
     float_dtype,
     valid_weights,
 )
-from arrayclust._core.rows import Block, Result, Rows, Statistics, require_finite
+from arrayclust._core.rows import Block, Result, Rows, Statistics, count_weighted, require_finite
 from arrayclust._core.threads import spans
 
 # No task, nor the client, merges the statistics of more than so many others.
@@ -98,7 +98,7 @@ class DaskRows(Rows):
         elif n_bytes <= _HELD_SHARE * memory:
             self._stored = chunks.persist()
         if self.weighted:
-            self._n_weighted = sum(self.each(_count_weighted))
+            self._n_weighted = sum(self.each(count_weighted))
             if not self._n_weighted:
                 raise ValueError(NO_WEIGHT)
 
@@ -213,12 +213,6 @@ def _checked(
 
 def _same_weight(chunk: Array, weight: float) -> np.ndarray:
     return np.full(chunk.shape[0], weight)
-
-
-def _count_weighted(block: Block) -> int:
-    if block.weights is None:
-        return block.X.shape[0]
-    return int(backend_of(block.weights).xp.count_nonzero(block.weights))
 
 
 def _take(block: Block, rows: np.ndarray) -> np.ndarray:
