@@ -65,6 +65,10 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def _call_first(functions: list[Callable[[], None]]) -> None:
+    functions[0]()
+
+
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``[task(item) for item in items]`` on the pool.
 
@@ -90,12 +94,15 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         finally:
             waiting.clear()  # after an error, the other threads stop too
 
-    helpers = [_pool().submit(copy_context().run, work) for _ in range(n_threads - 1)]
+    # A cancelled helper stays in the pool's queue for a while, and must not keep the task alive.
+    lent = [work]
+    helpers = [_pool().submit(copy_context().run, _call_first, lent) for _ in range(n_threads - 1)]
     try:
         copy_context().run(work)
     finally:
         started = [helper for helper in helpers if not helper.cancel()]
         wait(started)
+        lent.clear()
     for helper in started:
         helper.result()
     return results

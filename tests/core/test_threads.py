@@ -1,4 +1,6 @@
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -43,3 +45,19 @@ def test_thread_count(monkeypatch, variable, n_jobs, expected):
 def test_spans_cover_the_range():
     assert spans(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
     assert spans(0, 0) == []
+
+
+def test_a_helper_that_never_started_keeps_nothing_alive(monkeypatch):
+    class State:
+        def result_for(self, item):
+            return State()
+
+    state, release = State(), threading.Event()
+    with ThreadPoolExecutor(1) as busy_pool, thread_limit(2):
+        monkeypatch.setattr(threads, "_pool", lambda: busy_pool)
+        busy_pool.submit(release.wait, 30)
+        references = [*map(weakref.ref, [state, *parallel_map(state.result_for, range(2))])]
+        del state
+        survivors = [reference() for reference in references]
+        release.set()
+    assert survivors == [None] * 3
