@@ -13,23 +13,16 @@ from arrayclust._core.backend import HOST, Array, backend_of
 from arrayclust._core.estimator import Estimator, needs_fit
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import ParameterError, check_choice, check_int
+from arrayclust._core.params import ParameterError, check_choice, check_cluster_count, check_int
 from arrayclust._core.rows import Rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._ops.kmeans import block_inertia, centre_distances, nearest_centres, unit_length
 from arrayclust.partition.starts import STARTS
 
 
-def check_cluster_count(n_clusters: Any, n_weighted: int, n_rows: int) -> int:
-    if n_weighted < check_int("n_clusters", n_clusters, 1):
-        note = " Rows of weight zero do not count." * (n_weighted < n_rows)
-        raise ValueError(f"n_samples={n_weighted} should be >= n_clusters={n_clusters}.{note}")
-    return int(n_clusters)
-
-
 def check_centre_count(n_clusters: Any, rows: Rows) -> int:
     """`check_cluster_count`, and that there is room for that many dense centres."""
-    count = check_cluster_count(n_clusters, rows.n_weighted, rows.n_rows)
+    count = check_cluster_count(n_clusters, rows.n_rows, rows.n_rows - rows.n_weighted)
     need = 8 * 8 * count * rows.n_columns
     require_memory(need, "Working on the centres", "Lower n_clusters.", rows.backend)
     return count

@@ -9,14 +9,14 @@ from sklearn.utils import Tags
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
 from arrayclust._core.inputs import check_weights
-from arrayclust._core.params import Seed, check_int, check_real, seeded
+from arrayclust._core.params import Seed, check_cluster_count, check_int, check_real, seeded
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Block, as_rows
 from arrayclust._ops.prototypes import ColumnCosts, means_and_modes, nearest_prototypes
 from arrayclust.distances.cells import as_table, read_cells
 from arrayclust.distances.points import table_codes
 from arrayclust.distances.table import Column, learn_table, per_column
-from arrayclust.partition.centre_model import check_cluster_count, warn_of_empty_clusters
+from arrayclust.partition.centre_model import warn_of_empty_clusters
 from arrayclust.partition.prototypes import Table, kprototypes, seed_prototypes
 
 
@@ -140,7 +140,7 @@ class KPrototypes(ClusterMixin, Estimator):
         self._columns, codes = learn_table(cells, kinds)
         given = check_weights(sample_weight, len(codes))
         weights = (1.0 if given is None else to_host(given)) * ~np.isnan(codes).all(axis=1)
-        check_cluster_count(self.n_clusters, int(np.count_nonzero(weights)), len(codes))
+        check_cluster_count(self.n_clusters, len(codes), int(np.sum(weights == 0)))
 
         for column in self._columns:
             if (width := column["high"] - column["low"]) and not 1e-140 < width < 1e140:

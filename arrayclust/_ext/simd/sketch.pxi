@@ -10,13 +10,10 @@ from libc.math cimport INFINITY, fabs, rint, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from arrayclust._ext.bits cimport count_bits, lowest_bit, prefetch
+
 import numpy as np
 
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t)
-    int count_bits "__builtin_popcountll"(uint64_t)
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef extern from "sketch.hpp" namespace "sketch" nogil:
     enum:
