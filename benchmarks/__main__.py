@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import pickle
 import pkgutil
 import platform
@@ -17,7 +16,7 @@ from arrayclust._core.threads import thread_count
 from arrayclust._ext.dispatch import instruction_set
 from benchmarks import suites
 from benchmarks.case import Case, cases_of
-from benchmarks.contender import OURS
+from benchmarks.contender import OURS, fair_environment
 
 RESULTS = Path(__file__).parent / "results"
 # Repeats of a case differ by up to a fifth on a shared machine.
@@ -49,11 +48,8 @@ def selected(names: list[str], smoke: bool) -> list[tuple[str, Case]]:
 
 def run_contender(arguments: list[Any], **variables: str) -> dict[str, Any]:
     """The outcome of ``benchmarks.contender``, whose last argument is the file that it writes."""
-    # These variables pin OpenBLAS to an older kernel, which would slow the peers.
-    pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {key: value for key, value in os.environ.items() if key not in pinned}
     command = [sys.executable, "-m", "benchmarks.contender", *arguments]
-    done = subprocess.run(command, env=environment | variables, check=OURS in arguments)
+    done = subprocess.run(command, env=fair_environment() | variables, check=OURS in arguments)
     if done.returncode:
         return {"absent": f"failed with status {done.returncode}"}
     return pickle.loads(arguments[-1].read_bytes())

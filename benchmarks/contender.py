@@ -1,5 +1,6 @@
 """Times one contender in a process of its own, since the peers' thread runtimes clash."""
 
+import os
 import pickle
 import sys
 import warnings
@@ -17,6 +18,12 @@ BUDGET_SECONDS = 1.0
 LONG_RUN_SECONDS = 2.0
 # Unless it takes this much memory: the first touch of so many pages can double the time.
 LARGE_RUN_MB = 1000
+
+
+def fair_environment() -> dict[str, str]:
+    """The environment without variables that pin OpenBLAS to an older kernel and slow the peers."""
+    pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    return {key: value for key, value in os.environ.items() if key not in pinned}
 
 
 def _status_mb(field: str) -> float:

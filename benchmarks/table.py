@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
+SURVEY = RESULTS / "calls.json"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARKER = "<!-- The rest is written by `python -m benchmarks.table`. -->"
 HEADER = (

@@ -1,0 +1,1 @@
+"""A survey of every public call, through every way in, on freshly drawn shapes."""

@@ -1,0 +1,63 @@
+"""Time every public call beside its fastest peer, and list the worst ratios."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.calls.subjects import SUBJECTS
+from benchmarks.calls.timing import chosen
+from benchmarks.contender import OURS, fair_environment
+from benchmarks.table import SURVEY, duration
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calls", description=__doc__)
+    parser.add_argument("patterns", nargs="*", help="subject/size/way: 'DBSCAN/small' '*/*/polars'")
+    parser.add_argument("--seed", type=int, default=0, help="draws the shapes")
+    parser.add_argument("--below", type=float, default=2, help="list the ratios below this")
+    parser.add_argument("--peers", nargs="*", help="run only these peers")
+    parser.add_argument("--store", action="store_true", help="keep the results for the docs")
+    return parser.parse_args()
+
+
+def times_of(library: str, patterns: list[str], seed: int) -> dict[str, float]:
+    with TemporaryDirectory() as folder:
+        result = Path(folder, "result")
+        command = [sys.executable, "-m", "benchmarks.calls.timing", library, str(seed), result]
+        subprocess.run([*command, *patterns], env=fair_environment(), check=True)
+        return json.loads(result.read_text())
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    patterns = arguments.patterns or ["*"]
+    libraries = {library for name, _, _ in chosen(patterns) for library in SUBJECTS[name].makers}
+    if not libraries:
+        sys.exit(f"Nothing matches. The subjects are {', '.join(SUBJECTS)}.")
+    peers = sorted(libraries - {OURS}) if arguments.peers is None else arguments.peers
+    times = {library: times_of(library, patterns, arguments.seed) for library in [OURS, *peers]}
+    results = {}
+    for call, ours in times.pop(OURS).items():
+        if rivals := [(found[call], peer) for peer, found in times.items() if call in found]:
+            theirs, peer = min(rivals)
+            results[call] = [float(f"{ours:.3g}"), peer, round(theirs / ours, 2)]
+    for call, (ours, peer, ratio) in sorted(results.items(), key=lambda item: item[1][2]):
+        if ratio < arguments.below:
+            print(f"{ratio:6.2f}x {peer:21}{duration(ours):>11}  {call}")
+    print(f"{len(results)} calls were compared.")
+    if arguments.store:
+        stored = json.loads(SURVEY.read_text()) if SURVEY.exists() else {}
+        # A new seed draws new shapes, which replace the subject's old ones.
+        subjects = {call.partition("/")[0] for call in results}
+        kept = {call: row for call, row in stored.items() if call.partition("/")[0] not in subjects}
+        lines = (
+            f" {json.dumps(call)}: {json.dumps(row)}" for call, row in (kept | results).items()
+        )
+        SURVEY.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()

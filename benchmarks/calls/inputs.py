@@ -1,0 +1,68 @@
+"""Shapes drawn from a seed, and the ways in which users hand data over."""
+
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from benchmarks.data import blobs
+
+# The ranges of rows and columns. A large input has about as many rows as its subject allows.
+SIZES = {
+    "small": ((200, 400), (2, 20)),
+    "wide": ((300, 1200), (100, 500)),
+    "middling": ((2000, 4000), (4, 40)),
+    "large": (None, (3, 12)),
+}
+METRICS = ("manhattan", "chebyshev", "cosine")
+WAYS = ("float64", "float32", "pandas", "polars", "memmap", "pipeline")
+
+
+class Sample:
+    """Standardised blobs, with parameters that suit them."""
+
+    def __init__(self, size: str, seed: int, large_rows: int, most_columns: int) -> None:
+        rng = np.random.default_rng([seed, list(SIZES).index(size)])
+        rows, columns = SIZES[size]
+        n_rows = int(rng.uniform(*(rows or (0.7 * large_rows, 1.3 * large_rows))))
+        n_columns, self.k = min(int(rng.integers(*columns)), most_columns), int(rng.integers(3, 13))
+        X = blobs(n_rows, n_columns, self.k, seed=seed)
+        self.X = (X - X.mean(axis=0)) / X.std(axis=0)
+        self.weights = rng.integers(1, 4, n_rows).astype(np.float64)
+        self.metric = "euclidean"
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return cdist(self.X, self.X[: self.k]).argmin(axis=1)
+
+    def distance_to(self, rank: int) -> float:
+        """The usual distance from a row to its neighbour of this rank."""
+        distances = cdist(self.X[:40], self.X, self.metric.replace("manhattan", "cityblock"))
+        return float(np.median(np.partition(distances, rank)[:, rank]))
+
+
+def _frame(library: str, X: np.ndarray) -> Any:
+    return import_module(library).DataFrame({f"x{j}": column for j, column in enumerate(X.T)})
+
+
+def _mapped(X: np.ndarray, folder: Path) -> np.ndarray:
+    path = folder / f"{len(list(folder.iterdir()))}.npy"
+    np.save(path, X)
+    return np.load(path, mmap_mode="r")
+
+
+def held(way: str, X: np.ndarray, folder: Path) -> Any:
+    """`X` in the container of this way. Memory maps are kept in `folder`."""
+    containers: dict[str, Callable[[], Any]] = {
+        "float32": lambda: X.astype(np.float32),
+        "pandas": lambda: _frame("pandas", X),
+        "polars": lambda: _frame("polars", X),
+        "memmap": lambda: _mapped(X, folder),
+        "sparse": lambda: csr_array(np.maximum(X, 0) + (np.arange(X.shape[1]) == 0)),
+    }
+    return containers.get(way, X.copy)()
