@@ -1,10 +1,17 @@
-"""What a public call needs when it may run on a GPU."""
+"""What a call needs when it may run on a GPU: the right card, few waits, and tiles that fit."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from arrayclust._core.memory import JobTooLargeError
+import numpy as np
+
+from arrayclust._core.backend import HOST, Array, backend_of, to_host
+from arrayclust._core.memory import JobTooLargeError, fits_in_memory
+from arrayclust._core.threads import spans
+
+# Array code keeps up to about eight float64 temporaries of a tile's size.
+_BYTES_PER_CELL = 64
 
 
 @contextmanager
@@ -27,3 +34,30 @@ def on_input_device(*inputs: object) -> Iterator[None]:
             "xp='numpy'. Algorithms that read their rows in passes can also take a NumPy array "
             "with xp='cupy', and stream it through the GPU."
         ) from error
+
+
+def tile_spans(count: int, width: int, most_cells: int, beside: Array) -> list[slice]:
+    """``range(count)`` in tiles of up to `most_cells`, where an item has `width` cells.
+
+    If the device that holds `beside` is short of memory, the tiles are halved until they fit. Only
+    then does the order of sums depend on more than the shape.
+    """
+    backend, size = backend_of(beside), min(count, most_cells // width)
+    if backend is not HOST:
+        while size > 1 and not fits_in_memory(size * width * _BYTES_PER_CELL, backend):
+            size //= 2
+    return spans(count, size)
+
+
+def fetch(*arrays: Array) -> list[np.ndarray]:
+    """Small arrays of one backend, on the host after one wait. Integers must be below 2**53."""
+    backend = backend_of(arrays[0])
+    if backend is HOST:
+        return list(arrays)
+    xp = backend.xp
+    flat = [xp.reshape(xp.astype(array, xp.float64, copy=False), (-1,)) for array in arrays]
+    parts = np.split(to_host(xp.concat(flat)), np.cumsum([array.size for array in arrays])[:-1])
+    return [
+        part.reshape(array.shape).astype(str(array.dtype).rpartition(".")[2])
+        for part, array in zip(parts, arrays, strict=True)
+    ]

@@ -22,7 +22,9 @@ def free_bytes(backend: Backend = HOST) -> int:
         import cupy
 
         with backend.device:
-            return backend.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+            pool = cupy.get_default_memory_pool()
+            free, limit = backend.device.mem_info[0] + pool.free_bytes(), pool.get_limit()
+            return min(free, limit - pool.used_bytes()) if limit else free
     process = psutil.Process()
     used = process.memory_info()
     limits = [psutil.virtual_memory().available]

@@ -40,6 +40,39 @@ struct Span {
     INLINE i64 item() const { return start + thread_number(); }
 };
 
+// In place of a Span, it lets the launcher cut each item's pass over its targets into pieces too.
+// The launches for the same items are numbered by `stage`, and take the pieces in order.
+struct Turn {
+    i64 start;
+    i64 stop;
+    int stage;
+    int n_pieces;
+    u64* saved;
+
+    INLINE i64 item() const { return start + thread_number(); }
+    INLINE int piece() const { return stage % n_pieces; }
+    // This launch takes the targets from edge(count, 0) up to edge(count, 1). Each row of blocks in
+    // the grid has a part of its own.
+    INLINE i64 edge(i64 count, int side) const {
+        return count * (i64(blockIdx.y) * n_pieces + piece() + side) / (i64(gridDim.y) * n_pieces);
+    }
+
+    // A thread may hand up to 40 values, of 8 bytes each, to its next stage.
+    template <class T> INLINE T& slot(int number) const {
+        static_assert(sizeof(T) == sizeof(u64));
+        i64 at = (i64(number) * gridDim.y + blockIdx.y) * (stop - start) + thread_number();
+        return reinterpret_cast<T*>(saved)[at];
+    }
+    template <class... T> INLINE void save(T... values) const {
+        int number = 0;
+        if (saved) ((slot<T>(number++) = values), ...);
+    }
+    template <class... T> INLINE void restore(T&... values) const {
+        int number = 0;
+        if (stage) ((values = slot<T>(number++)), ...);
+    }
+};
+
 // An array that may be absent, in which case every entry is one.
 INLINE double or_one(const double* values, i64 at) { return values ? values[at] : 1.0; }
 

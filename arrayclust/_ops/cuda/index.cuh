@@ -51,13 +51,15 @@ struct Index {
     // Calls visit(position, key) for the points of each tile that is reached, the nearer child of
     // a node first. enter(node, nearest key) says whether to look into a node. If the grid has
     // several rows of blocks, a power of two and at most 2^depth, each searches a subtree.
+    // Without boxes, the search covers the turn's piece.
     template <class Enter, class Visit>
-    INLINE void search(Point x, Enter enter, Visit visit) const {
+    INLINE void search(const Turn& turn, Point x, Enter enter, Visit visit) const {
         int level = depth + 1 - __ffs(gridDim.y), n_tiles = int(tiles.count());
         // Counting `step` upwards walks the tree with no stack. The bits of `flips` swap children.
         int step = blockIdx.y << level, end = step + (1 << level), flips = 0;
+        if (!lower) step = int(turn.edge(n_tiles, 0)), end = int(turn.edge(n_tiles, 1));
         auto next_tile = [&]() {
-            if (!lower) return step < lesser(end, n_tiles) ? step++ : -1;
+            if (!lower) return step < end ? step++ : -1;
             while (step < end) {
                 int first = (step ^ flips) >> level << level;
                 i64 node = ((i64(1) << depth) + first) >> level;
@@ -78,5 +80,9 @@ struct Index {
         for (int tile; (tile = next_tile()) >= 0;)
             if (lower || enter((i64(1) << depth) + tile, 0.0))
                 visit_tile(measure, x, tiles, tile, 0, tiles.rows, visit);
+    }
+    template <class Enter, class Visit>
+    INLINE void search(Point x, Enter enter, Visit visit) const {
+        search(Turn{0, 0, 0, 1, nullptr}, x, enter, visit);
     }
 };

@@ -43,12 +43,14 @@ class Index(NamedTuple):
         """Into how many subtrees to split each search."""
         return min(parts_for(n_queries), 2 ** max(0, self.depth - 2))
 
-    def search(self, kernel: str, n_queries: int, *arguments: Any, **options: int) -> None:
-        """Launch a kernel that takes a Span of queries, this index, and then `arguments`."""
+    def search(self, kernel: str, n_queries: int, *arguments: Any, **options: Any) -> None:
+        """Launch a kernel that takes a Span or Turn of queries, this index, and `arguments`."""
         _, n_rows, n_columns = self.tiles
+        is_linear = self.lower is None
         # A guess at how many points a search meets; it only sizes the turns.
-        met = n_rows if self.lower is None else min(n_rows, 2 ** (9 + n_columns))
-        launch_in_turns(kernel, n_queries, met * (n_columns + 12), self, *arguments, **options)
+        met = n_rows if is_linear else min(n_rows, 2 ** (9 + n_columns))
+        cost = met * self.measure.cost(n_columns)
+        launch_in_turns(kernel, n_queries, cost, self, *arguments, cuts=is_linear, **options)
 
 
 def has_boxes(points: Points) -> bool:

@@ -6,6 +6,7 @@ the kernel's own declaration and packed to its width.
 
 import operator
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ _DTYPES = {
 _MAX_GRID = (2**31 - 1, 2**16 - 1)
 # About what fills a large card. It is not read off the card, since it decides the order of sums.
 BUSY_THREADS = 2**17
-_TURN_COST = 2**38
+# The most that a launch and one of its threads should do, in columns of distances.
+_TURN_COST, _THREAD_COST = 2**38, 2**22
+_SAVED_VALUES = 40
 
 
 class Launch(NamedTuple):
@@ -74,19 +77,37 @@ def launch(kernel: str, grid: int | tuple[int, int], *arguments: Any, **constant
 
 
 def launch_in_turns(
-    kernel: str, n_items: int, cost: int, *arguments: Any, parts: int = 1, **constants: int
+    kernel: str,
+    n_items: int,
+    cost: int,
+    *arguments: Any,
+    parts: int = 1,
+    cuts: bool = True,
+    passes: int = 1,
+    **constants: int,
 ) -> None:
-    """Launch a thread for each item and part, giving the kernel a Span of items first.
+    """Launch a thread for each item and part, giving the kernel a Span or a Turn first.
 
-    An item costs `cost` columns of distances, and the last argument is an array. A long job is cut
-    into turns that are waited for, so that Ctrl-C and a desktop's watchdog get an answer.
+    An item costs `cost` columns of distances, and the last argument but for None is an array. A
+    long job is cut into turns that are waited for, so that Ctrl-C and a desktop's watchdog get an
+    answer. Fewer items than fill a card would not end sooner, so if `cuts` allows it, a Turn also
+    cuts each item's work into pieces. The kernel is then led through those `passes` times.
     """
-    turns = spans(n_items, max(BUSY_THREADS // 2 // parts, _TURN_COST // max(1, cost)))
-    for turn in turns:
-        grid = blocks_for(turn.stop - turn.start), parts
-        launch(kernel, grid, (turn.start, turn.stop), *arguments, **constants)
-        if len(turns) > 1:
-            to_host(arguments[-1][(0,) * arguments[-1].ndim])
+    file, name = kernel.split(".")
+    takes_turn = kernels(file)[name][0].type == "Turn"
+    n_pieces = max(1, -(-cost // (parts * _THREAD_COST))) if takes_turn and cuts else 1
+    size = max(BUSY_THREADS // 2 // parts, _TURN_COST * n_pieces // max(1, cost))
+    output = next(argument for argument in reversed(arguments) if argument is not None)
+    saved, n_stages = None, 1
+    if n_pieces > 1:
+        xp, device = backend_of(output)
+        saved = xp.empty(_SAVED_VALUES * parts * min(size, n_items), dtype=xp.uint64, device=device)
+        n_stages = passes * n_pieces
+    for span, stage in product(spans(n_items, size), range(n_stages)):
+        turn = span.start, span.stop, *((stage, n_pieces, saved) if takes_turn else ())
+        launch(kernel, (blocks_for(span.stop - span.start), parts), turn, *arguments, **constants)
+        if n_items > size or n_stages > 1:
+            to_host(output[(0,) * output.ndim])
 
 
 def parts_for(n_items: int) -> int:

@@ -33,6 +33,11 @@ class Measure(NamedTuple):
     constant: float = 1.0
     table: Array | None = None
 
+    def cost(self, n_columns: int) -> int:
+        """Roughly what one distance costs, in columns of a Euclidean one."""
+        factor = 40 if self.formula == Formula.MINKOWSKI else 4
+        return (n_columns + 12) * (1 if self.formula <= Formula.CHEBYSHEV else factor)
+
     def backwards(self) -> "Measure":
         """The measure for a kernel whose threads own the targets."""
         if self.formula == Formula.LOOK_UP:

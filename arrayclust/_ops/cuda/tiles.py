@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from arrayclust._core.backend import Array, backend_of
-from arrayclust._core.threads import spans
+from arrayclust._core.device import tile_spans
 from arrayclust._ops.cuda.launcher import blocks_for, launch
 
 TILE = 16
@@ -29,4 +29,5 @@ def pack(X: Array, order: Array | None = None) -> Tiles:
 
 def packed_spans(X: Array) -> Iterator[tuple[slice, Tiles]]:
     """The rows of `X`, a bounded number at a time."""
-    return ((span, pack(X[span, :])) for span in spans(X.shape[0], _SPAN_VALUES // X.shape[1]))
+    pieces = tile_spans(X.shape[0], X.shape[1], _SPAN_VALUES, X)
+    return ((span, pack(X[span, :])) for span in pieces)
