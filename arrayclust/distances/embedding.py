@@ -6,32 +6,12 @@ import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.rows import Block
+from arrayclust._ops import preparation
 from arrayclust._ops.pieces import in_pieces
 
 
 def directions(block: Block, centred: bool) -> Array:
-    """Unit vectors. A row with no direction gets one of its own, at a right angle to all others."""
-    xp, device = backend_of(block.X)
-    n, d = block.X.shape
-    points = xp.empty((n, d + 1), dtype=xp.float64, device=device)
-
-    def embed(span: slice) -> None:
-        X = xp.astype(block.X[span, :], xp.float64)
-        if centred:
-            X = X - X[:, :1]  # makes a constant row exactly zero, which its rounded mean would not
-            X -= xp.mean(X, axis=1, keepdims=True)
-        with np.errstate(over="ignore"):
-            lengths = xp.sqrt(xp.sum(X * X, axis=1, keepdims=True))
-        if not xp.all((lengths > 1e-100) & (lengths < 1e100)):
-            # Scaling by a power of two rounds nothing, so ordinary rows are not affected.
-            largest = xp.max(xp.abs(X), axis=1, keepdims=True)
-            X /= 2.0 ** xp.floor(xp.log2(xp.where(largest > 0, largest, 1.0)))
-            lengths = xp.sqrt(xp.sum(X * X, axis=1, keepdims=True))
-        X /= xp.where(lengths > 0, lengths, 1.0)
-        points[span, :d], points[span, d:] = X, xp.astype(lengths == 0, xp.float64)
-
-    in_pieces(block.X, embed)
-    return points
+    return preparation.directions(block.X, centred)
 
 
 def on_sphere(block: Block, degrees: bool) -> Array:

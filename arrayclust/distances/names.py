@@ -41,7 +41,7 @@ def parse_metric(metric: Any, params: Any, p: Any) -> tuple[str, float | None, d
 
     As in scikit-learn, `p` matters only to "minkowski", and one in `params` goes first.
     """
-    if not isinstance(params, Mapping | None):
+    if params is not None and not isinstance(params, Mapping):
         raise ParameterError("metric_params", "a dict or None", params)
     params = dict(params or {})
     if callable(metric):

@@ -1,5 +1,6 @@
 """From the user's data and ``metric`` to points that ops can measure."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from arrayclust._core.inputs import check_weights, refuse_non_finite
 from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Block, Rows, as_rows
 from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, Metric, Points, SparseSides
-from arrayclust._ops.pieces import in_pieces
+from arrayclust._ops.preparation import largest_magnitude
 from arrayclust.distances import embedding
 from arrayclust.distances.cells import Cells, holds_numbers, read_cells, take_cells
 from arrayclust.distances.gower import column_weights, gower_terms, refuse_empty_rows
@@ -233,14 +234,8 @@ def _embedded(
     return Prepared(rows, metric, state)
 
 
-def _extremes(X: Array) -> tuple[float, float]:
-    xp = backend_of(X).xp
-    return float(xp.max(X)), -float(xp.min(X))
-
-
 def _largest_magnitude(block: Block, metric: Metric) -> float:
-    largest = float(np.max(in_pieces(block.X, lambda span: _extremes(block.X[span, :]))))
-    if not np.isfinite(largest):
+    if not math.isfinite(largest := largest_magnitude(block.X)):
         refuse_non_finite(block.X, first_row=block.start)
     if metric.is_euclidean and largest > _SQUARABLE:
         raise _unsquarable(largest)

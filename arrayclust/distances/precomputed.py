@@ -1,5 +1,6 @@
 """Checks the distance matrices that users bring."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from scipy.sparse import csr_array, issparse
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
-from arrayclust._ops.pieces import in_pieces
+from arrayclust._core.threads import spans
+from arrayclust._ops.preparation import survey, symmetrised
 
 # As a share of the largest distance. Distances from float32 dot products are off by this much.
 _ROUNDING = float(np.finfo(np.float32).eps) ** 0.5
-_SIDE = 256
+_BAND_CELLS = 2**20
 
 
 def check_distances(X: Any, *, square: bool, incomplete: bool) -> Array:
@@ -44,67 +46,40 @@ def _checked_sparse(matrix: csr_array) -> csr_array:
 
 
 def _checked(matrix: Array, square: bool, incomplete: bool) -> Array:
-    backend = backend_of(matrix)
-    xp = backend.xp
-
-    def extremes(band: slice) -> tuple[float, ...]:
-        values = matrix[band, :]
-        least, greatest = float(xp.min(values)), float(xp.max(values))
-        finite = greatest if greatest < np.inf else xp.max(xp.where(xp.isinf(values), 0, values))
-        mirrored = not square or all(
-            xp.all(matrix[band, other] == matrix[other, band].T)
-            for other in _from_diagonal(band, matrix)
-        )
-        return least, greatest, float(finite), mirrored, band.start, band.stop
-
-    least, greatest, finite, mirrored, *borders = np.array(in_pieces(matrix, extremes, _SIDE)).T
-    slack = _ROUNDING * float(np.nan_to_num(finite).max())
-    if (wrong := ~(least >= -slack) | (np.isinf(greatest) & (not incomplete))).any():
-        band = slice(*(int(border[wrong.argmax()]) for border in borders))
-        values = to_host(matrix[band, :])
-        i, j = np.argwhere(~(values >= -slack) | (np.isinf(values) & (not incomplete)))[0]
-        raise _bad_entry(values[i, j], band.start + i, j)
+    backend, found = backend_of(matrix), survey(matrix, square)
+    xp, slack = backend.xp, _ROUNDING * found.finite
+    if found.least < -slack or (found.greatest == np.inf and not incomplete):
+        highest = np.inf if incomplete else found.finite
+        i, j = _first_where(matrix, lambda rows, _: ~((rows >= -slack) & (rows <= highest)))
+        raise _bad_entry(float(matrix[i, j]), i, j)
     diagonal = to_host(xp.linalg.diagonal(matrix)) if square else np.zeros(1)
-    if diagonal.max() > slack:
+    if (highest := diagonal.max()) > slack:
         raise ValueError(
             f"With metric='precomputed', X must hold distances, which are 0 on the diagonal, but "
-            f"row {diagonal.argmax()} has {diagonal.max()} there. Is it a matrix of similarities?"
+            f"row {diagonal.argmax()} has {highest} there. Is it a matrix of similarities?"
         )
-    if least.min() >= 0 and mirrored.all() and not diagonal.any():
+    if found.asymmetry > slack:
+        i, j = _first_where(matrix, lambda rows, band: abs(rows - matrix[:, band].T) > slack)
+        raise ValueError(
+            f"With metric='precomputed', X must be symmetric, but X[{i}, {j}] is "
+            f"{float(matrix[i, j])} and X[{j}, {i}] is {float(matrix[j, i])}. "
+            "(X + X.T) / 2 is symmetric."
+        )
+    if found.least >= 0 and not found.asymmetry and not highest:
         return matrix
     n_bytes = matrix.shape[0] * matrix.shape[1] * xp.finfo(matrix.dtype).bits // 8
     require_memory(n_bytes, "Mending the rounding errors in X", "Make it symmetric.", backend)
-    return _symmetrised(matrix, slack) if square else xp.where(matrix < 0, 0, matrix)
+    return symmetrised(matrix) if square else xp.where(matrix < 0, 0.0, matrix)
 
 
-def _symmetrised(matrix: Array, slack: float) -> Array:
-    xp, device = backend_of(matrix)
-    mended = xp.empty_like(matrix)
-
-    def mend(band: slice) -> None:
-        for other in _from_diagonal(band, matrix):
-            upper, lower = matrix[band, other], matrix[other, band].T
-            tile = xp.minimum(upper, lower)
-            if xp.any(apart := xp.maximum(upper, lower) > tile + slack):
-                i, j = (np.argwhere(to_host(apart))[0] + [band.start, other.start]).tolist()
-                raise ValueError(
-                    f"With metric='precomputed', X must be symmetric, but X[{i}, {j}] is "
-                    f"{float(matrix[i, j])} and X[{j}, {i}] is {float(matrix[j, i])}. "
-                    "(X + X.T) / 2 is symmetric."
-                )
-            tile = xp.where(tile < 0, 0, tile)
-            if other == band:
-                tile = xp.where(xp.eye(tile.shape[0], dtype=xp.bool, device=device), 0, tile)
-            mended[band, other], mended[other, band] = tile, tile.T
-
-    in_pieces(matrix, mend, _SIDE)
-    return mended
-
-
-def _from_diagonal(band: slice, matrix: Array) -> list[slice]:
-    """The columns that cut a band of rows into squares, from the diagonal on."""
-    n, side = matrix.shape[0], band.stop - band.start
-    return [slice(start, min(start + side, n)) for start in range(band.start, n, side)]
+def _first_where(matrix: Array, is_wrong: Callable[[Array, slice], Array]) -> tuple[int, int]:
+    """The first cell that `is_wrong` marks, given a band of rows in float64 and their numbers."""
+    xp, bands = backend_of(matrix).xp, spans(matrix.shape[0], _BAND_CELLS // matrix.shape[1])
+    marked = ((b, to_host(is_wrong(xp.astype(matrix[b, :], xp.float64), b))) for b in bands)
+    with np.errstate(invalid="ignore"):
+        band, marks = next(pair for pair in marked if pair[1].any())
+    row, column = divmod(int(marks.argmax()), matrix.shape[1])
+    return band.start + row, column
 
 
 def _bad_entry(value: float, row: int, column: int) -> ValueError:

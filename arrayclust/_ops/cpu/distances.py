@@ -9,6 +9,7 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
 from arrayclust._ext.tiles import PythonTiles, StoredTiles, write_rows
+from arrayclust._ops.cpu.preparation import squared_lengths
 from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, SQUARE_FACTORS, Metric
 from arrayclust._ops.portable import distances as portable
 
@@ -27,15 +28,10 @@ class Operand:
 
     def __init__(self, X: np.ndarray) -> None:
         self.X = np.ascontiguousarray(X, None if X.dtype == np.float32 else np.float64)
-        self._pieces = spans(len(X), _CACHED_CELLS // X.shape[1])
 
     @cached_property
     def squares(self) -> np.ndarray:
-        def measure(span: slice) -> np.ndarray:
-            rows = self.X[span].astype(np.float64, copy=False)
-            return np.einsum("ij,ij->i", rows, rows)
-
-        return np.concat(parallel_map(measure, self._pieces))
+        return squared_lengths(self.X)
 
     @cached_property
     def words(self) -> np.ndarray | None:
@@ -49,7 +45,8 @@ class Operand:
             halves[span, :d] = X[span]
             return np.array_equal(halves[span, :d], X[span])
 
-        return halves.view(np.int32) if all(parallel_map(convert, self._pieces)) else None
+        converted = parallel_map(convert, spans(len(X), _CACHED_CELLS // d))
+        return halves.view(np.int32) if all(converted) else None
 
 
 def make_tiles(

@@ -1,0 +1,41 @@
+"""Passes that check the user's C-ordered floats, or prepare them for a metric."""
+
+from typing import NamedTuple
+
+from arrayclust._core.backend import Array
+from arrayclust._ops.cpu import preparation as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.portable import preparation as portable
+
+
+class Survey(NamedTuple):
+    """Of a matrix: its `least` entry, which is minus infinity if any is NaN; the `greatest` and the
+    greatest `finite` one; and the largest difference between an entry and its mirror image.
+    """
+
+    least: float
+    greatest: float
+    finite: float
+    asymmetry: float
+
+
+def largest_magnitude(X: Array) -> float:
+    """It is NaN if any value is."""
+    return choose(X, portable=portable.largest_magnitude, cpu=cpu.largest_magnitude)(X)
+
+
+def directions(X: Array, centred: bool) -> Array:
+    """Unit vectors. A row with no direction gets one of its own, at a right angle to all others."""
+    return choose(X, portable=portable.directions, cpu=cpu.directions)(X, centred)
+
+
+def survey(matrix: Array, square: bool) -> Survey:
+    """Unless the matrix is `square`, it has no asymmetry."""
+    bands = choose(matrix, portable=portable.survey, cpu=cpu.survey)(matrix, square)
+    least, *others = zip(*bands, strict=True)
+    return Survey(min(least), *map(max, others))
+
+
+def symmetrised(matrix: Array) -> Array:
+    """The lesser of each entry and its mirror image, but no less than 0, and 0 on the diagonal."""
+    return choose(matrix, portable=portable.symmetrised, cpu=cpu.symmetrised)(matrix)
