@@ -21,12 +21,13 @@ from arrayclust._core.backend import (
     to_host,
 )
 from arrayclust._core.device import on_input_device
-from arrayclust._core.inputs import outline_of
+from arrayclust._core.inputs import outline_of, plain_column_names
 from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.threads import thread_limit
 
 PICKLE_FORMAT = 1
+_ON_HOST = frozenset([np.ndarray, int, float, bool, str, type(None)])
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -113,17 +114,19 @@ class Estimator(BaseEstimator):
                 raise
             return home
 
-    def _check_columns(self, X: object, *, fit: bool) -> None:
+    def _check_columns(self, X: Any, *, fit: bool) -> None:
         """Record the number and names of the columns, or compare them with the record."""
-        # scikit-learn's search for column names takes as long as a small fit.
-        if type(X) is np.ndarray and X.ndim == 2 and not hasattr(self, "feature_names_in_"):
+        # scikit-learn's check takes as long as a small fit, so it is left the unusual cases.
+        if (names := plain_column_names(X)) is not None:
             if fit:
                 self.n_features_in_ = X.shape[1]
-            if X.shape[1] == getattr(self, "n_features_in_", None):
+                vars(self).pop("feature_names_in_", None)
+                if names:
+                    self.feature_names_in_ = np.array(names, object)
                 return
-        names = None if fit else getattr(self, "feature_names_in_", None)
-        if names is not None and names.tolist() == list(getattr(X, "columns", ())):
-            return
+            known = list(getattr(self, "feature_names_in_", ()))
+            if names == known and X.shape[1] == getattr(self, "n_features_in_", None):
+                return
         validate_data(self, outline_of(X) if is_dask(X) else X, reset=fit, skip_check_array=True)
 
     def _rows(
@@ -138,8 +141,13 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy results belong to a cluster. To store them would be to collect them.
-        state = {name: value for name, value in vars(self).items() if not is_dask(value)}
-        return {**_on_host(state), "_format": PICKLE_FORMAT}
+        state = {
+            name: value if type(value) in _ON_HOST else _on_host(value)
+            for name, value in vars(self).items()
+            if type(value) in _ON_HOST or not is_dask(value)
+        }
+        state["_format"] = PICKLE_FORMAT
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -152,6 +160,8 @@ class Estimator(BaseEstimator):
 
 
 def _on_host(value: Any) -> Any:
+    if type(value) in _ON_HOST:
+        return value
     if type(value) is dict:
         return {key: _on_host(item) for key, item in value.items()}
     if type(value) in (list, tuple):

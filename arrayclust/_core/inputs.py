@@ -4,6 +4,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import (
@@ -49,6 +50,20 @@ def as_frame(X: object) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def plain_column_names(X: Any) -> list[str] | None:
+    """The distinct texts that name a frame's columns, or none for a matrix; else None."""
+    if isinstance(X, np.ndarray) or issparse(X):
+        return [] if X.ndim == 2 else None
+    if is_polars_dataframe(X):
+        return X.columns
+    if not is_pandas_dataframe(X):
+        return None
+    names = np.asarray(X.columns).tolist()
+    if (types := set(map(type, names))) == {int}:
+        return []
+    return names if types == {str} and len(set(names)) == len(names) else None
+
+
 def check_matrix(X: object, name: str = "X", *, finite: bool = True) -> Array:
     """`X` as a finite, C-ordered float32 or float64 matrix, on the backend where it lives."""
     matrix = to_floats(numeric_matrix(X, name))
@@ -66,8 +81,12 @@ def numeric_matrix(X: object, name: str = "X") -> Array:
 
 def numeric_values(X: object, name: str) -> Array:
     """`X` as an array of real numbers, of any shape."""
+    if isinstance(X, np.ndarray):
+        return _numbers(X, name)
     if issparse(X):
         raise TypeError(f"{name} is sparse, but dense data is required. Use {name}.toarray().")
+    if (values := _plain_frame_values(X)) is not None:
+        return values
     frame = as_frame(X)
     return _numbers(X, name) if frame is None else _frame_values(frame, name)
 
@@ -112,6 +131,18 @@ def _numbers(values: Any, name: str) -> Array:
     return array
 
 
+def _plain_frame_values(X: Any) -> np.ndarray | None:
+    """A pandas or polars frame of ordinary numbers. Reading a schema outlasts a small fit."""
+    if not (is_pandas_dataframe(X) or is_polars_dataframe(X)):
+        return None
+    types = {str(dtype).lower() for dtype in set(X.dtypes)}
+    if not types or not types <= {"float32", "float64", "int32", "int64"}:
+        return None
+    values = X.to_numpy()
+    # The nullable types of pandas have the same names, but may give objects.
+    return values if values.dtype.kind in "fi" else None
+
+
 def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
     schema = frame.schema
     for column, dtype in schema.items():
@@ -131,8 +162,11 @@ def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
 
 def float_dtype(matrix: Array, backend: Backend) -> Any:
     """The dtype on `backend` in which `matrix` is held: float32 if it is a float no wider."""
-    xp = backend_of(matrix).xp
-    narrow = xp.isdtype(matrix.dtype, "real floating") and xp.finfo(matrix.dtype).bits <= 32
+    dtype, xp = matrix.dtype, backend_of(matrix).xp
+    if isinstance(dtype, np.dtype):
+        narrow = dtype.kind == "f" and dtype.itemsize <= 4
+    else:
+        narrow = xp.isdtype(dtype, "real floating") and xp.finfo(dtype).bits <= 32
     return backend.xp.float32 if narrow else backend.xp.float64
 
 

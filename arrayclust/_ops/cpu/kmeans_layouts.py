@@ -55,7 +55,7 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
         return points
     factors = unit_factors(block) if spherical else None
     points, (n_rows, n_columns) = _points(block, factors), block.X.shape
-    if n_rows >= 16 and n_rows * n_centres * (n_columns + 8) >= LEAST_WORK_TO_SKETCH:
+    if _pays_to_sketch(n_rows, n_columns, n_centres, reused):
         layout = block.cache.get("layout", {})
         if "grid" not in layout:
             layout["grid"] = _grid(block.X, factors)
@@ -64,6 +64,14 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
             points.store(partial(parallel_map, items=batch_spans(points, 64)))
     block.cache[key] = points
     return points
+
+
+def _pays_to_sketch(n_rows: int, n_columns: int, n_centres: int, reused: bool) -> bool:
+    if reused:
+        return n_rows >= 16 and n_rows * n_centres * (n_columns + 8) >= LEAST_WORK_TO_SKETCH
+    # Sketching a row costs as much as measuring it against eight centres.
+    saving = n_centres * (n_columns + 32) - 8 * (n_columns + 4)
+    return n_rows * saving >= LEAST_WORK_TO_SKETCH * (3 + n_columns / 64)
 
 
 def _grid(X: np.ndarray, factors: np.ndarray | None) -> tuple[np.ndarray, float]:
