@@ -3,7 +3,7 @@
 from typing import Any
 
 from arrayclust._core.backend import Array, backend_of
-from arrayclust._ops.cuda.launcher import blocks_for, launch, parts_for
+from arrayclust._ops.cuda.launcher import launch_in_turns, parts_for
 from arrayclust._ops.cuda.measure import measure_of
 from arrayclust._ops.cuda.source import WARP
 from arrayclust._ops.cuda.tiles import TILE, pack, packed_spans
@@ -28,6 +28,7 @@ def distance_matrix(
             form, own, others, strides = measure, rows, columns, (columns.n_rows, 1)
         else:
             form, own, others, strides = measure.backwards(), columns, rows, (1, columns.n_rows)
-        grid = blocks_for(own.n_rows), min(parts_for(own.n_rows), -(-others.n_rows // TILE))
-        launch("distances.fill", grid, (0, own.n_rows), form, own, others, *strides, *out)
+        parts = min(parts_for(own.n_rows), -(-others.n_rows // TILE))
+        cost, given = others.n_rows * form.cost(own.n_columns), (form, own, others, *strides, *out)
+        launch_in_turns("distances.fill", own.n_rows, cost, *given, parts=max(1, parts))
     return matrix

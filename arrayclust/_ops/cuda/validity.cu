@@ -1,33 +1,38 @@
 // The points are sorted by cluster: cluster g is [ends[g - 1], ends[g]), and none is empty.
 #include "measure.cuh"
 
-KERNEL silhouette_terms(Span span, Measure measure, Tiles points, const i64* ends, double* own,
+KERNEL silhouette_terms(Turn turn, Measure measure, Tiles points, const i64* ends, double* own,
                         double* other) {
-    i64 i = span.item(), start = 0, end = *ends;
-    if (i >= span.stop) return;
+    i64 i = turn.item(), first = turn.edge(points.rows, 0), last = turn.edge(points.rows, 1);
+    if (i >= turn.stop) return;
+    i64 cluster = 0, start = 0, end = *ends;
     double sum = 0, least = infinity();
-    visit_targets(measure, points.point(i), points, 0, points.rows, [&](i64 j, double key) {
-        if (j == end) start = end, end = *++ends, sum = 0;
+    turn.restore(cluster, start, end, sum, least);
+    visit_targets(measure, points.point(i), points, first, last, [&](i64 j, double key) {
+        if (j == end) start = end, end = ends[++cluster], sum = 0;
         sum += measure.distance(key);
         if (j + 1 < end) return;
         if (start <= i && i < end) own[i] = sum;
         else least = lesser(least, sum / double(end - start));
     });
+    turn.save(cluster, start, end, sum, least);
     other[i] = least;
 }
 
 // Among the earlier points: the least distance to another cluster, and the greatest within one.
-KERNEL extremes(Span span, Measure measure, Tiles points, const i64* ends, i64 n_clusters,
+KERNEL extremes(Turn turn, Measure measure, Tiles points, const i64* ends, i64 n_clusters,
                 double* separations, double* diameters) {
-    i64 i = span.item();
-    if (i >= span.stop) return;
+    i64 i = turn.item(), first = turn.edge(points.rows, 0), last = turn.edge(points.rows, 1);
+    if (i >= turn.stop) return;
     i64 cluster = first_where(n_clusters, [&](i64 g) { return ends[g] > i; });
     i64 start = cluster ? ends[cluster - 1] : 0;
     double least = infinity(), greatest = 0;
-    visit_targets(measure, points.point(i), points, 0, i, [&](i64 j, double key) {
+    turn.restore(least, greatest);
+    visit_targets(measure, points.point(i), points, first, lesser(last, i), [&](i64 j, double key) {
         if (j < start) least = lesser(least, key);
         else greatest = greater(greatest, key);
     });
+    turn.save(least, greatest);
     separations[i] = measure.distance(least), diameters[i] = measure.distance(greatest);
 }
 
