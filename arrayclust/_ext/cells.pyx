@@ -3,9 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
 from libcpp.vector cimport vector
-
-from arrayclust._ext.union_find cimport find_root, unite
 
 import numpy as np
 
@@ -142,130 +141,93 @@ def pool(
     return counts, moments
 
 
-cdef class _Joiner:
-    """Unites touching cells by walking pairs of runs that agree, within one, on the first axes.
-
-    Trying all 3^d neighbours of a cell would rule out more than a few columns.
-    """
-
-    cdef const int32_t* cells
-    cdef int32_t* parent
-    cdef vector[int32_t] streak  # sets of consecutive cells that are known to be united
-    cdef Py_ssize_t d, visits
-
-    cdef inline int32_t at(self, Py_ssize_t cell, Py_ssize_t axis) noexcept nogil:
-        return self.cells[cell * self.d + axis]
-
-    cdef inline Py_ssize_t run_end(
-        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t axis
-    ) noexcept nogil:
-        cdef Py_ssize_t step = 1, last = start
-        while step:
-            if last + step < stop and self.at(last + step, axis) == self.at(start, axis):
-                last += step
-                step *= 2
-            else:
-                step //= 2
-        return last + 1
-
-    cdef bint is_one_set(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t first = find_root(self.streak.data(), stop - 1)
-        while first > start:
-            if find_root(self.parent, first) != find_root(self.parent, first - 1):
-                return False
-            self.streak[first] = first - 1
-            first = find_root(self.streak.data(), first)
-        return True
-
-    cdef int within(
-        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t axis, Py_ssize_t moves
-    ) except -1 nogil:
-        """Join the cells of one run. Touching cells differ on at most `moves` axes."""
-        cdef Py_ssize_t before = -1, end
-        if stop - start < 2:
-            return 0
-        while self.at(start, axis) == self.at(stop - 1, axis):
-            axis += 1
-        while start < stop:
-            end = self.run_end(start, stop, axis)
-            self.within(start, end, axis + 1, moves)
-            if before >= 0 and self.at(before, axis) + 1 == self.at(start, axis):
-                self.between(before, start, start, end, axis + 1, moves - 1)
-            before, start = start, end
-        return 0
-
-    cdef int between(
-        self, Py_ssize_t a, Py_ssize_t a_stop, Py_ssize_t b, Py_ssize_t b_stop, Py_ssize_t axis,
-        Py_ssize_t moves,
-    ) except -1 nogil:
-        cdef Py_ssize_t a_end, near, near_end
-        cdef int32_t gap
-        self.visits += 1
-        if self.visits & 0xFFFFF == 0:
-            with gil:
-                PyErr_CheckSignals()
-        while (
-            axis < self.d
-            and self.at(a, axis) == self.at(a_stop - 1, axis)
-            and self.at(b, axis) == self.at(b_stop - 1, axis)
-        ):
-            gap = self.at(a, axis) - self.at(b, axis)
-            moves -= gap != 0
-            if gap > 1 or gap < -1 or moves < 0:
-                return 0
-            axis += 1
-        if axis == self.d:
-            unite(self.parent, a, b)
-            return 0
-        if (
-            find_root(self.parent, a) == find_root(self.parent, b)
-            and self.is_one_set(a, a_stop)
-            and self.is_one_set(b, b_stop)
-        ):
-            return 0
-        cdef int32_t reach = moves > 0
-        while a < a_stop:
-            a_end = self.run_end(a, a_stop, axis)
-            while b < b_stop and self.at(b, axis) < self.at(a, axis) - reach:
-                b = self.run_end(b, b_stop, axis)
-            near = b
-            while near < b_stop and self.at(near, axis) <= self.at(a, axis) + reach:
-                if axis + 1 == self.d:
-                    unite(self.parent, a, near)
-                    near += 1
-                    continue
-                near_end = self.run_end(near, b_stop, axis)
-                gap = self.at(near, axis) != self.at(a, axis)
-                self.between(a, a_end, near, near_end, axis + 1, moves - gap)
-                near = near_end
-            a = a_end
-        return 0
+def distinct(const int32_t[:, ::1] cells, int halvings):
+    """The distinct rows of ``cells >> halvings`` in order, and the place of each among them."""
+    cdef Py_ssize_t n = cells.shape[0], d = cells.shape[1], i, j, size = 0
+    cdef vector[int32_t] order = vector[int32_t](n), spare = vector[int32_t](n)
+    cdef vector[int32_t] keys = vector[int32_t](n), starts
+    cdef int32_t bits, row, last = 0
+    for i in range(n):
+        order[i] = i
+    for j in range(d - 1, -1, -1):  # a counting sort by each axis, from the last
+        PyErr_CheckSignals()
+        bits = 0
+        for i in range(n):
+            keys[i] = cells[order[i], j] >> halvings
+            bits |= keys[i]
+        if bits < 0:
+            raise ValueError("A cell has a negative interval number.")
+        starts.assign(bits + 2, 0)
+        for i in range(n):
+            starts[keys[i] + 1] += 1
+        for i in range(bits):
+            starts[i + 1] += starts[i]
+        for i in range(n):
+            spare[starts[keys[i]]] = order[i]
+            starts[keys[i]] += 1
+        order.swap(spare)
+    numbers = np.empty(n, np.int32)
+    cdef int32_t[::1] places = numbers
+    for i in range(n):
+        row, bits = order[i], 0
+        for j in range(d):
+            bits |= cells[row, j] ^ cells[last, j]
+        spare[size] = last = row
+        size += i == 0 or bits >> halvings != 0
+        places[row] = size - 1
+    found = np.empty((size, d), np.int32)
+    cdef int32_t[:, ::1] out = found
+    for i in range(size):
+        for j in range(d):
+            out[i, j] = cells[spare[i], j] >> halvings
+    return found, numbers
 
 
-def connect(const int32_t[:, ::1] cells, const Py_ssize_t[::1] starts, bint corners):
-    """Number the connected sets of cells by their first cell.
+def occupied(const double[::1] table, tuple shape):
+    """The cells with a positive entry in a C-ordered `table`, and their places in it."""
+    cdef vector[Py_ssize_t] sizes = shape
+    cdef Py_ssize_t d = len(shape), length = sizes.back(), i, j, n = 0, start = 0, first = 0
+    cdef vector[int32_t] cell = vector[int32_t](d)
+    for i in range(table.shape[0]):
+        n += table[i] > 0
+    found = np.empty((n, d), np.int32), np.empty(n + 1, np.intp)
+    cdef int32_t[:, ::1] cells = found[0]
+    cdef Py_ssize_t[::1] places = found[1]
+    n = 0
+    while start < table.shape[0]:
+        for i in range(start, start + length):
+            places[n] = i
+            n += table[i] > 0
+        for i in range(first, n):
+            for j in range(d - 1):
+                cells[i, j] = cell[j]
+            cells[i, d - 1] = places[i] - start
+        start, first = start + length, n
+        for j in range(d - 2, -1, -1):
+            cell[j] += 1
+            if cell[j] < sizes[j]:
+                break
+            cell[j] = 0
+    return found[0], found[1][:n]
 
-    The cells between two `starts` lie in one grid, and are distinct and sorted.
-    """
-    cdef Py_ssize_t n = cells.shape[0], i
-    labels = np.arange(n, dtype=np.int32)
-    if n == 0:
-        return labels
-    cdef int32_t[::1] parent = labels
-    cdef _Joiner joiner = _Joiner()
-    joiner.cells, joiner.parent, joiner.d = &cells[0, 0], &parent[0], cells.shape[1]
-    joiner.streak.assign(&parent[0], &parent[0] + n)
-    cdef int32_t n_sets = 0
-    with nogil:
-        for i in range(starts.shape[0] - 1):
-            joiner.within(starts[i], starts[i + 1], 0, joiner.d if corners else 1)
-        for i in range(n):  # a parent precedes its children, so it holds its label by now
-            if parent[i] == i:
-                parent[i] = n_sets
-                n_sets += 1
-            else:
-                parent[i] = parent[parent[i]]
-    return labels
+
+def label_table(const int32_t[:, ::1] cells, const int32_t[::1] labels, tuple shape):
+    """-1, and then a C-ordered table with the `labels` of `cells` and -1 elsewhere."""
+    cdef vector[Py_ssize_t] sizes = shape
+    cdef Py_ssize_t i, j, place = 1
+    for j in sizes:
+        place *= j
+    found = np.empty(place + 1, np.int32)
+    cdef int32_t[::1] table = found
+    memset(&table[0], -1, 4 * table.shape[0])
+    for i in range(cells.shape[0]):
+        place = 0
+        for j in range(cells.shape[1]):
+            if not 0 <= cells[i, j] < sizes[j]:
+                raise ValueError("A cell lies outside the grid.")
+            place = place * sizes[j] + cells[i, j]
+        table[place + 1] = labels[i]
+    return found
 
 
 def filter_last_axis(

@@ -4,28 +4,29 @@ A cell is a row of int32 interval numbers. Lists of cells are sorted lexicograph
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
 
 import arrayclust._ext.cells as native
+from arrayclust._ext import adjacency
 
-# Coordinates sort as 16-bit numbers, with room for a wavelet's overhang.
+# Sorting cells takes a table as long as an axis.
 MAX_CELLS = 2**15
 MEAN, SQUARES, CUBES, FOURTHS, MINIMUM, MAXIMUM = range(6)
 
 
-@dataclass(frozen=True)
 class Grid:
     """The edges of the intervals on each axis, and the ascending columns that the axes cut.
 
     An interval holds its lower edge, and the last one its upper edge too.
     """
 
-    edges: Sequence[np.ndarray]
-    columns: np.ndarray
+    def __init__(self, edges: Sequence[np.ndarray], columns: np.ndarray) -> None:
+        self.edges, self.columns = edges, columns
+        self.shape = tuple([len(axis) - 1 for axis in edges])
 
     @classmethod
     def of(cls, edges: Sequence[np.ndarray]) -> Self:
@@ -33,8 +34,13 @@ class Grid:
         return cls(edges, np.arange(len(edges)))
 
     @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(edges) - 1 for edges in self.edges)
+    def first_intervals(self) -> np.ndarray:
+        """The number of each axis's first interval, if all are numbered axis after axis."""
+        return np.array([*accumulate(self.shape[:-1], initial=0)], np.int32)
+
+    @cached_property
+    def interval_axes(self) -> np.ndarray:
+        return np.arange(len(self.shape), dtype=np.int32).repeat(self.shape)
 
     def project(self, axes: np.ndarray) -> Self:
         return type(self)([self.edges[axis] for axis in axes], self.columns[axes])
@@ -62,22 +68,16 @@ def merge_stats(parts: Iterable[CellStats]) -> CellStats:
 
 
 def combine(
-    cells: np.ndarray, counts: np.ndarray, moments: np.ndarray | None
+    cells: np.ndarray, counts: np.ndarray, moments: np.ndarray | None, halvings: int = 0
 ) -> tuple[CellStats, np.ndarray]:
-    """The statistics of each distinct cell, and the place among them of each of `cells`."""
-    distinct, places = distinct_cells(cells)
-    return CellStats(distinct, *pool(places, len(distinct), counts, moments)), places
+    """The statistics of the distinct ``cells >> halvings``, and each cell's place among them."""
+    distinct, places = native.distinct(cells, halvings)
+    return CellStats(distinct, *native.pool(places, len(distinct), counts, moments)), places
 
 
 def distinct_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``np.unique(cells, axis=0, return_inverse=True)``, many times faster."""
-    index = native.CellIndex(np.ascontiguousarray(cells))
-    distinct = index.distinct()
-    narrow = np.uint16 if distinct.max(initial=0) < 2**16 else np.int32  # 16 bits sort by radix
-    order = np.lexsort(distinct.T[::-1].astype(narrow))
-    rank = np.empty(len(order), np.int32)
-    rank[order] = np.arange(len(order), dtype=np.int32)
-    return distinct.take(order, axis=0), rank.take(index.numbers)
+    return native.distinct(np.ascontiguousarray(cells), 0)
 
 
 def find_cells(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -99,8 +99,17 @@ def connected_cells(
 
     `starts` divides `cells` into the lists of separate grids.
     """
-    starts = np.array([0, len(cells)]) if starts is None else starts
-    return native.connect(cells, starts, corners)
+    return adjacency.connect(cells, [0, len(cells)] if starts is None else starts.tolist(), corners)
+
+
+def label_cells(cells: np.ndarray, chosen: np.ndarray, *, corners: bool) -> np.ndarray:
+    """The connected set of each `chosen` cell, and -1 for the others."""
+    return adjacency.connect_chosen(cells, chosen.view(np.uint8), corners)
+
+
+def sum_neighbours(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each cell, the sum of the `values` of those that share a face with it."""
+    return adjacency.sum_neighbours(cells, values)
 
 
 def filter_cells(
@@ -119,4 +128,4 @@ def filter_cells(
 
 def group_starts(sorted_groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Where each group begins, and where the last ends."""
-    return np.searchsorted(sorted_groups, np.arange(n_groups + 1, dtype=sorted_groups.dtype))
+    return sorted_groups.searchsorted(np.arange(n_groups + 1, dtype=sorted_groups.dtype))

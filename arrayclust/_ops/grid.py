@@ -1,6 +1,6 @@
 """Passes that bin rows. Their results are on the host, except for labels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,15 +30,16 @@ class Survey(NamedTuple):
     n_rows: int
     weight: float
     sample: np.ndarray
-    sample_weights: np.ndarray
+    sample_weights: np.ndarray | None
 
     def merge(self, later: "Survey") -> "Survey":
+        weights: list[Any] = [self.sample_weights, later.sample_weights]
         return Survey(
             self.ranges.merge(later.ranges),
             self.n_rows + later.n_rows,
             self.weight + later.weight,
             np.concatenate([self.sample, later.sample]),
-            np.concatenate([self.sample_weights, later.sample_weights]),
+            None if weights[0] is None else np.concatenate(weights),
         )
 
 
@@ -57,7 +58,8 @@ def column_ranges(block: Block, fences: Ranges | None = None) -> Ranges:
     form = choose(
         block.X, portable=portable.column_ranges, cpu=cpu.column_ranges, cuda=cuda.column_ranges
     )
-    return Ranges(*form(block, fences))
+    found = form(block, fences)
+    return Ranges(found[0], found[1])
 
 
 def weighted_by_start(block: Block) -> tuple[int, int]:
@@ -71,21 +73,19 @@ def survey_rows(block: Block, sampled: np.ndarray, first_ranks: dict[int, int] |
     Only rows of positive weight have a rank. If there are others, `first_ranks` maps each block's
     start to its first rank.
     """
-    backend = backend_of(block.X)
-    xp, n_rows, start = backend.xp, block.X.shape[0], block.start
-    ranges = column_ranges(block)
+    X, weights, n_rows, start = block.X, block.weights, block.X.shape[0], block.start
+    ranges, backend = column_ranges(block), backend_of(X)
+    xp, total = backend.xp, float(n_rows if weights is None else backend.xp.sum(weights))
     if first_ranks is not None:
-        ranked = xp.nonzero(block.weights)[0]
+        ranked = xp.nonzero(weights)[0]
         n_rows, start = ranked.shape[0], first_ranks[start]
-    first, last = np.searchsorted(sampled, [start, start + n_rows])
-    here = backend.put(sampled[first:last] - start)
-    if first_ranks is not None:
-        here = xp.take(ranked, here)
-    sample = to_host(xp.take(block.X, here, axis=0)).astype(np.float64, copy=False)
-    if block.weights is None:
-        return Survey(ranges, n_rows, float(n_rows), sample, np.ones(len(sample)))
-    weights = to_host(xp.take(block.weights, here))
-    return Survey(ranges, n_rows, float(xp.sum(block.weights)), sample, weights)
+    first, last = sampled.searchsorted((start, start + n_rows)).tolist()
+    if last - first < X.shape[0]:
+        here = backend.put(sampled[first:last] - start)
+        here = here if first_ranks is None else xp.take(ranked, here)
+        X, weights = xp.take(X, here, axis=0), None if weights is None else xp.take(weights, here)
+    sample = to_host(X).astype(np.float64, copy=False)
+    return Survey(ranges, n_rows, total, sample, None if weights is None else to_host(weights))
 
 
 def grid_stats(block: Block, grid: Grid, values: Array | None = None) -> CellStats:

@@ -54,15 +54,6 @@ class Cover(NamedTuple):
     starts: np.ndarray
 
 
-def first_intervals(grid: Grid) -> np.ndarray:
-    """The number of each axis's first interval."""
-    return np.cumsum([0, *grid.shape[:-1]], dtype=np.int32)
-
-
-def interval_axes(grid: Grid) -> np.ndarray:
-    return np.repeat(np.arange(len(grid.shape), dtype=np.int32), grid.shape)
-
-
 def _split_crowded(
     grid: Grid, units: np.ndarray, numbers: np.ndarray
 ) -> tuple[list[Subspace], np.ndarray]:
@@ -70,7 +61,7 @@ def _split_crowded(
     sparse = np.ones(len(units), bool)
     if len(units) < CROWDED:
         return [], sparse
-    axis_of = interval_axes(grid)
+    axis_of = grid.interval_axes
     used = np.zeros(len(axis_of), bool)
     used[units] = True
     most = np.sort(np.bincount(axis_of[used]).clip(1))[-units.shape[1] :]
@@ -82,7 +73,7 @@ def _split_crowded(
     crowded = []
     for index in np.flatnonzero(np.diff(starts) >= CROWDED):
         axes, chosen = np.unique(subspaces[index]), order[starts[index] : starts[index + 1]]
-        cells = units[chosen, : len(axes)] - first_intervals(grid)[axes]
+        cells = units[chosen, : len(axes)] - grid.first_intervals[axes]
         crowded.append(Subspace(axes, cells, numbers[chosen]))
         sparse[chosen] = False
     return crowded, sparse
@@ -98,7 +89,7 @@ def make_cover(grid: Grid, units: np.ndarray, clusters: np.ndarray) -> Cover:
 
 def _used_intervals(grid: Grid, units: np.ndarray) -> tuple[Grid, np.ndarray, np.ndarray]:
     """The axes that `units` use, a slot or -1 for each of their intervals, and units of slots."""
-    axis_of = interval_axes(grid)
+    axis_of = grid.interval_axes
     used = np.zeros(len(axis_of), bool)
     used[units] = True
     slots = np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
@@ -180,7 +171,7 @@ def join_units(grid: Grid, dense: np.ndarray, batch: int) -> Iterator[np.ndarray
     """The units of one more axis whose projections are all `dense`, about `batch` at a time."""
     start = 0
     while start < len(dense):
-        units, start = native.join(dense, interval_axes(grid), start, batch)
+        units, start = native.join(dense, grid.interval_axes, start, batch)
         if len(units):
             yield units
 

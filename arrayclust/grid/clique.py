@@ -18,7 +18,6 @@ from arrayclust._ops.units import (
     cluster_labels,
     cluster_members,
     first_cluster_weights,
-    first_intervals,
     make_cover,
     minimal_covers,
 )
@@ -82,7 +81,7 @@ def _find_clusters(
 
 def _padded_units(grid: Grid, clusters: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
     """The clusters' units as `make_cover` takes them, and the cluster of each."""
-    width, first = len(clusters[0]["dimensions"]) if clusters else 1, first_intervals(grid)
+    width, first = len(clusters[0]["dimensions"]) if clusters else 1, grid.first_intervals
     parts = [np.empty((0, width), np.int32)]
     for cluster in clusters:
         units = cluster["units"] + first.take(cluster["dimensions"])

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.rows import Block, Rows
-from arrayclust._ops.cells import CellStats, Grid
+from arrayclust._ops.cells import CellStats, Grid, label_cells
 from arrayclust._ops.grid import Ranges, cell_labels, grid_stats
-from arrayclust._ops.units import first_intervals
 from arrayclust.grid.layout import adaptive_grid, even_grid
 from arrayclust.grid.sample import WIDEST_SIDE, Sample
-from arrayclust.grid.threshold import choose_cut, label_cells
+from arrayclust.grid.threshold import choose_cut
 
 # The defaults suit clusters in all columns together: always in up to _FEW_COLUMNS, and in up to
 # _SEVERAL_COLUMNS if the rows form such clusters. Each of those has 2**columns projections.
@@ -30,7 +29,7 @@ class Settings(NamedTuple):
 
 def chance_share(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
     """A share that a dense interval does not reach when an unrelated column cuts it up."""
-    peaks = np.maximum.reduceat(counts, first_intervals(grid))[np.array(grid.shape) > 1]
+    peaks = np.maximum.reduceat(counts, grid.first_intervals)[np.array(grid.shape) > 1]
     peaks = peaks / sample.survey.weight
     typical = float(np.median(peaks))
     chance = typical * min(peaks.max(), max(0.5, typical))
@@ -127,7 +126,7 @@ def _widening_grids(rows: Rows, sample: Sample, bounds: Ranges | None) -> Iterat
 def choose_settings(
     rows: Rows,
     sample: Sample,
-    shape: np.ndarray | None,
+    shape: list[int] | None,
     bounds: Ranges | None,
     share: float | None,
     max_units: int,
@@ -145,5 +144,5 @@ def choose_settings(
         return Settings(next(grids), share)
     if shape is None:
         size = np.clip(np.sqrt(sample.n_observations / 10), 3, _USUAL_INTERVALS)
-        shape = np.full(rows.n_columns, int(size))
+        shape = [int(size)] * rows.n_columns
     return Settings(even_grid(rows, sample, shape, bounds), share)

@@ -8,7 +8,6 @@ import numpy as np
 
 from arrayclust._ops.cells import Grid
 from arrayclust._ops.grid import Ranges
-from arrayclust._ops.units import first_intervals
 
 _LEEWAY = 0.01
 
@@ -36,7 +35,7 @@ class Describer:
 
     def __init__(self, grid: Grid, ranges: Ranges, names: Sequence[str], dtype: type) -> None:
         self._edges = [edges.tolist() for edges in grid.edges]
-        self._first = first_intervals(grid).tolist()
+        self._first = grid.first_intervals.tolist()
         self._least, self._greatest = ranges.lower.tolist(), ranges.upper.tolist()
         self._names = [
             name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"

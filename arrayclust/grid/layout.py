@@ -9,6 +9,7 @@ from arrayclust._core.params import ParameterError
 from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import MAX_CELLS, Grid
 from arrayclust._ops.grid import Ranges, column_ranges
+from arrayclust._ops.spacing import even_edges
 from arrayclust.grid.sample import Sample
 
 _OUTLIER_SHARE = 0.01
@@ -18,16 +19,18 @@ _ADAPTIVE_OUTLIER_SHARES = (0.0005, 0.01, 0.1, 0.3)
 _SNAP_STEPS = 16
 
 
-def check_shape(name: str, value: Any, n_columns: int) -> np.ndarray | None:
+def check_shape(name: str, value: Any, n_columns: int) -> list[int] | None:
     """The number of cells on each axis, or None for "auto"."""
     if isinstance(value, str) and value == "auto":
         return None
+    if type(value) is int and 1 <= value <= MAX_CELLS:
+        return [value] * n_columns
     sizes = list(value) if np.iterable(value) else [value] * n_columns
     valid = all(isinstance(size, Integral) and 1 <= int(size) <= MAX_CELLS for size in sizes)
     if not valid or len(sizes) != n_columns:
         expected = f"'auto', an integer from 1 to {MAX_CELLS}, or one for each of the {n_columns}"
         raise ParameterError(name, expected + " columns", value)
-    return np.array(sizes, int)
+    return [*map(int, sizes)]
 
 
 def check_bounds(bounds: Any, n_columns: int) -> Ranges | None:
@@ -43,22 +46,10 @@ def check_bounds(bounds: Any, n_columns: int) -> Ranges | None:
     return Ranges(lower, upper)
 
 
-def even_edges(lower: float, upper: float, n_cells: int) -> np.ndarray:
-    """The edges of equal intervals. A range of one value has one interval."""
-    steps = np.arange(n_cells + 1 if upper > lower else 2)
-    if max(abs(lower), abs(upper)) < 1e300:
-        # Dividing last makes 3 tenths 0.3, where linspace gives 0.30000000000000004.
-        edges = lower + (upper - lower) * steps / n_cells
-    else:
-        edges = lower * (1 - steps / n_cells) + upper * (steps / n_cells)
-    edges[-1] = upper
-    return np.maximum.accumulate(np.minimum(edges, upper))
-
-
 def _fenced_ranges(rows: Rows, sample: Sample, share: float) -> Ranges:
     """The ranges without far outliers. Only if there are some does it take a pass."""
     ranges, fences = sample.survey.ranges, sample.fences(share)
-    if np.all((ranges.lower >= fences.lower) & (ranges.upper <= fences.upper)):
+    if not np.count_nonzero((ranges.lower < fences.lower) | (ranges.upper > fences.upper)):
         return ranges
     return rows.reduce(column_ranges, fences)
 
@@ -92,7 +83,7 @@ def adaptive_grid(
     return Grid.of(edges)
 
 
-def even_grid(rows: Rows, sample: Sample, shape: np.ndarray, bounds: Ranges | None) -> Grid:
+def even_grid(rows: Rows, sample: Sample, shape: list[int], bounds: Ranges | None) -> Grid:
     """A grid of this `shape`, within `bounds` or else over the data without its far outliers."""
     lower, upper = bounds or _fenced_ranges(rows, sample, _OUTLIER_SHARE)
-    return Grid.of(list(map(even_edges, lower, upper, shape)))
+    return Grid.of(list(map(even_edges, lower.tolist(), upper.tolist(), shape)))

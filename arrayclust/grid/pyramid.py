@@ -21,6 +21,7 @@ NONE, NORMAL, UNIFORM = range(3)
 _LEAST_TESTED = 30
 _CHI_SQUARED_2 = 13.8  # exceeded by chance once in a thousand times
 _MOST_CONFLICT = 0.05
+_ADVICE = "Use fewer cells or columns."
 
 
 @record
@@ -95,6 +96,10 @@ def _parent_types(
     return np.where(conflict > _MOST_CONFLICT * parents.counts, NONE, elected), conflict
 
 
+def _halved(edges: np.ndarray) -> np.ndarray:
+    return edges[::2] if len(edges) % 2 else np.concatenate([edges[::2], edges[-1:]])
+
+
 def build_pyramid(grid: Grid, leaves: CellStats) -> list[Level]:
     """The levels from the root down, each computed from the one below."""
     stats, edges, levels = leaves, list(grid.edges), []
@@ -102,15 +107,13 @@ def build_pyramid(grid: Grid, leaves: CellStats) -> list[Level]:
     conflicts = np.zeros(len(leaves.counts))
     # A level, and as much again while it is built.
     cell_bytes = 2 * (4 * len(edges) + (12 if types is None else 100))
-    while True:
-        job = f"A pyramid level of {len(stats.cells):,} cells"
-        require_memory(len(stats.cells) * cell_bytes, job, "Use fewer cells or columns.")
-        parents, up = combine(stats.cells >> 1, stats.counts, stats.moments)
-        attribute = summary(stats.counts, stats.moments)
+    for _ in range((max(grid.shape) - 1).bit_length() + 1):
+        require_memory(len(stats.cells) * cell_bytes, "A level of the pyramid", _ADVICE)
+        parents, up = combine(*stats, halvings=1)
+        attribute: tuple[np.ndarray, ...] = ()
         if types is not None:
-            attribute += (DISTRIBUTIONS[types],)
+            attribute = *summary(stats.counts, stats.moments), DISTRIBUTIONS[types]
             types, conflicts = _parent_types(stats, types, conflicts, parents, up)
         levels.append(Level(edges, stats.cells, up, stats.counts, *attribute))
-        if all(len(axis) == 2 for axis in edges):
-            return levels[::-1]
-        stats, edges = parents, [np.concatenate([axis[:-1:2], axis[-1:]]) for axis in edges]
+        stats, edges = parents, [*map(_halved, edges)]
+    return levels[::-1]

@@ -75,23 +75,22 @@ def share_bounds(level: Level, chosen: np.ndarray, condition: Condition) -> np.n
 def relevant_leaves(
     pyramid: list[Level], least_count: float, condition: Condition | None = None
 ) -> np.ndarray:
-    """The positions of the leaves that hold `least_count` and may meet the `condition`.
+    """Which leaves hold `least_count` and may meet the `condition`.
 
     A cell at any level is dropped only if it could not hold one such leaf: to judge it by its own
     density would lose a dense leaf inside a sparse parent.
     """
     least_count *= 1 - 1e-12  # it is the rounded product of a density and an area
+    if condition is None:  # the ancestors of a leaf that holds enough hold enough too
+        return pyramid[-1].count >= least_count
     alive = np.ones(1, bool)
     for level in pyramid:
-        chosen = np.flatnonzero(alive.take(level.parent))
-        chosen = chosen[level.count.take(chosen) >= least_count]
-        if condition is not None:
-            needed = level.count[chosen] if level is pyramid[-1] else least_count
-            greatest = share_bounds(level, chosen, condition)[1]
-            chosen = chosen[greatest * level.count[chosen] >= needed * condition.share]
-        alive = np.zeros(len(level.count), bool)
-        alive[chosen] = True
-    return chosen
+        alive = alive.take(level.parent) & (level.count >= least_count)
+        chosen = np.flatnonzero(alive)
+        counts = level.count[chosen]
+        needed = (counts if level is pyramid[-1] else least_count) * condition.share
+        alive[chosen] = share_bounds(level, chosen, condition)[1] * counts >= needed
+    return alive
 
 
 def gather_regions(

@@ -9,9 +9,9 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from arrayclust._core.rows import Rows
+from arrayclust._ops import spacing
 from arrayclust._ops.cells import find_cells
 from arrayclust._ops.grid import Ranges, Survey, survey_rows, weighted_by_start
 
@@ -39,8 +39,9 @@ class Sample:
     """The survey of some rows, and estimates from it."""
 
     def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.rows, self.weights = survey.sample, survey.sample_weights
+        self.survey, self.rows = survey, survey.sample
+        self._sorted = self.rows.T.copy()  # each column in order, as a row
+        self._sorted.sort()
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -52,39 +53,23 @@ class Sample:
         return cls(rows.reduce(survey_rows, _sampled(rows.n_weighted), first_ranks))
 
     @cached_property
-    def _sorted(self) -> np.ndarray:
-        """Each column in order, as a row."""
-        return np.sort(np.ascontiguousarray(self.rows.T), axis=1)
+    def weights(self) -> np.ndarray:
+        given = self.survey.sample_weights
+        return np.ones(len(self.rows)) if given is None else given
+
+    @cached_property
+    def _sorted_weights(self) -> np.ndarray:
+        return self.weights.take(np.ascontiguousarray(self.rows.T).argsort())
 
     def fences(self, share: float) -> Ranges:
         """Limits far beyond all but `share` of the weight at either end, or all but one row."""
-        columns = self._sorted
-        n_values = 1 + np.count_nonzero(columns[:, 1:] != columns[:, :-1], axis=1).max()
-        share = max(share, 1 / n_values if n_values >= 10 else 0) * (1 + 1e-9)
-        if (self.weights == self.weights[0]).all():
-            dropped = int(share * columns.shape[1])
-            lower, upper = columns[:, dropped], columns[:, -1 - dropped]
-        else:
-            weights, most = self.weights[np.argsort(self.rows.T)], share * self.weights.sum()
-            below = np.count_nonzero(np.cumsum(weights, axis=1) <= most, axis=1)
-            above = np.count_nonzero(np.cumsum(weights[:, ::-1], axis=1) <= most, axis=1)
-            axes = np.arange(len(columns))
-            lower, upper = columns[axes, below], columns[axes, -1 - above]
-        with np.errstate(over="ignore"):
-            margin = np.where(upper > lower, _FENCE_SPREADS * (upper - lower), np.inf)
-            return Ranges(lower - margin, upper + margin)
+        weights = None if self.survey.sample_weights is None else self._sorted_weights
+        found = spacing.fences(self._sorted, weights, share, _FENCE_SPREADS)
+        return Ranges(found[0], found[1])
 
     @cached_property
-    def _scales(self) -> tuple[np.ndarray, np.ndarray]:
-        lengths, steps = np.zeros((2, len(self._sorted)))
-        for axis, column in enumerate(self._sorted):
-            gaps = np.diff(column / 2)  # halved, so that no sum overflows
-            gaps = np.sort(gaps[gaps > 0])
-            if len(gaps):
-                lengths[axis] = gaps.clip(max=gaps[max((len(gaps) - 1) // 2, len(gaps) - 16)]).sum()
-            if len(gaps) >= 4 and gaps[len(gaps) // 2] < 1.1 * gaps[0]:
-                steps[axis] = 2 * gaps[gaps < 1.1 * gaps[0]].mean()
-        return 2 * lengths.clip(max=np.finfo(float).max / 2), steps
+    def _scales(self) -> np.ndarray:
+        return spacing.scales(self._sorted)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -109,26 +94,26 @@ class Sample:
 
     @cached_property
     def _scaled(self) -> np.ndarray:
-        """The distinct rows in order, without constant columns, and in units of `lengths`."""
+        """The varying columns of the distinct rows, in order and in units of `lengths`, as rows."""
         varies = self.lengths > 0
-        rows, middle = self._distinct[0][:, varies], self._sorted[varies, len(self.rows) // 2]
-        if not varies.any():
-            return rows
-        order = np.argsort(rows[:, 0])
-        if not np.diff(rows[order, 0] / 2).all():
-            order = np.lexsort(rows.T[::-1])
+        columns = self._distinct[0].T.compress(varies, axis=0)
+        if not len(columns):
+            return columns
+        ordered = columns.take(columns[0].argsort(), axis=1)
+        if (ordered[0, 1:] == ordered[0, :-1]).any():
+            ordered = columns.take(np.lexsort(columns[::-1]), axis=1)
         with np.errstate(over="ignore"):
-            return ((rows[order] - middle) / self.lengths[varies]).clip(-1e100, 1e100)
+            ordered -= self._sorted[varies, len(self.rows) // 2, None]
+            ordered /= self.lengths[varies, None]
+        return ordered.clip(-1e100, 1e100, out=ordered)
 
-    @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self._scaled, leafsize=64, balanced_tree=False, compact_nodes=False)
+    def _reach(self, k: int, most: float) -> float:
+        """Half the side of the cube around a typical row that holds `k` other distinct rows.
 
-    def _reach(self, k: int) -> float:
-        """Half the side of the cube around a typical row that holds `k` other distinct rows."""
-        probes = self._scaled[:: len(self._scaled) // _PROBES + 1]
-        distances = self._tree.query(probes, [min(k + 1, len(self._scaled))], p=np.inf)[0]
-        return float(np.sort(distances[:, 0])[len(probes) // 2])
+        It is infinite if above `most`.
+        """
+        n_rows = self._scaled.shape[1]
+        return spacing.typical_reach(self._scaled, min(k, n_rows - 1), n_rows // _PROBES + 1, most)
 
     @cached_property
     def n_observations(self) -> float:
@@ -142,7 +127,8 @@ class Sample:
         varies = self.lengths > 0
         if varies.any() and self.steps[varies].all():
             step = (self.steps[varies] / self.lengths[varies]).max()
-            if self._reach(1) < 1.5 * step:  # rounded rows coincide by chance: each one counts
+            if self._reach(1, 1.5 * step) < 1.5 * step:
+                # Rounded rows coincide by chance, so each one counts.
                 return max(n_distinct, self.survey.weight)
         return n_distinct
 
@@ -153,12 +139,12 @@ class Sample:
 
     def cell_side(self, fullness: float = 1) -> float:
         """The side, in `lengths`, of cells with `fullness` times enough rows to judge density."""
-        n_rows, n_axes = self._scaled.shape
+        n_axes, n_rows = self._scaled.shape
         if n_axes == 0:
             return WIDEST_SIDE
         # On a line, no path leads around a cell that is sparse by chance.
         factor, growth = (_OCCUPANCY, _GROWTH) if n_axes > 1 else (1, 0.55)
         occupancy = fullness * factor * n_rows**growth
-        side = 2 * self._reach(max(2, round(occupancy)))
-        side *= (n_rows / self.n_observations) ** (_REFINEMENT / n_axes)
-        return min(side, WIDEST_SIDE)
+        shrink = (n_rows / self.n_observations) ** (_REFINEMENT / n_axes)
+        reach = self._reach(max(2, round(occupancy)), WIDEST_SIDE / 2 / shrink)
+        return min(2 * reach * shrink, WIDEST_SIDE)

@@ -12,14 +12,14 @@ from arrayclust._core.inputs import numeric_values, refuse_non_finite, to_floats
 from arrayclust._core.params import ParameterError, check_choice, check_real
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.cells import CellStats, Grid, distinct_cells
+from arrayclust._ops.cells import CellStats, Grid, distinct_cells, label_cells
 from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust.grid.base import GridEstimator, check_auto
 from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
 from arrayclust.grid.pyramid import Level, build_pyramid
 from arrayclust.grid.regions import Condition, Region, gather_regions, relevant_leaves
 from arrayclust.grid.sample import Sample
-from arrayclust.grid.threshold import choose_cut, label_cells
+from arrayclust.grid.threshold import choose_cut
 
 
 def _check_values(values: Array, first_row: int) -> Array:
@@ -169,7 +169,7 @@ class STING(GridEstimator):
             self.edges_ = list(adaptive_grid(rows, sample, sample.cell_side(), bounds).edges)
         else:
             self.edges_ = list(even_grid(rows, sample, shape, bounds).edges)
-        sides = [(float(e[-1]) - float(e[0])) / (len(e) - 1) for e in self.edges_]
+        sides = [(e.item(-1) - e.item(0)) / (len(e) - 1) for e in self.edges_]
         self.cell_area_ = math.prod(side or 1.0 for side in sides)
         self._first_ranges = tuple(sample.survey.ranges)
         self._weight = self._n_observations = 0.0
@@ -197,8 +197,7 @@ class STING(GridEstimator):
             with np.errstate(all="ignore"):  # an area in many columns may leave float64's range
                 density = float(np.divide(threshold, self.cell_area_)) if threshold else 0.0
         else:
-            dense = np.zeros(len(counts), bool)
-            dense[relevant_leaves(self.pyramid_, self._least_count(density))] = True
+            dense = relevant_leaves(self.pyramid_, self._least_count(density))
             labels = label_cells(self.cells_, dense, corners=self._corners)
         self.min_density_, self.cell_labels_ = density, labels
         self.n_clusters_ = int(labels.max(initial=-1)) + 1
@@ -249,15 +248,14 @@ class STING(GridEstimator):
         if min_density is None:
             clustered = self.cell_labels_ >= 0
             least = self.pyramid_[-1].count.min(where=clustered, initial=math.inf)
-            chosen = relevant_leaves(self.pyramid_, least, condition)
-            chosen = chosen[clustered[chosen]]
+            chosen = relevant_leaves(self.pyramid_, least, condition) & clustered
         else:
             least = self._least_count(check_real("min_density", min_density, 0))
             chosen = relevant_leaves(self.pyramid_, least, condition)
         return gather_regions(
             self.pyramid_[-1],
             self._moments,
-            chosen,
+            np.flatnonzero(chosen),
             corners=self._corners,
             cell_area=self.cell_area_,
             min_area=check_real("min_area", min_area, 0),

@@ -7,7 +7,7 @@ import numpy as np
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust._ops.cells import Grid, connected_cells, distinct_cells, group_starts
-from arrayclust._ops.units import first_intervals, interval_axes, join_units, unit_weights
+from arrayclust._ops.units import join_units, unit_weights
 
 PAIRS_PER_UNIT = 2000
 CANDIDATES_PER_PASS = 2**21
@@ -55,7 +55,7 @@ def least_kept_coverage(coverages: np.ndarray) -> float:
 
 
 def _pruned(grid: Grid, dense: DenseUnits, row_weight: float) -> DenseUnits:
-    subspace = distinct_cells(interval_axes(grid)[dense.units])[1]
+    subspace = distinct_cells(grid.interval_axes[dense.units])[1]
     coverages = np.round(np.bincount(subspace, dense.weights) / row_weight)
     kept = (coverages >= least_kept_coverage(coverages))[subspace]
     return DenseUnits(dense.units[kept], dense.weights[kept])
@@ -79,7 +79,7 @@ def search(
     # A constant column would double every subspace and tell nothing.
     varies = np.array([edges[0] < edges[-1] for edges in grid.edges])
     varies[0] |= not varies.any()
-    first = np.flatnonzero((interval_weights > least_weight) & varies[interval_axes(grid)])
+    first = np.flatnonzero((interval_weights > least_weight) & varies[grid.interval_axes])
     dense = DenseUnits(first.astype(np.int32)[:, None], interval_weights[first])
     levels: list[DenseUnits] = []
     room = max_units
@@ -118,7 +118,7 @@ def _extend(
 
 def _check_pairs(grid: Grid, intervals: np.ndarray, max_units: int) -> None:
     """Every pair is a candidate. Later candidates need all their projections, so they are fewer."""
-    by_axis = np.bincount(interval_axes(grid)[intervals])
+    by_axis = np.bincount(grid.interval_axes[intervals])
     n_pairs = (len(intervals) ** 2 - int(by_axis @ by_axis)) // 2
     if n_pairs > PAIRS_PER_UNIT * max_units:
         raise SearchTooLargeError(
@@ -138,9 +138,9 @@ def _too_large(found: str, n_axes: int) -> SearchTooLargeError:
 
 def connect_units(grid: Grid, dense: DenseUnits) -> Clusters:
     """Join the dense units of each subspace through their faces."""
-    subspaces, subspace = distinct_cells(interval_axes(grid)[dense.units])
+    subspaces, subspace = distinct_cells(grid.interval_axes[dense.units])
     order = np.argsort(subspace, kind="stable")
-    cells = dense.units - first_intervals(grid)[subspaces[subspace]]
+    cells = dense.units - grid.first_intervals[subspaces[subspace]]
     starts = group_starts(subspace[order], len(subspaces))
     labels = connected_cells(cells[order], corners=False, starts=starts)
     weights = np.bincount(labels, dense.weights[order])

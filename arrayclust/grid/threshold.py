@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._ops.cells import connected_cells
+from arrayclust._ops.cells import connected_cells, label_cells
 
 _RUNG = 1.3
 _MAX_RUNGS = 32
@@ -28,16 +28,11 @@ class Cut(NamedTuple):
         return float(self.thresholds.min()) if len(self.thresholds) else 0.0
 
 
-def label_cells(cells: np.ndarray, chosen: np.ndarray, *, corners: bool) -> np.ndarray:
-    """The connected set of each `chosen` cell, and -1 for the others."""
-    labels = np.full(len(cells), -1, np.int32)
-    labels[chosen] = connected_cells(cells.compress(chosen, axis=0), corners=corners)
-    return labels
-
-
 def keep_clusters(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """`labels` with the `kept` clusters numbered consecutively, and -1 for the others."""
-    return np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)[labels]
+    numbers = np.zeros(len(kept) + 1, np.int32)
+    numbers[:-1] = kept.cumsum() * kept
+    return (numbers - 1).take(labels)
 
 
 def _log_extent(cells: np.ndarray) -> float:

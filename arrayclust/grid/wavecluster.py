@@ -11,12 +11,12 @@ from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_int
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.cells import CellStats, Grid, filter_cells, find_cells
+from arrayclust._ops.cells import CellStats, Grid, filter_cells, find_cells, label_cells
 from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust.grid.base import GridEstimator, check_auto, record
 from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
 from arrayclust.grid.sample import Sample
-from arrayclust.grid.threshold import choose_cut, keep_clusters, label_cells
+from arrayclust.grid.threshold import choose_cut, keep_clusters
 from arrayclust.grid.wavelets import delay, low_pass, noise_gain
 
 MAX_LEVEL = 15

@@ -10,13 +10,14 @@ from arrayclust._ops.cells import Grid
 from arrayclust._ops.cpu import grid as cpu_grid
 from arrayclust._ops.grid import Ranges, cell_labels, column_ranges, grid_stats, interval_stats
 from arrayclust._ops.portable import grid as portable_grid
-from arrayclust.grid.layout import even_edges
+from arrayclust._ops.spacing import even_edges
 from tests.grid.reference import cells_of, components
 
 
 @pytest.fixture(autouse=True)
 def short_spans(monkeypatch):
     monkeypatch.setattr(cpu_grid, "_MAX_SPAN_VALUES", 700)
+    monkeypatch.setattr(cpu_grid, "_LEAST_REFINED", 0)
     monkeypatch.setattr(cpu_grid, "_SPANS_AT_ONCE", 2)
     monkeypatch.setattr(portable_grid, "_TILE_VALUES", 2500)
 

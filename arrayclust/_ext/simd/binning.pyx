@@ -28,21 +28,27 @@ cdef inline void* aligned(void* place) noexcept nogil:
 
 
 def column_ranges(const uint8_t[:, ::1] X, int size):
-    """Three rows: each column's minimum, its maximum, and NaN if any value is not finite."""
-    cdef Py_ssize_t d = X.shape[1] // size, step = max(1, 128 // d), row = 0, count
-    found = np.empty((3, step * d))
-    found.T[:] = INFINITY, -INFINITY, 0
-    cdef double[:, ::1] out = found
+    """Each column's minimum and maximum as two rows, and whether all values are finite."""
+    cdef Py_ssize_t d = X.shape[1] // size, step = max(1, 128 // d), row = 0, count, i, j
+    cdef vector[double] low = vector[double](step * d, INFINITY), poison = vector[double](step * d)
+    cdef vector[double] high = vector[double](step * d, -INFINITY)
+    cdef bint finite = True
     with nogil:
         while row < X.shape[0]:
             count = min(step, X.shape[0] - row) * d
             if size == 4:
-                widen(<const float*>&X[row, 0], count, &out[0, 0], &out[1, 0], &out[2, 0])
+                widen(<const float*>&X[row, 0], count, low.data(), high.data(), poison.data())
             else:
-                widen(<const double*>&X[row, 0], count, &out[0, 0], &out[1, 0], &out[2, 0])
+                widen(<const double*>&X[row, 0], count, low.data(), high.data(), poison.data())
             row += step
-    low, high, poison = found.reshape(3, step, d)
-    return low.min(axis=0), high.max(axis=0), poison.sum(axis=0)
+    found = np.empty((2, d))
+    cdef double[:, ::1] out = found
+    for j in range(d):
+        for i in range(step):
+            low[j], high[j] = min(low[j], low[i * d + j]), max(high[j], high[i * d + j])
+            finite &= poison[i * d + j] == 0
+        out[0, j], out[1, j] = low[j], high[j]
+    return found, finite
 
 
 def translate(int32_t[::1] keys, const int32_t[::1] table):
@@ -54,13 +60,12 @@ def translate(int32_t[::1] keys, const int32_t[::1] table):
 cdef class Binner:
     """Finds the interval of each of `columns` that holds a value, or -1 outside the bounds.
 
-    ``edges[starts[j]:starts[j + 1]]`` belong to axis j, and alone decide; intervals are right-open
-    but for the last. It is quick if the inner edges are evenly spaced. Threads may share it.
+    The `edges` of each axis alone decide; intervals are right-open but for the last. It is quick
+    if the inner edges are evenly spaced. Threads may share it.
     """
 
-    cdef const double[::1] edges
-    cdef const Py_ssize_t[::1] starts, columns
-    cdef vector[double] constants
+    cdef vector[double] edges, constants
+    cdef vector[Py_ssize_t] starts, columns
     cdef double* low
     cdef double* high
     cdef double* scale
@@ -72,12 +77,18 @@ cdef class Binner:
     cdef bint gathers
     cdef readonly bint met_non_finite
 
-    def __init__(self, edges, starts, columns, Py_ssize_t n_columns, int size):
+    def __init__(self, edges, list columns, Py_ssize_t n_rows, Py_ssize_t n_columns, int size):
         cdef Py_ssize_t i, j
-        self.edges, self.starts, self.columns, self.size = edges, starts, columns, size
-        self.d = len(columns)
+        cdef const double[:] axis
+        self.starts.push_back(0)
+        for axis in edges:
+            for i in range(axis.shape[0]):
+                self.edges.push_back(axis[i])
+            self.starts.push_back(self.edges.size())
+        self.columns, self.d, self.size = columns, len(columns), size
         self.gathers = self.d < n_columns
-        self.step = max(1, TILE_VALUES // self.d)
+        # Short tiles are quicker to set up.
+        self.step = max(1, min(TILE_VALUES // self.d, n_rows // 8))
         self.room = (self.step * self.d // WIDEST + 1) * WIDEST
         self.constants.resize(4 * self.room + WIDEST)
         self.low = <double*>aligned(self.constants.data())
@@ -85,11 +96,13 @@ cdef class Binner:
         self.offset = self.low + 3 * self.room
         for j in range(self.d):
             self.add_axis(j)
+        self.axis_at.resize(self.room)
+        j = 0
         for i in range(self.room):
-            j = i % self.d
-            self.axis_at.push_back(j)
+            self.axis_at[i] = j
             self.low[i], self.high[i] = self.low[j], self.high[j]
             self.scale[i], self.offset[i] = self.scale[j], self.offset[j]
+            j = j + 1 if j + 1 < self.d else 0
 
     cdef void add_axis(self, Py_ssize_t j):
         cdef const double* edges = &self.edges[self.starts[j]]
@@ -219,7 +232,7 @@ cdef class Binner:
         cdef double weight, x
         cdef double* entry
         cdef bint weighted = weights is not None
-        found = np.empty((self.edges.shape[0], 3))
+        found = np.empty((self.edges.size(), 3))
         found[:] = 0, INFINITY, -INFINITY
         cdef double[:, ::1] out = found
         with nogil:

@@ -8,11 +8,12 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 from libcpp.vector cimport vector
 
+from arrayclust._ext.bits cimport lowest_bit
+
 import numpy as np
 
 cdef extern from "bitmaps.hpp" nogil:
     uint64_t count_common(const uint64_t* a, const uint64_t* b, Py_ssize_t n_words)
-    int lowest_bit "__builtin_ctzll"(uint64_t word)
 
 cpdef enum:
     MAX_WORDS = 128

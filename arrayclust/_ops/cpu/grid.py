@@ -11,7 +11,7 @@ from arrayclust._core.inputs import refuse_non_finite
 from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext import dispatch
-from arrayclust._ext.cells import CellIndex
+from arrayclust._ext.cells import CellIndex, label_table, occupied
 from arrayclust._ops.cells import CellStats, Grid, merge_stats, pool
 
 Result = TypeVar("Result")
@@ -20,13 +20,18 @@ _SPAN_VALUES = 2**19
 _MAX_SPAN_VALUES = 2**23
 _MAX_TABLE = 2**22
 _SPANS_AT_ONCE = 32
+# Fewer rows are quicker to bin again than their keys are to carry over to another grid.
+_LEAST_REFINED = 2**15
 _KEYS = "grid keys"
 
 
 def make_binner(X: np.ndarray, grid: Grid) -> Any:
-    starts = np.cumsum([0, *map(len, grid.edges)])
-    edges = np.concatenate(grid.edges)
-    return dispatch.simd("binning").Binner(edges, starts, grid.columns, X.shape[1], X.itemsize)
+    return dispatch.simd("binning").Binner(grid.edges, grid.columns.tolist(), *X.shape, X.itemsize)
+
+
+def upper_edges(grid: Grid) -> np.ndarray:
+    """The place of each interval's upper edge among the edges of all axes."""
+    return np.arange(1, len(grid.interval_axes) + 1) + grid.interval_axes
 
 
 def weights_of(block: Block, span: slice) -> np.ndarray | None:
@@ -36,6 +41,8 @@ def weights_of(block: Block, span: slice) -> np.ndarray | None:
 def _row_spans(X: np.ndarray, least_rows: int = 0) -> list[slice]:
     """Spans of equal size, long enough for their rows to outweigh a table of their own."""
     n_rows, n_columns = X.shape
+    if X.size <= min(_SPAN_VALUES, _MAX_SPAN_VALUES):
+        return [slice(0, n_rows)]
     size = min(max(_SPAN_VALUES, least_rows * n_columns), _MAX_SPAN_VALUES) // n_columns + 1
     n_spans = math.ceil(n_rows / size)
     return spans(n_rows, math.ceil(n_rows / (n_spans + n_spans % 2)) if n_spans > 1 else n_rows)
@@ -56,34 +63,29 @@ def column_ranges(block: Block, fences: tuple[np.ndarray, np.ndarray] | None) ->
     X = block.X
     kernel = dispatch.simd("binning").column_ranges
 
-    def scan(span: slice) -> tuple[np.ndarray, ...]:
+    def scan(span: slice) -> tuple[np.ndarray, bool]:
         piece = X[span]
-        lower, upper, poison = kernel(piece.view(np.uint8), X.itemsize)
+        ends, finite = kernel(piece.view(np.uint8), X.itemsize)
         if block.weights is not None and not (counted := block.weights[span] > 0).all():
             piece = piece.compress(counted, axis=0)
-            lower, upper, _ = kernel(piece.view(np.uint8), X.itemsize)
-        if fences is not None and np.any((lower < fences[0]) | (upper > fences[1])):
+            ends = kernel(piece.view(np.uint8), X.itemsize)[0]
+        if fences is not None and np.any((ends[0] < fences[0]) | (ends[1] > fences[1])):
             # The kernel's minimum and maximum pass over NaN.
             piece = np.where((piece >= fences[0]) & (piece <= fences[1]), piece, np.nan)
-            lower, upper, _ = kernel(piece.view(np.uint8), X.itemsize)
-        return lower, upper, poison
+            ends = kernel(piece.view(np.uint8), X.itemsize)[0]
+        return ends, finite
 
-    found = np.array(parallel_map(scan, _row_spans(X)))
-    if found[:, 2].any():
+    found, finite = zip(*parallel_map(scan, _row_spans(X)), strict=True)
+    if not all(finite):
         refuse_non_finite(X, first_row=block.start)
-    return np.array([found[:, 0].min(axis=0), found[:, 1].max(axis=0)])
+    if len(found) == 1:
+        return found[0]
+    return np.array([np.min(found, axis=0)[0], np.max(found, axis=0)[1]])
 
 
 def _occupied(counts: np.ndarray, moments: np.ndarray | None, grid: Grid) -> CellStats:
-    keys = np.flatnonzero(counts > 0)
-    cells = np.empty((len(keys), len(grid.shape)), np.int32)
-    rest = keys.astype(np.int32)
-    for axis in range(len(grid.shape) - 1, -1, -1):
-        above = rest // grid.shape[axis]
-        cells[:, axis] = rest - above * grid.shape[axis]
-        rest = above
-    picked = None if moments is None else moments.take(keys, axis=0)
-    return CellStats(cells, counts.take(keys).astype(np.float64), picked)
+    cells, keys = occupied(counts, grid.shape)
+    return CellStats(cells, counts.take(keys), None if moments is None else moments.take(keys, 0))
 
 
 def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
@@ -114,7 +116,10 @@ def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
 
     pieces = _row_spans(block.X, 16 * size)
     merged: list[CellStats] = []
-    if size and values is None:
+    if size and len(pieces) == 1:
+        counts, moments = by_table(pieces[0])
+        merged = [_occupied(counts.astype(np.float64, copy=False), moments, grid)]
+    elif size and values is None:
         total = np.zeros(size)
         for batch in _batches(by_table, pieces):
             for counts, _ in batch:
@@ -136,10 +141,11 @@ def interval_stats(block: Block, grid: Grid) -> np.ndarray:
     def scan(span: slice) -> np.ndarray:
         return binner.interval_stats(raw[span], weights_of(block, span))
 
-    found = np.array(parallel_map(scan, _row_spans(block.X, 64 * max(grid.shape))))
-    table = [found[..., 0].sum(axis=0), found[..., 1].min(axis=0), found[..., 2].max(axis=0)]
-    outside = np.cumsum([0, *map(len, grid.edges[:-1])])
-    return np.delete(np.column_stack(table), outside, axis=0)
+    table, *others = parallel_map(scan, _row_spans(block.X, 64 * max(grid.shape)))
+    for other in others:
+        for column, join in enumerate((np.add, np.minimum, np.maximum)):
+            join(table[:, column], other[:, column], out=table[:, column])
+    return table.take(upper_edges(grid), axis=0)
 
 
 def _coarsening(fine: Grid, coarse: Grid) -> list[np.ndarray] | None:
@@ -156,31 +162,32 @@ def _coarsening(fine: Grid, coarse: Grid) -> list[np.ndarray] | None:
     return intervals
 
 
-def _label_table(
-    grid: Grid, cells: np.ndarray, labels: np.ndarray, intervals: list[np.ndarray]
-) -> np.ndarray:
-    """-1, then the label of every cell of `grid`, or of a finer one with these `intervals`."""
-    table = np.full(math.prod(grid.shape), -1, np.int32)
-    strides = np.cumprod([1, *grid.shape[:0:-1]])[::-1]
-    table[sum(column * stride for column, stride in zip(cells.T, strides, strict=True))] = labels
-    for axis, places in enumerate(intervals):
-        table = table.reshape(-1, grid.shape[axis], strides[axis]).take(places, axis=1)
-    return np.append(np.int32(-1), table)
+def _refined(table: np.ndarray, coarse: Grid, fine: Grid) -> np.ndarray | None:
+    """The label `table` of the `coarse` grid for a `fine` one that divides it; else None."""
+    if (intervals := _coarsening(fine, coarse)) is None:
+        return None
+    image = table[1:]
+    for axis in reversed(range(len(intervals))):
+        image = image.reshape(-1, coarse.shape[axis], math.prod(fine.shape[axis + 1 :]))
+        image = image.take(intervals[axis], axis=1)
+    return np.concatenate([table[:1], image.reshape(-1)])
 
 
 def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
     translate, pieces = dispatch.simd("binning").translate, _row_spans(block.X)
-    binned, out = block.cache.pop(_KEYS, (None, None))
-    if binned and (intervals := _coarsening(binned, grid)):
-        table = _label_table(grid, cells, labels, intervals)
-        parallel_map(lambda span: translate(out[span], table), pieces)
-        return out
+    cells, labels = np.ascontiguousarray(cells), np.ascontiguousarray(labels, np.int32)
+    if _table_size(block.X, grid):
+        index, table = None, label_table(cells, labels, grid.shape)
+    else:
+        index, table = CellIndex(cells), np.append(np.int32(-1), labels)
+    binned, keys = block.cache.pop(_KEYS, (None, None))
+    if binned and index is None and (binned is grid or len(keys) >= _LEAST_REFINED):
+        by_key = table if binned is grid else _refined(table, grid, binned)
+        if by_key is not None:
+            parallel_map(lambda span: translate(keys[span], by_key), pieces)
+            return keys
     raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
     out = np.empty(len(raw), np.int32)
-    if _table_size(block.X, grid):
-        index, table = None, _label_table(grid, cells, labels, [])
-    else:
-        index, table = CellIndex(cells), np.append(-1, labels).astype(np.int32)
 
     def label(span: slice) -> None:
         if index is None:

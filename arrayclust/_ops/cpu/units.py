@@ -10,7 +10,7 @@ from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext import dispatch
 from arrayclust._ops.cells import Grid
-from arrayclust._ops.cpu.grid import make_binner, weights_of
+from arrayclust._ops.cpu.grid import make_binner, upper_edges, weights_of
 
 _STAGE_BYTES = 2**25
 _STAGE_ROWS = 2**20
@@ -22,7 +22,8 @@ def _stages(block: Block, grid: Grid, slots: np.ndarray) -> Iterator[tuple[slice
     """Spans of rows with their bitmaps, by tile, slot and word."""
     raw, binner = block.X.view(np.uint8), make_binner(block.X, grid)
     n_slots = int(slots.max()) + 1
-    by_edge = np.insert(slots, np.cumsum([0, *grid.shape[:-1]]), -1)
+    by_edge = np.full(len(slots) + len(grid.shape), -1, np.int32)
+    by_edge[upper_edges(grid)] = slots
     n_words = min(int(dispatch.simd("bitmaps").MAX_WORDS), 8 * math.ceil(len(raw) / 512))
     tile_rows = 64 * n_words
     stage_tiles = max(1, min(_STAGE_ROWS, 8 * _STAGE_BYTES // n_slots) // tile_rows)
