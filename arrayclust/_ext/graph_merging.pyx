@@ -6,16 +6,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
-from arrayclust._ext.merging cimport Centres, HeapMerger, comes_first
+from arrayclust._ext.merging cimport Centres, HeapMerger, Step, comes_first, mix
 from arrayclust._ext.tiles cimport Tiles
 
 import numpy as np
-
-
-cdef enum Formula:
-    COMPLETE, AVERAGE, WEIGHTED, CENTRES
-
-FORMULAS = {"complete": COMPLETE, "average": AVERAGE, "weighted": WEIGHTED}
 
 
 cdef struct Edge:
@@ -39,9 +33,7 @@ def edge_lengths(Tiles tiles, const Py_ssize_t[::1] starts, const Py_ssize_t[::1
 cdef class GraphMerger(HeapMerger):
     """The edges must be distinct and connect all rows. With `centres`, `lengths` is not read."""
 
-    cdef Formula formula
     cdef Centres centres
-    cdef double[::1] mass
     cdef vector[Edge] edges
     cdef vector[vector[int64_t]] edges_of
     cdef vector[int64_t] edge_to
@@ -51,9 +43,8 @@ cdef class GraphMerger(HeapMerger):
         const double[::1] lengths, Centres centres,
     ):
         cdef Py_ssize_t e
-        super().__init__(len(masses))
-        self.formula, self.centres = FORMULAS.get(linkage, CENTRES), centres
-        self.mass = np.array(masses, np.float64)
+        super().__init__(masses, linkage)
+        self.centres = centres
         self.edges.resize(low.shape[0])
         self.edges_of.resize(self.n)
         self.edge_to.assign(self.n, -1)
@@ -80,15 +71,12 @@ cdef class GraphMerger(HeapMerger):
             self.propose(cluster, partner, cost)
         return 0
 
-    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
-        cdef double total = self.mass[kept] + self.mass[gone]
-        cdef double share = self.mass[gone] / total if self.formula == AVERAGE else 0.5
+    cdef int join(self, Step step) except -1 nogil:
+        cdef Py_ssize_t count = 0, other, kept = step.kept, gone = step.gone
         cdef vector[int64_t]* merged = &self.edges_of[kept]
         cdef vector[int64_t] absorbed
-        cdef Py_ssize_t count = 0, other
         cdef int64_t e
         cdef Edge* twin
-        self.mass[kept] = total
         for e in merged[0]:
             other = self.edges[e].ends ^ kept
             if other != kept and other != gone:
@@ -105,18 +93,13 @@ cdef class GraphMerger(HeapMerger):
                 merged.push_back(e)
             else:
                 twin = &self.edges[self.edge_to[other]]
-                twin.cost = self.combined(twin.cost, self.edges[e].cost, share)
+                twin.cost = mix(self.is_complete, twin.cost, self.edges[e].cost, step.share)
                 self.edges[e].ends = 0
-        if self.formula == CENTRES:
-            self.centres.join(kept, gone)
+        if self.centres is not None:
+            self.centres.join(step, self.mass[kept])
         for e in merged[0]:
             other = self.edges[e].ends ^ kept
             self.edge_to[other] = -1
-            if self.formula == CENTRES:
+            if self.centres is not None:
                 self.edges[e].cost = self.centres.cost(kept, other)
         return 0
-
-    cdef inline double combined(self, double kept, double gone, double share) noexcept nogil:
-        if self.formula == COMPLETE:
-            return max(kept, gone)
-        return kept + share * (gone - kept)

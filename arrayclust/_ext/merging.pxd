@@ -4,16 +4,22 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 
+cdef struct Step:
+    int32_t kept
+    int32_t gone
+    double share  # the part of the new cluster that comes from `gone`
+
+
 # Clusters as weighted centres. Merging a and b costs |a - b|^2 / (lightness[a] + lightness[b]).
 cdef class Centres:
     cdef const double[:, ::1] anchors
     cdef double[:, ::1] offsets
-    cdef double[::1] mass, lightness
+    cdef vector[double] lightness
     cdef double scale
-    cdef bint is_ward, is_median
+    cdef bint is_ward
 
     cdef double cost(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil
-    cdef void join(self, Py_ssize_t kept, Py_ssize_t gone) noexcept nogil
+    cdef void join(self, Step step, double mass) noexcept nogil
 
 
 cdef struct Cluster:
@@ -29,15 +35,19 @@ cdef struct Cluster:
 cdef class HeapMerger:
     cdef Py_ssize_t n, done
     cdef Py_ssize_t batch  # so many clusters are worth searching together
+    cdef Py_ssize_t least_batch  # and so many cost little more than one
     cdef bint is_reducible  # whether no merge can bring a cluster nearer to any other
+    cdef bint is_complete, shares_by_mass
     cdef vector[Cluster] clusters
+    cdef vector[double] mass
     cdef priority_queue[pair[double, int64_t]] heap
-    cdef int64_t[:, ::1] ends
-    cdef double[::1] costs
+    cdef vector[Step] steps
+    cdef vector[double] costs
 
-    # Calls `propose` for each of these clusters, which it may reorder.
+    # Calls `propose` for each of these clusters, which it may reorder. Returning 1 instead ends
+    # the run early.
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil
-    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil
+    cdef int join(self, Step step) except -1 nogil
 
     cdef void propose(self, Py_ssize_t cluster, Py_ssize_t partner, double cost) noexcept nogil
     cdef int merge(self, Py_ssize_t kept, Py_ssize_t gone, double cost) except -1 nogil
@@ -45,6 +55,11 @@ cdef class HeapMerger:
         self, Py_ssize_t batch, vector[int32_t]& unsearched, vector[int32_t]& waiting
     ) except -1 nogil
     cdef int enqueue(self, const vector[int32_t]& clusters) except -1 nogil
+
+
+# The distance to a merged cluster, from those to its parts. This mean keeps equal distances tied.
+cdef inline double mix(bint is_complete, double kept, double gone, double share) noexcept nogil:
+    return max(kept, gone) if is_complete else kept + share * (gone - kept)
 
 
 # Among equally near partners a cluster takes the next after itself. The lowest pair still merges

@@ -23,13 +23,14 @@ cdef enum:
 cdef class Centres:
     """A centre is one of its rows plus a scaled offset, so that no origin or unit costs digits."""
 
-    def __init__(self, X, masses, linkage):
+    def __init__(self, X, const double[::1] masses, linkage):
         cdef int exponent
+        cdef Py_ssize_t i
         self.anchors = X = np.ascontiguousarray(X, np.float64)
-        self.offsets = np.zeros(X.shape)
-        self.is_ward, self.is_median = linkage == "ward", linkage == "median"
-        self.mass = masses = np.array(masses, np.float64)
-        self.lightness = 1 / masses if self.is_ward else np.full(len(X), 0.5)
+        self.offsets, self.is_ward = np.zeros(X.shape), linkage == "ward"
+        self.lightness.assign(masses.shape[0], 0.5)
+        for i in range(masses.shape[0] if self.is_ward else 0):
+            self.lightness[i] = 1 / masses[i]
         cdef double spread = widest_range(self.anchors)
         if spread == INFINITY:
             raise OverflowError
@@ -59,25 +60,23 @@ cdef class Centres:
             total += gap * gap
         return total / (self.lightness[a] + self.lightness[b])
 
-    cdef void join(self, Py_ssize_t kept, Py_ssize_t gone) noexcept nogil:
-        cdef double total = self.mass[kept] + self.mass[gone]
-        cdef double share = 0.5 if self.is_median else self.mass[gone] / total
-        cdef Py_ssize_t c
+    cdef void join(self, Step step, double mass) noexcept nogil:
+        cdef Py_ssize_t c, kept = step.kept, gone = step.gone
         for c in range(self.anchors.shape[1]):
-            self.offsets[kept, c] += share * (
+            self.offsets[kept, c] += step.share * (
                 (self.anchors[gone, c] - self.anchors[kept, c]) * self.scale
                 + (self.offsets[gone, c] - self.offsets[kept, c])
             )
-        self.mass[kept] = total
         if self.is_ward:
-            self.lightness[kept] = 1 / total
+            self.lightness[kept] = 1 / mass
 
     def heights(self, costs):
         return np.sqrt(2 * costs if self.is_ward else costs) / self.scale
 
 
 cdef double widest_range(const double[:, ::1] X):
-    cdef double[::1] least = np.array(X[0]), greatest = np.array(X[0])
+    cdef vector[double] least = vector[double](X.shape[1], INFINITY)
+    cdef vector[double] greatest = vector[double](X.shape[1], -INFINITY)
     cdef double widest = 0
     cdef Py_ssize_t i, c
     for i in range(X.shape[0]):
@@ -89,21 +88,24 @@ cdef double widest_range(const double[:, ::1] X):
 
 
 cdef class HeapMerger:
-    def __init__(self, Py_ssize_t n):
-        self.n, self.batch = n, 1
-        self.clusters.assign(n, Cluster(0, 0, 0, 0, 0, False))
-        self.ends, self.costs = np.empty((2, n - 1), np.int64), np.empty(n - 1)
+    def __init__(self, const double[::1] masses, linkage):
+        self.n, self.batch, self.least_batch = masses.shape[0], 1, LEAST_BATCH
+        self.is_complete = linkage == "complete"
+        self.shares_by_mass = linkage not in ("weighted", "median")
+        self.clusters.assign(self.n, Cluster(0, 0, 0, 0, 0, False))
+        self.mass.assign(&masses[0], &masses[0] + self.n)
+        self.steps.reserve(self.n)
+        self.costs.reserve(self.n)
 
     def run(self, Pulse pulse):
         """The ends and cost of each merge: cheapest first or, if reducible, children first."""
         cdef vector[int32_t] unsearched, waiting
-        cdef Py_ssize_t cluster, before, batch = LEAST_BATCH
+        cdef Py_ssize_t i, cluster, before, batch = self.least_batch
         with nogil:
             for cluster in range(self.n):
                 if self.clusters[cluster].version >= 0:
                     unsearched.push_back(cluster)
-            while self.done < self.n - 1:
-                self.search(unsearched)
+            while self.done < self.n - 1 and not self.search(unsearched):
                 self.enqueue(unsearched)
                 self.enqueue(waiting)
                 before = self.done
@@ -112,9 +114,13 @@ cdef class HeapMerger:
                 if self.done == before:
                     batch = min(2 * batch, self.n)
                 else:
-                    batch = LEAST_BATCH + 8 * (self.done - before)
+                    batch = self.least_batch + 8 * (self.done - before)
                 pulse.beat(self.done)
-        return *self.ends.base, self.costs.base
+        cdef int64_t[::1] low = np.empty(self.done, np.int64), high = np.empty(self.done, np.int64)
+        cdef double[::1] costs = np.empty(self.done)
+        for i in range(self.done):
+            low[i], high[i], costs[i] = self.steps[i].kept, self.steps[i].gone, self.costs[i]
+        return low.base, high.base, costs.base
 
     cdef int merge_until_batch(
         self, Py_ssize_t batch, vector[int32_t]& unsearched, vector[int32_t]& waiting
@@ -160,14 +166,18 @@ cdef class HeapMerger:
 
     cdef int merge(self, Py_ssize_t kept, Py_ssize_t gone, double cost) except -1 nogil:
         cdef Cluster* cluster = &self.clusters[kept]
+        cdef double mass = self.mass[kept] + self.mass[gone]
+        cdef Step step = Step(kept, gone, self.mass[gone] / mass if self.shares_by_mass else 0.5)
         if self.is_reducible:  # rounding must not let a merge sort before its children
             cost = max(cost, cluster.top, self.clusters[gone].top)
-        self.ends[0, self.done], self.ends[1, self.done], self.costs[self.done] = kept, gone, cost
+        self.steps.push_back(step)
+        self.costs.push_back(cost)
+        self.mass[kept] = mass
         self.done += 1
         cluster.top, cluster.is_queued = cost, False
         cluster.version += 1
         self.clusters[gone].version = -1
-        return self.join(kept, gone)
+        return self.join(step)
 
     cdef void propose(self, Py_ssize_t cluster, Py_ssize_t partner, double cost) noexcept nogil:
         self.clusters[cluster].cost, self.clusters[cluster].partner = cost, partner
@@ -176,5 +186,55 @@ cdef class HeapMerger:
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
         raise NotImplementedError
 
-    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
-        raise NotImplementedError
+    cdef int join(self, Step step) except -1 nogil:
+        return 0
+
+
+cdef class RoundMerger(HeapMerger):
+    """A reducible linkage whose distances are kept elsewhere, and are asked for a round at a time.
+
+    ``play_round(clusters, masses, gone, shares, n_wanted)`` gets the clusters that are left. The
+    first ones have absorbed one of `gone` each since the last round. It returns a partner and a
+    cost for each of the first `n_wanted`, or None to end the run.
+    """
+
+    cdef object play_round
+    cdef Py_ssize_t told
+
+    def __init__(self, masses, linkage, Py_ssize_t least_batch, play_round):
+        super().__init__(masses, linkage)
+        self.is_reducible, self.batch, self.least_batch = True, self.n, least_batch
+        self.play_round = play_round
+
+    cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
+        with gil:
+            return self.ask(clusters)
+
+    cdef int ask(self, const vector[int32_t]& wanted) except -1:
+        cdef Py_ssize_t i, n_steps = self.done - self.told
+        cdef vector[char] urgency = vector[char](self.n)
+        cdef int32_t[::1] order = np.empty(self.n - self.done, np.int32)
+        cdef int32_t[::1] gone = np.empty(n_steps, np.int32)
+        cdef double[::1] masses = np.empty(self.n - self.done), shares = np.empty(n_steps)
+        cdef Py_ssize_t[2] free = [wanted.size(), n_steps]
+        cdef const double[:, :] found
+        for i in range(<Py_ssize_t>wanted.size()):
+            urgency[wanted[i]] = 1
+        for i in range(n_steps):
+            step = self.steps[self.told + i]
+            order[i], gone[i], shares[i], urgency[step.kept] = step.kept, step.gone, step.share, 2
+        for i in range(self.n):
+            if self.clusters[i].version >= 0 and urgency[i] < 2:
+                order[free[urgency[i]]] = i
+                free[urgency[i]] += 1
+        for i in range(order.shape[0]):
+            masses[i] = self.mass[order[i]]
+        self.told = self.done
+        found = self.play_round(order.base, masses.base, gone.base, shares.base, wanted.size())
+        if found is None:
+            return 1
+        for i in range(found.shape[0]):
+            if not found[i, 1] < INFINITY:
+                raise OverflowError
+            self.propose(order[i], <Py_ssize_t>found[i, 0], found[i, 1])
+        return 0

@@ -44,6 +44,13 @@ cdef class Tiles:
         with nogil:
             self.fill(i0, i0 + out.shape[0], j0, j0 + out.shape[1], &out[0, 0], stride)
 
+    def write_rows(self, matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
+        """Write rows `i0` to `i1` of the full matrix, which is float32 or float64.
+
+        If `mirrored`, only their part below the diagonal is computed, and is copied above it too.
+        """
+        write_rows(self, matrix, i0, i1, mirrored)
+
 
 def write_rows(Tiles tiles, floating[:, ::1] matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
     """Write rows `i0` to `i1` of the full matrix.

@@ -76,7 +76,7 @@ def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     points = Points(to_host(points.X))
     with tree_progress("Merging", len(points) - 1) as pulse:
         centres = _centres(points, masses, linkage)
-        merger = simd("centre_search").CentreMerger(centres, _likely_twins(points.X), pulse)
+        merger = simd("centre_search").CentreMerger(centres, masses, linkage, pulse)
         low, high, costs = merger.run(pulse)
     edges = Edges(low, high, centres.heights(costs))
     return _by_height(edges) if linkage == "ward" else edges
@@ -111,15 +111,6 @@ def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     need = n * (24 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")
     return Centres(to_host(points.X), masses, linkage)
-
-
-def _likely_twins(X: np.ndarray) -> np.ndarray:
-    """For each row, the first with the same hash. Unlike `distinct_rows`, it copies no wide X."""
-    words: np.ndarray = np.ascontiguousarray(X).view(np.uint32)
-    factors: np.ndarray = np.cumprod(np.full(words.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    hashes = np.einsum("ij,j->i", words, factors, dtype=np.uint64)
-    _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    return firsts[kinds]
 
 
 def _by_height(edges: Edges) -> Edges:

@@ -9,14 +9,14 @@ from scipy.sparse import issparse
 from arrayclust._core.backend import XpLike
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import check_choice, check_real
+from arrayclust._core.params import check_choice, check_cluster_count, check_real
 from arrayclust._ops.merging import CENTRE_LINKAGES
 from arrayclust.distances import MetricLike
 from arrayclust.distances.names import parse_metric
 from arrayclust.distances.sparse import densified
 from arrayclust.hierarchy.agglomerate import LINKAGES, agglomerate
 from arrayclust.hierarchy.connectivity import check_connectivity
-from arrayclust.hierarchy.tree import TreeEstimator, check_cluster_count, clusters_left
+from arrayclust.hierarchy.tree import TreeEstimator, clusters_left
 
 
 @public
@@ -186,12 +186,10 @@ class AGNES(TreeEstimator):
             )
 
     def _count_clusters(self) -> int:
-        weighted = self._masses is not None
-        n_rows = int(np.count_nonzero(self._row_masses())) if weighted else self.n_leaves_
+        n_weightless = 0 if self._masses is None else int(np.count_nonzero(self._masses == 0))
         if self.n_clusters is not None:
-            counted = "rows of positive weight" if weighted else "rows"
-            return check_cluster_count(self.n_clusters, n_rows, counted)
-        too_high = self._merges[self.n_leaves_ - n_rows :, 2] >= self.distance_threshold
+            return check_cluster_count(self.n_clusters, self.n_leaves_, n_weightless)
+        too_high = self._merges[n_weightless:, 2] >= self.distance_threshold
         # Along a graph heights can fall, and there scikit-learn counts the high ones.
         return clusters_left(too_high) if self.connectivity is None else int(too_high.sum()) + 1
 

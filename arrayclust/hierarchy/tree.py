@@ -9,21 +9,13 @@ from sklearn.base import ClusterMixin
 
 from arrayclust._core.backend import HOST, Array, Backend, backend_of, to_host
 from arrayclust._core.estimator import needs_fit
-from arrayclust._core.params import check_int, check_real
+from arrayclust._core.params import check_cluster_count, check_real
 from arrayclust._core.rows import Block
 from arrayclust._ops.dendrogram import coefficient, cophenetic_correlation, cut_labels
 from arrayclust._ops.nearest import nearest_point
 from arrayclust.distances import MetricEstimator, Points, Prepared, fitted_metric
 
 TREE_ATTRIBUTES = ("linkage_matrix_", "children_", "distances_", "coefficient_")
-
-
-def check_cluster_count(n_clusters: Any, n_rows: int, rows: str = "rows") -> int:
-    if (count := check_int("n_clusters", n_clusters, 1)) > n_rows:
-        raise ValueError(
-            f"n_clusters={count} is more than the number of {rows} (n_samples={n_rows})."
-        )
-    return count
 
 
 def clusters_left(stops: np.ndarray) -> int:

@@ -230,7 +230,7 @@ def test_a_matrix_that_cannot_fit_is_refused_with_alternatives(monkeypatch):
     [
         ({"linkage": "mean"}, "'linkage' parameter must be one of"),
         ({"n_clusters": 0}, "'n_clusters' parameter must be an integer >= 1"),
-        ({"n_clusters": 5}, "n_clusters=5 is more than the number of rows"),
+        ({"n_clusters": 5}, "n_samples=4 should be >= n_clusters=5"),
         ({"n_clusters": None}, "Exactly one of"),
         ({"distance_threshold": 1}, "pass n_clusters=None"),
         ({"n_clusters": None, "distance_threshold": -1}, "'distance_threshold' parameter"),

@@ -191,7 +191,7 @@ def test_a_new_fit_replaces_the_tree_and_a_failed_one_does_not(model):
     assert not hasattr(model, "children_")
     assert len(model.fit(noise(9, 2)).children_) == 8
     assert len(model.fit(noise(5, 2)).children_) == 4
-    with pytest.raises(ValueError, match="more than"):
+    with pytest.raises(ValueError, match="should be >= n_clusters"):
         model.fit(noise(1, 3))
     assert len(model.children_) == 4
 

@@ -9,12 +9,14 @@ cimport cython
 from cython cimport floating
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.algorithm cimport nth_element, sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from arrayclust._ext.merging cimport Centres, Cluster, HeapMerger, comes_first
+from arrayclust._ext.bits cimport lowest_bit
+from arrayclust._ext.merging cimport Centres, Cluster, HeapMerger, Step, comes_first
 from arrayclust._ext.pulse cimport Pulse
 
 import numpy as np
@@ -36,7 +38,6 @@ cdef extern from "centre_search.hpp" namespace "centre_search" nogil:
     )
     uint32_t within(const double* scores, double bound)
     int lowest(const double* scores)
-    int first_bit "::__builtin_ctz"(uint32_t bits)
 
 cdef enum:
     PACKET = 32  # the most queries that walk the tree together
@@ -53,8 +54,6 @@ cdef struct Effort:
 
 @cython.final
 cdef class CentreMerger(HeapMerger):
-    """A row that equals its entry in `twins` joins it at once: no box can rule out a tie."""
-
     cdef Centres centres
     cdef CentreTree tree
     cdef Pulse pulse
@@ -64,17 +63,35 @@ cdef class CentreMerger(HeapMerger):
     cdef Effort total
     cdef double blocks_per_query
 
-    def __init__(self, Centres centres, const Py_ssize_t[::1] twins, Pulse pulse):
-        cdef Py_ssize_t row
-        super().__init__(twins.shape[0])
+    def __init__(self, Centres centres, masses, linkage, Pulse pulse):
+        super().__init__(masses, linkage)
         self.centres, self.tree, self.pulse = centres, CentreTree(centres), pulse
         self.is_reducible, self.d = centres.is_ward, self.tree.d
         self.scratch.resize(PACKET * (self.d + 2))
         self.blocks_per_query = self.n // WIDTH + 1
-        for row in range(self.n):
-            if twins[row] != row and centres.cost(twins[row], row) == 0:
-                self.merge(twins[row], row, 0)
+        self.merge_twins()
         self.build()
+
+    cdef int merge_twins(self) except -1:
+        """Equal rows join at once, since no box can rule out a tie."""
+        cdef Py_ssize_t row, c, first, bits = (<object>self.n).bit_length() + 1
+        cdef vector[int32_t] table = vector[int32_t](<size_t>1 << bits, -1)
+        cdef uint64_t place, word
+        cdef double value
+        for row in range(self.n):
+            place = 0
+            for c in range(self.d):
+                value = self.centres.anchors[row, c] + 0.0  # which turns -0.0 into 0.0
+                memcpy(&word, &value, sizeof(word))
+                place = (place ^ place >> 29 ^ word ^ word >> 32) * 0x9E3779B97F4A7C15ULL
+            place >>= 64 - bits
+            while (first := table[place]) >= 0 and self.centres.cost(first, row) != 0:
+                place = (place + 1) % table.size()
+            if first < 0:
+                table[place] = row
+            else:
+                self.merge(first, row, 0)
+        return 0
 
     cdef int build(self) except -1:
         self.tree.build(self.clusters)
@@ -84,14 +101,14 @@ cdef class CentreMerger(HeapMerger):
             self.batch = GROUP if self.blocks_per_query * self.tree.block_bytes > CACHE_BYTES else 1
         return 0
 
-    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
-        cdef Py_ssize_t slot = self.tree.slot_of[kept], other = self.tree.slot_of[gone]
-        if self.centres.mass[gone] > self.centres.mass[kept]:
+    cdef int join(self, Step step) except -1 nogil:
+        cdef Py_ssize_t slot = self.tree.slot_of[step.kept], other = self.tree.slot_of[step.gone]
+        if 2 * self.mass[step.gone] > self.mass[step.kept]:
             slot, other = other, slot
-        self.centres.join(kept, gone)
+        self.centres.join(step, self.mass[step.kept])
         if slot >= 0:
             self.tree.vacate(other)
-            self.tree.place(kept, slot)
+            self.tree.place(step.kept, slot)
         return 0
 
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
@@ -202,7 +219,7 @@ cdef class CentreMerger(HeapMerger):
             if size == 1:
                 lanes &= within(scores, packet[0].bound)
             if lanes:
-                lane = first_bit(lanes)
+                lane = lowest_bit(lanes)
 
     cdef void scan(
         self, Py_ssize_t block, Query** packet, Py_ssize_t size, Effort* effort

@@ -1,11 +1,5 @@
 # How a cluster's row of linkage distances is put together.
 
-cdef struct Step:
-    int32_t kept
-    int32_t gone
-    double share  # the part of the new cluster's distances that comes from `gone`
-
-
 # A cluster as it was last searched: a row that has replayed so many steps, or one or two points.
 cdef struct Part:
     double* row
@@ -34,8 +28,3 @@ cdef inline int unstored_parts(const Recipe* recipe, const Step** parts) noexcep
     parts[0] = &recipe.first.points
     parts[count] = &recipe.second.points
     return count + (recipe.share >= 0 and not recipe.second.row)
-
-
-cdef inline double blend(double kept, double gone, double share) noexcept nogil:
-    """The weighted mean, in a form that keeps equal distances tied."""
-    return kept + share * (gone - kept)

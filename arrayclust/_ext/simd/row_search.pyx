@@ -13,7 +13,8 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from arrayclust._ext.merging cimport Cluster, HeapMerger, comes_first
+from arrayclust._ext.bits cimport prefetch
+from arrayclust._ext.merging cimport Cluster, HeapMerger, Step, comes_first, mix
 from arrayclust._ext.pulse cimport Pulse
 from arrayclust._ext.tiles cimport Tiles
 from arrayclust._ext.union_find cimport find_root
@@ -31,7 +32,6 @@ cdef extern from "row_search.hpp" namespace "row_search" nogil:
         int32_t place, version
 
     void nearest(const double* row, Py_ssize_t length, Py_ssize_t own, Neighbour* found, int count)
-    void prefetch "::__builtin_prefetch"(const void* place)
 
 cdef enum:
     LINE = 8  # doubles in a cache line
@@ -51,9 +51,7 @@ cdef class RowMerger(HeapMerger):
     cdef Tiles tiles
     cdef Pulse pulse
     cdef RowStore rows
-    cdef bint is_average
     cdef Py_ssize_t group, pair_cost
-    cdef double[::1] mass
     cdef object spare_scratch
     cdef vector[int32_t] wanted
     cdef vector[double*] destinations
@@ -64,23 +62,19 @@ cdef class RowMerger(HeapMerger):
 
     def __init__(self, Tiles tiles, n_columns, pair_cost, linkage, masses, Pulse pulse):
         cdef Py_ssize_t n = len(masses)
-        super().__init__(n)
+        super().__init__(masses, linkage)
         self.tiles, self.pulse, self.pair_cost = tiles, pulse, pair_cost
-        self.rows, self.is_average = RowStore(n, linkage == "complete"), linkage == "average"
+        self.rows, self.spare_scratch = RowStore(n, self.is_complete), []
         self.is_reducible, self.batch = True, n // 16 + 32
         # Rows that are measured together share the loads of the targets, but crowd the cache.
         self.group = min(MOST_IN_GROUP, n_columns // 2 + 1 + GROUP_CELLS // n)
-        self.mass, self.spare_scratch = np.array(masses, np.float64), []
         self.parent = self.rows.occupant
         self.unlisted.resize(n)
         self.lists.resize(LISTED * n if n * pair_cost >= LEAST_LISTED_TERMS else 0)
 
-    cdef int join(self, Py_ssize_t kept, Py_ssize_t gone) except -1 nogil:
-        cdef double total = self.mass[kept] + self.mass[gone]
-        cdef double share = self.mass[gone] / total if self.is_average else 0.5
-        self.mass[kept], self.parent[gone] = total, kept
-        self.unlisted[kept] = 0
-        return self.rows.log(Step(kept, gone, share))
+    cdef int join(self, Step step) except -1 nogil:
+        self.parent[step.gone], self.unlisted[step.kept] = step.kept, 0
+        return self.rows.log(step)
 
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
         cdef Py_ssize_t i, count, task_size, terms = 1
@@ -127,7 +121,7 @@ cdef class RowMerger(HeapMerger):
                 entry.cost = self.distance(self.rows.recipes[own].first, other.first)
                 if other.share >= 0:
                     second = self.distance(self.rows.recipes[own].first, other.second)
-                    entry.cost = self.rows.mix(entry.cost, second, other.share)
+                    entry.cost = mix(self.is_complete, entry.cost, second, other.share)
             if entry.cost < best.cost or (
                 entry.cost == best.cost < self.unlisted[own]
                 and comes_first(entry.place, best.place, own)
@@ -155,8 +149,8 @@ cdef class RowMerger(HeapMerger):
                 self.tiles.gather(sources[k], targets, 1, found + k)
             else:
                 self.tiles.gather(sources[k], targets, 2, ends)
-                found[k] = self.rows.mix(ends[0], ends[1], other.points.share)
-        return found[0] if count == 1 else self.rows.mix(found[0], found[1], own.share)
+                found[k] = mix(self.is_complete, ends[0], ends[1], other.points.share)
+        return found[0] if count == 1 else mix(self.is_complete, found[0], found[1], own.share)
 
     def search_span(self, span):
         self.search_range(span.start, span.stop)

@@ -63,9 +63,6 @@ cdef class RowStore:
         recipe.first.row, recipe.first.replayed, recipe.share = row, self.done(), -1
         return 0
 
-    cdef inline double mix(self, double kept, double gone, double share) noexcept nogil:
-        return max(kept, gone) if self.is_complete else blend(kept, gone, share)
-
     cdef double* assemble(self, Recipe* recipe, double* measured, double* out) noexcept nogil:
         """A cluster's current row, in `out` unless that is null."""
         cdef Py_ssize_t slot, width = self.occupant.size()
@@ -98,27 +95,19 @@ cdef class RowStore:
     ) noexcept nogil:
         cdef Py_ssize_t t
         cdef Step step
-        if self.is_complete:
-            for t in range(start, stop):
-                step = steps[t]
-                row[step.kept] = max(row[step.kept], row[step.gone])
-                row[step.gone] = NAN
-        else:
-            for t in range(start, stop):
-                step = steps[t]
-                row[step.kept] = blend(row[step.kept], row[step.gone], step.share)
-                row[step.gone] = NAN
+        cdef bint is_complete = self.is_complete
+        for t in range(start, stop):
+            step = steps[t]
+            row[step.kept] = mix(is_complete, row[step.kept], row[step.gone], step.share)
+            row[step.gone] = NAN
 
     cdef void combine(
         self, const double* first, const double* second, double share, Py_ssize_t count, double* out
     ) noexcept nogil:
         cdef Py_ssize_t j
-        if self.is_complete:
-            for j in range(count):
-                out[j] = max(first[j], second[j])
-        else:
-            for j in range(count):
-                out[j] = blend(first[j], second[j], share)
+        cdef bint is_complete = self.is_complete
+        for j in range(count):
+            out[j] = mix(is_complete, first[j], second[j], share)
 
     cdef int close_up(self, const vector[Cluster]& clusters) except -1 nogil:
         cdef Py_ssize_t slot, cluster, half = self.length // 2
