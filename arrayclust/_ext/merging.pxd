@@ -44,8 +44,7 @@ cdef class HeapMerger:
     cdef vector[Step] steps
     cdef vector[double] costs
 
-    # Calls `propose` for each of these clusters, which it may reorder. Returning 1 instead ends
-    # the run early.
+    # Calls `propose` for each of these clusters, which it may reorder.
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil
     cdef int join(self, Step step) except -1 nogil
 

@@ -97,15 +97,26 @@ cdef class HeapMerger:
         self.steps.reserve(self.n)
         self.costs.reserve(self.n)
 
-    def run(self, Pulse pulse):
-        """The ends and cost of each merge: cheapest first or, if reducible, children first."""
+    def masses(self):
+        return np.array(self.mass)
+
+    def run(self, Pulse pulse, is_enough=None):
+        """The ends and cost of each merge: cheapest first or, if reducible, children first.
+
+        ``is_enough(n_clusters)`` may end the run after a search.
+        """
         cdef vector[int32_t] unsearched, waiting
         cdef Py_ssize_t i, cluster, before, batch = self.least_batch
         with nogil:
             for cluster in range(self.n):
                 if self.clusters[cluster].version >= 0:
                     unsearched.push_back(cluster)
-            while self.done < self.n - 1 and not self.search(unsearched):
+            while self.done < self.n - 1:
+                self.search(unsearched)
+                if is_enough is not None:
+                    with gil:
+                        if is_enough(self.n - self.done):
+                            break
                 self.enqueue(unsearched)
                 self.enqueue(waiting)
                 before = self.done
@@ -195,7 +206,7 @@ cdef class RoundMerger(HeapMerger):
 
     ``play_round(clusters, masses, gone, shares, n_wanted)`` gets the clusters that are left. The
     first ones have absorbed one of `gone` each since the last round. It returns a partner and a
-    cost for each of the first `n_wanted`, or None to end the run.
+    cost for each of the first `n_wanted`.
     """
 
     cdef object play_round
@@ -231,8 +242,6 @@ cdef class RoundMerger(HeapMerger):
             masses[i] = self.mass[order[i]]
         self.told = self.done
         found = self.play_round(order.base, masses.base, gone.base, shares.base, wanted.size())
-        if found is None:
-            return 1
         for i in range(found.shape[0]):
             if not found[i, 1] < INFINITY:
                 raise OverflowError

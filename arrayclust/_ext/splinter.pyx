@@ -8,6 +8,8 @@ surveyed afresh once it has shrunk enough to pay for that, or for cancellation t
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport partial_sort
 from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -23,6 +25,9 @@ cdef enum:
     SURVEY_ROWS = 8
     TASK_TERMS = 1 << 21
     MOST_FOLLOWERS = 64
+    # Looking ahead pays where a pair and a whole row of pairs cost at least so much.
+    AHEAD_PAIR = 25
+    AHEAD_TERMS = 1 << 18
 
 # Means that differ by less than this share of the diameter count as tied. Totals may fall by
 # MOST_CANCELLATION before their rounding errors would come near that.
@@ -44,14 +49,20 @@ cdef struct Range:
     double surveyed_total  # the largest total at the last survey
 
 
+include "member_distances.pxi"
+
+
 @cython.final
 cdef class Splitter:
-    """`tiles` has all rows as sources, and as targets with one spare at the end.
+    """`is_norm` says that the distances, or their square roots, obey the triangle inequality.
 
-    `is_norm` says that the distances, or their square roots, obey the triangle inequality.
+    If given, ``elsewhere(rows, totals, seed, tie)`` does the work of `grow_by_average` in clusters
+    that are too large for a table. It returns a line for each member: whether it has moved, and its
+    total and greatest distance within its part. With a seed of -1, no member moves.
     """
 
-    cdef Tiles tiles
+    cdef MemberDistances between
+    cdef object elsewhere
     cdef Pulse pulse
     cdef Py_ssize_t n, pair_cost, done
     cdef bint is_norm, by_nearest
@@ -60,14 +71,15 @@ cdef class Splitter:
     cdef vector[Range] range_of  # by a cluster's lowest row
     cdef priority_queue[pair[double, Py_ssize_t]] widest  # (diameter, -lowest row)
     cdef Range surveying
+    cdef Lookahead ahead
     # These three go by a member's place in the cluster being split.
     cdef vector[double] distances, pull
     cdef vector[char] has_moved
     cdef vector[vector[int32_t]] followers  # the rows whose nearest neighbour this is, if known
 
-    def __init__(self, Tiles tiles, pair_cost, bint is_norm, bint by_nearest, Pulse pulse):
-        cdef Py_ssize_t i, n = tiles.n_sources
-        self.tiles, self.n, self.pair_cost = tiles, n, pair_cost
+    def __init__(self, MemberDistances between, pair_cost, is_norm, by_nearest, elsewhere, pulse):
+        cdef Py_ssize_t i, n = between.n
+        self.between, self.n, self.pair_cost, self.elsewhere = between, n, pair_cost, elsewhere
         self.is_norm, self.by_nearest, self.pulse = is_norm, by_nearest, pulse
         for i in range(n):
             self.members.push_back(Member(i, i, 0, 0, 0))
@@ -84,9 +96,11 @@ cdef class Splitter:
         cdef double[::1] diameters = np.empty(n_splits)
         cdef int64_t[::1] labels = np.empty(self.n, np.int64)
         cdef Py_ssize_t i, middle, label = 0
-        cdef Range whole, part
+        cdef Range part, whole = Range(0, self.n, 2 * self.n, 0)
+        if self.is_elsewhere(whole):
+            self.grow_elsewhere(whole, -1, 0)
         with nogil:
-            self.enqueue(Range(0, self.n, 2 * self.n, 0))
+            self.enqueue(whole)
             while self.done < n_splits:
                 diameters[self.done] = self.widest.top().first
                 part = whole = self.range_of[-self.widest.top().second]
@@ -110,7 +124,11 @@ cdef class Splitter:
         for i in range(cluster.start, cluster.stop):
             lowest = min(lowest, self.members[i].row)
         if size > 1:
-            if (
+            if size <= self.between.table_rows and not self.between.lines[lowest]:
+                cluster.surveyed_size = 2 * size
+                with gil:
+                    self.between.add_table(self.rows_of(cluster), cluster.start)
+            if not self.is_elsewhere(cluster) and (
                 4 * size <= 3 * cluster.surveyed_size
                 or self.largest_total(cluster) * MOST_CANCELLATION < cluster.surveyed_total
             ):
@@ -122,6 +140,31 @@ cdef class Splitter:
         self.range_of[lowest] = cluster
         self.widest.push(pair[double, Py_ssize_t](diameter, -lowest))
         return lowest
+
+    cdef inline bint is_elsewhere(self, Range cluster) noexcept nogil:
+        return self.elsewhere is not None and cluster.stop - cluster.start > self.between.table_rows
+
+    cdef rows_of(self, Range cluster):
+        cdef int32_t[::1] rows = np.empty(cluster.stop - cluster.start, np.int32)
+        cdef Py_ssize_t j
+        for j in range(rows.shape[0]):
+            rows[j] = self.members[cluster.start + j].row
+        return rows.base
+
+    cdef int grow_elsewhere(self, Range cluster, Py_ssize_t seed, double diameter) except -1:
+        cdef Member* members = &self.members[cluster.start]
+        cdef double[::1] totals = np.empty(cluster.stop - cluster.start)
+        cdef const double[:, :] found
+        cdef Py_ssize_t j
+        for j in range(totals.shape[0]):
+            totals[j] = members[j].total
+        found = self.elsewhere(self.rows_of(cluster), totals.base, seed, TIE * diameter)
+        for j in range(totals.shape[0]):
+            self.has_moved[j], members[j].farthest = found[j, 0] != 0, members[j].row
+            members[j].total, members[j].reach = found[j, 1], found[j, 2]
+            if members[j].total == INFINITY:
+                raise OverflowError
+        return self.pulse.beat(self.done)
 
     cdef double largest_total(self, Range cluster) noexcept nogil:
         cdef double largest = 0
@@ -161,7 +204,7 @@ cdef class Splitter:
     cdef double* measure(self, Py_ssize_t place, Range cluster) except NULL nogil:
         cdef Py_ssize_t row = self.members[place].row
         self.pulse.beat(self.done)
-        self.tiles.fill(row, row + 1, cluster.start, cluster.stop, self.distances.data(), 0)
+        self.between.fill(&row, 1, cluster.start, cluster.stop, self.distances.data())
         return self.distances.data()
 
     cdef void summarise(self, Py_ssize_t place, Range cluster, double* distances) noexcept nogil:
@@ -212,7 +255,7 @@ cdef class Splitter:
             count = min(SURVEY_ROWS, stop - start)
             for r in range(count):
                 rows[r] = self.members[start + r].row
-            self.tiles.fill_chosen(rows, count, cluster.start, cluster.stop, found.data(), size)
+            self.between.fill(rows, count, cluster.start, cluster.stop, found.data())
             for r in range(count):
                 self.summarise(start + r, cluster, &found[r * size])
             start += count
@@ -225,11 +268,15 @@ cdef class Splitter:
         for j in range(size):
             self.pull[j], self.has_moved[j] = 0, False
         seed = self.leader(cluster, 0, -1, TIE * diameter * size)
+        if self.is_elsewhere(cluster):
+            with gil:
+                self.grow_elsewhere(cluster, seed, diameter)
+            return self.partition(cluster)
         if self.by_nearest:
             pulled = 2 * self.grow_by_nearest(cluster, seed) <= size
             for j in range(size):
                 if self.has_moved[j] == pulled:
-                    self.add_pull(cluster, j)
+                    self.add_pull(cluster, j, self.measure(cluster.start + j, cluster))
         else:
             self.grow_by_average(cluster, seed, diameter)
         cdef Member* members = &self.members[cluster.start]
@@ -258,30 +305,55 @@ cdef class Splitter:
                     best, most = j, value
         return best
 
-    cdef int add_pull(self, Range cluster, Py_ssize_t mover) except -1 nogil:
-        cdef double* distances = self.measure(cluster.start + mover, cluster)
+    cdef void add_pull(self, Range cluster, Py_ssize_t mover, double* distances) noexcept nogil:
         cdef double* pull = self.pull.data()
         cdef Py_ssize_t j
         distances[mover] = 0
         for j in range(cluster.stop - cluster.start):
             pull[j] += distances[j]
-        return 0
 
     cdef int grow_by_average(
         self, Range cluster, Py_ssize_t mover, double diameter
     ) except -1 nogil:
         cdef Py_ssize_t moved = 0, others = cluster.stop - cluster.start - 1
-        cdef double tie
+        cdef double tie = 0, factor = 0
+        cdef bint looks_ahead = (
+            self.pair_cost >= AHEAD_PAIR and others * self.pair_cost >= AHEAD_TERMS
+            and not self.between.lines[self.members[cluster.start].row]
+        )
         while mover >= 0:
             self.has_moved[mover] = True
-            self.add_pull(cluster, mover)
+            if looks_ahead and moved >= 2:  # many splits end sooner
+                self.add_pull(cluster, mover, self.look_ahead(cluster, mover, factor, moved == 2))
+            else:
+                self.add_pull(cluster, mover, self.measure(cluster.start + mover, cluster))
             moved, others = moved + 1, others - 1
             if not others:
                 break
             # The gain is (total - pull) / others - pull / moved.
-            tie = TIE * diameter * others
-            mover = self.leader(cluster, 1 + others / <double>moved, tie, tie)
+            factor, tie = 1 + others / <double>moved, TIE * diameter * others
+            mover = self.leader(cluster, factor, tie, tie)
         return 0
+
+    cdef double* look_ahead(
+        self, Range cluster, Py_ssize_t mover, double factor, bint is_first
+    ) except NULL with gil:
+        """The distances from `mover`. If they are not known, those of the next best come along."""
+        cdef const Member* members = &self.members[cluster.start]
+        cdef vector[pair[double, int32_t]] ranked
+        cdef Py_ssize_t j, size = cluster.stop - cluster.start
+        cdef double gain
+        if is_first:
+            self.ahead = Lookahead(self.between.tiles, cluster.start, size)
+        if self.ahead.line_of[mover] < 0:
+            ranked.push_back(pair[double, int32_t](-INFINITY, mover))
+            for j in range(size):
+                gain = members[j].total - factor * self.pull[j]
+                if gain > 0 and not self.has_moved[j]:
+                    ranked.push_back(pair[double, int32_t](-gain, j))
+            self.ahead.renew(ranked, members)
+            self.pulse.beat(self.done)
+        return &self.ahead.lines[self.ahead.line_of[mover], 0]
 
     cdef Py_ssize_t grow_by_nearest(self, Range cluster, Py_ssize_t seed) except -1 nogil:
         """A row follows when one of its nearest neighbours has moved. Returns how many move."""
@@ -344,7 +416,5 @@ cdef class Splitter:
                 return low
             self.members[low], self.members[high] = self.members[high], self.members[low]
             self.place_of[self.members[low].row], self.place_of[self.members[high].row] = low, high
-            self.tiles.move_target(self.n, low)
-            self.tiles.move_target(low, high)
-            self.tiles.move_target(high, self.n)
+            self.between.swap(self.members[low].row, low, high)
             low, high = low + 1, high - 1

@@ -5,22 +5,37 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from arrayclust._core.backend import backend_of, to_host
-from arrayclust._core.memory import fits_in_memory, require_memory
+from arrayclust._core.backend import to_host
+from arrayclust._core.memory import require_memory
 from arrayclust._core.progress import progress
 from arrayclust._ext.dispatch import simd
 from arrayclust._ext.graph_merging import GraphMerger, edge_lengths
-from arrayclust._ext.merging import Centres
+from arrayclust._ext.merging import Centres, RoundMerger
 from arrayclust._ext.pulse import Pulse
-from arrayclust._ops.distances import distance_matrix, host_tiles
+from arrayclust._ops.cuda.merging import LinkageMatrix
+from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.linkage import Edges
 from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
+from arrayclust._ops.tabulation import (
+    all_distances,
+    can_tabulate,
+    looking_up,
+    suits_card,
+    tabulated,
+)
 
 CENTRE_LINKAGES = ("ward", "centroid", "median")
 # Each distance is needed about four times. If it costs more than this, a matrix is quicker.
 _CHEAP_PAIR = EUCLIDEAN.pair_cost(40)
 _CHEAP_PRODUCT = EUCLIDEAN.pair_cost(128)
 _LEAST_MASS = 1e-300
+# Up to this width, the host's boxes can rule out most centres, while a card would read all pairs.
+_BOXED_COLUMNS = 32
+# A light, far row costs a matrix of mean squares as many digits as the ratio of the weights has.
+_MASS_RANGE = 1e4
+# A card searches so many rows at once, and the host merges about so many cells during one wait.
+_LEAST_SEARCHES = 256
+_ROUND_CELLS = 2**16
 
 
 @contextmanager
@@ -38,21 +53,14 @@ def tree_progress(label: str, n_steps: int) -> Iterator[Pulse]:
         pulse.report(n_steps)
 
 
-def tabulated(points: Points, *, exact: bool) -> Points:
-    """The same points with all their distances, made on their backend and kept on the host."""
-    xp = backend_of(points.X).xp
-    matrix = to_host(distance_matrix(points.X, None, points.metric, xp.float64, exact=exact))
-    numbers = np.arange(len(points), dtype=np.float64)[:, None]
-    return Points(numbers, Metric("precomputed", matrix=matrix, square=True))
-
-
-def can_tabulate(points: Points) -> bool:
-    need = 2 * 8 * len(points) ** 2  # the matrix, and as much room beside it
-    return fits_in_memory(need) and fits_in_memory(need, backend_of(points.X))
-
-
 def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     """Complete, average or weighted linkage, for any metric."""
+    with tree_progress("Merging", len(points) - 1) as pulse:
+        engine = _merge_on_card if suits_card(points) else _merge_on_host
+        return _by_height(engine(points, masses, linkage, pulse))
+
+
+def _merge_on_host(points: Points, masses: np.ndarray, linkage: str, pulse: Pulse) -> Edges:
     n, n_columns = points.X.shape
     engine = simd("row_search")
     require_memory(
@@ -62,19 +70,42 @@ def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
         "'centroid' and 'median'. A sparse connectivity graph avoids it for every linkage.",
     )
     cheap = _CHEAP_PRODUCT if points.metric.is_euclidean else _CHEAP_PAIR
-    if points.metric.pair_cost(n_columns) > cheap and can_tabulate(points):
-        points, n_columns = tabulated(points, exact=False), 1
+    if points.metric.pair_cost(n_columns) > cheap and can_tabulate(points, n * n):
+        points, n_columns = tabulated(points), 1
     tiles = host_tiles(points.X, points.X, points.metric, exact=False)
     pair_cost = points.metric.pair_cost(n_columns)
-    with tree_progress("Merging", n - 1) as pulse:
-        merger = engine.RowMerger(tiles, n_columns, pair_cost, linkage, masses, pulse)
-        return _by_height(Edges(*merger.run(pulse)))
+    return Edges(*engine.RowMerger(tiles, n_columns, pair_cost, linkage, masses, pulse).run(pulse))
+
+
+def _merge_on_card(points: Points, masses: np.ndarray, linkage: str, pulse: Pulse) -> Edges:
+    """Once rounds merge too little to repay their waits, the host finishes, unless under Ward."""
+    card = LinkageMatrix(all_distances(points, exact=False), linkage)
+    merger = RoundMerger(masses, linkage, _LEAST_SEARCHES, card.play_round)
+    sizes: list[int] = []
+
+    def is_stalled(n_left: int) -> bool:
+        sizes.append(n_left)
+        is_slow = len(sizes) > 8 and (sizes[-9] - n_left) * n_left < 8 * _ROUND_CELLS
+        return is_slow and linkage != "ward" and can_tabulate(points, n_left**2)
+
+    edges = Edges(*merger.run(pulse, is_stalled))
+    left = np.delete(np.arange(len(points)), edges.high)
+    if len(left) == 1:
+        return edges
+    rest = tabulated(looking_up(card.matrix).take(left))
+    silent = Pulse(lambda steps: None)
+    low, high, heights = _merge_on_host(rest, merger.masses()[left], linkage, silent)
+    return Edges(*map(np.concat, zip(edges, (left[low], left[high], heights), strict=True)))
 
 
 def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
-    """Ward's, centroid or median linkage between Euclidean points, in linear memory."""
-    points = Points(to_host(points.X))
+    """Ward's, centroid or median linkage between Euclidean points, in linear host memory."""
+    _check_masses(masses, linkage)
+    is_wide_ward = linkage == "ward" and points.X.shape[1] > _BOXED_COLUMNS
     with tree_progress("Merging", len(points) - 1) as pulse:
+        if is_wide_ward and suits_card(points) and masses.max() / _MASS_RANGE <= masses.min():
+            squares = Points(points.X, Metric("sqeuclidean", 2.0))
+            return _by_height(_merge_on_card(squares, masses, linkage, pulse))
         centres = _centres(points, masses, linkage)
         merger = simd("centre_search").CentreMerger(centres, masses, linkage, pulse)
         low, high, costs = merger.run(pulse)
@@ -90,6 +121,7 @@ def merge_along_graph(
         if linkage not in CENTRE_LINKAGES:
             lengths = paired_distances(points, low, high)
             return Edges(*GraphMerger(linkage, masses, low, high, lengths, None).run(pulse))
+        _check_masses(masses, linkage)
         centres = _centres(points, masses, linkage)
         low, high, costs = GraphMerger(linkage, masses, low, high, None, centres).run(pulse)
         return Edges(low, high, centres.heights(costs))
@@ -101,12 +133,15 @@ def paired_distances(points: Points, low: np.ndarray, high: np.ndarray) -> np.nd
     return edge_lengths(host_tiles(points.X, points.X, points.metric), starts, high)
 
 
-def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
+def _check_masses(masses: np.ndarray, linkage: str) -> None:
     if linkage == "ward" and masses.min() < _LEAST_MASS:
         raise ValueError(
             f"linkage='ward' divides by sample_weight, but one weight is {masses.min():.3g}. "
             f"Set those under {_LEAST_MASS} to 0, or rescale them all."
         )
+
+
+def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     n, n_columns = points.X.shape
     need = n * (24 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")

@@ -1,21 +1,24 @@
 """The splits of divisive analysis."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from arrayclust._core.backend import to_host
-from arrayclust._ext.splinter import Splitter
+from arrayclust._ext.splinter import MemberDistances, Splitter
+from arrayclust._ops.cuda.splitting import split_cluster
 from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.linkage import Edges
-from arrayclust._ops.merging import can_tabulate, tabulated, tree_progress
+from arrayclust._ops.merging import tree_progress
 from arrayclust._ops.metric import EUCLIDEAN, Points
+from arrayclust._ops.tabulation import all_distances, can_tabulate, looking_up, suits_card
 
-_MOST_TABULATED_ROWS = 8192  # half a gigabyte
+_MOST_TABULATED_CELLS = 2**26  # half a gigabyte
 # A distance is read several times, so one that costs more than this is quicker to look up.
-_CHEAP_PAIR = EUCLIDEAN.pair_cost(12)
-_CHEAP_PAIR_IN_FEW_SPLITS = EUCLIDEAN.pair_cost(40)
-_FEW_SPLITS = 16
+_CHEAP_PAIR = EUCLIDEAN.pair_cost(28)
+# In a cluster of up to so many rows, the host makes a move as quickly as a card does.
+_HOST_ROWS = 1024
 
 
 class Splits(NamedTuple):
@@ -30,14 +33,24 @@ class Splits(NamedTuple):
 
 def split_clusters(points: Points, n_splits: int, by_nearest: bool) -> Splits:
     """Split the widest cluster `n_splits` times."""
-    is_norm = (points.metric.p or 0) >= 1
-    cheap = _CHEAP_PAIR_IN_FEW_SPLITS if n_splits <= _FEW_SPLITS else _CHEAP_PAIR
-    is_costly = points.metric.pair_cost(points.X.shape[1]) > cheap
-    if is_costly and len(points) <= _MOST_TABULATED_ROWS and can_tabulate(points):
-        points = tabulated(points, exact=True)  # ties between distances decide splits
-    X = to_host(points.X)
-    tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric)
+    (n, n_columns), metric = points.X.shape, points.metric
+    cost, tiles, on_card = metric.pair_cost(n_columns), None, None
+    is_costly, table_rows = cost > _CHEAP_PAIR, min(n, _MOST_TABULATED_CELLS // n)
+    if (is_costly or metric.name == "precomputed") and not by_nearest and suits_card(points):
+        points, table_rows = looking_up(all_distances(points, exact=True)), _HOST_ROWS
+        on_card = partial(split_cluster, points.metric.matrix)
+    elif not (is_costly and can_tabulate(points, n * table_rows)):
+        table_rows = 0
+    if table_rows < n and on_card is None:
+        X = to_host(points.X)
+        tiles = host_tiles(X, np.concat([X, X[:1]]), metric)
+    distances = MemberDistances(n, tiles, partial(_table, points), table_rows)
     with tree_progress("Splitting", n_splits) as pulse:
-        splitter = Splitter(tiles, points.metric.pair_cost(X.shape[1]), is_norm, by_nearest, pulse)
+        splitter = Splitter(distances, cost, (metric.p or 0) >= 1, by_nearest, on_card, pulse)
         low, high, diameters, labels = splitter.run(n_splits)
     return Splits(Edges(low, high, diameters), labels)
+
+
+def _table(points: Points, rows: np.ndarray) -> np.ndarray:
+    # It must be exact, since ties between distances decide splits.
+    return to_host(all_distances(points.take(rows), exact=True))

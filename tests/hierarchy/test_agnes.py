@@ -55,7 +55,7 @@ def test_ties_replay(linkage, name):
 @pytest.mark.parametrize("linkage", ["complete", "average"])
 def test_ties_among_listed_neighbours(linkage, monkeypatch):
     # A costly metric makes points keep lists even among few rows, if no matrix fits.
-    monkeypatch.setattr("arrayclust._ops.merging.can_tabulate", lambda points: False)
+    monkeypatch.setattr("arrayclust._ops.merging.can_tabulate", lambda points, n_cells: False)
     X = np.random.default_rng(0).integers(4, size=(130, 4)).astype(float)
     merges = tree(X, linkage, metric="minkowski", metric_params={"p": 3})
     replay(merges, X, linkage, lambda x, y: np.sum(np.abs(x - y) ** 3) ** (1 / 3))

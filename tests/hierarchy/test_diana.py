@@ -43,8 +43,18 @@ def test_outliers_leave_no_rounding_in_the_running_sums(rule):
 def test_wide_data_with_and_without_a_matrix_or_threads(rule, monkeypatch):
     X = noise(700, 30)
     expected = DIANA(splinter=rule, n_jobs=1).fit(X).linkage_matrix_
-    monkeypatch.setattr(splitting, "_MOST_TABULATED_ROWS", 0)
-    assert_same_tree(DIANA(splinter=rule, n_jobs=3).fit(X).linkage_matrix_, expected)
+    for table_rows in (0, 50):
+        monkeypatch.setattr(splitting, "_MOST_TABULATED_CELLS", table_rows * len(X))
+        assert_same_tree(DIANA(splinter=rule, n_jobs=3).fit(X).linkage_matrix_, expected)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_measuring_likely_movers_ahead_changes_nothing(tied, monkeypatch):
+    X = noise(900, 12).round(0 if tied else 9)
+    model = DIANA(metric="minkowski", metric_params={"p": 3})
+    expected = model.fit(X).linkage_matrix_
+    monkeypatch.setattr(splitting, "_MOST_TABULATED_CELLS", 0)
+    np.testing.assert_array_equal(model.fit(X).linkage_matrix_, expected)
 
 
 @both_rules

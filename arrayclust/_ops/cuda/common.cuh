@@ -107,15 +107,27 @@ template <class T> INLINE T warp_max(T value, int stride = 1) {
     return warp_reduce(value, [](T a, T b) { return greater(a, b); }, stride);
 }
 
-INLINE double block_sum(double value) {
-    __shared__ double parts[WARPS];
-    value = warp_sum(value);
+template <class T, class Combine> INLINE T block_reduce(T value, Combine combine) {
+    __shared__ T parts[WARPS];
+    value = warp_reduce(value, combine);
     __syncthreads();  // an earlier call may still be reading
     if (lane() == 0) parts[threadIdx.x / WARP] = value;
     __syncthreads();
-    double total = 0;
-    for (int warp = 0; warp < WARPS; ++warp) total += parts[warp];
-    return total;
+    value = parts[0];
+    for (int warp = 1; warp < WARPS; ++warp) value = combine(value, parts[warp]);
+    return value;
+}
+
+INLINE double block_sum(double value) {
+    return block_reduce(value, [](double a, double b) { return a + b; });
+}
+
+template <class T> INLINE T block_min(T value) {
+    return block_reduce(value, [](T a, T b) { return lesser(a, b); });
+}
+
+template <class T> INLINE T block_max(T value) {
+    return block_reduce(value, [](T a, T b) { return greater(a, b); });
 }
 
 // A reduction that is chosen at run time; see Reduction in groups.py.
