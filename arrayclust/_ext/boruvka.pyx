@@ -7,6 +7,9 @@ spanning tree, whichever thread finds an edge first.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
 
 import numpy as np
 
@@ -96,6 +99,31 @@ cdef class Forest:
         cdef Py_ssize_t i
         for i in range(points.shape[0]):
             self.settle(points[i], &weights[i, 0], &partners[i, 0], self.width)
+
+    def take_neighbours(
+        self, const double[::1] cores, const int32_t[:, ::1] partners,
+        const double[:, ::1] distances,
+    ):
+        """Give each point the edges that the sorted list of its nearest proves to be its least."""
+        cdef vector[pair[double, int32_t]] edges
+        cdef vector[double] weights = vector[double](self.width)
+        cdef vector[int32_t] ends = vector[int32_t](self.width)
+        cdef Py_ssize_t i, j, slot
+        cdef double floor, weight
+        with nogil:
+            for i in range(self.n_points):
+                floor = max(cores[i], distances[i, distances.shape[1] - 1])
+                edges.clear()
+                for slot in range(partners.shape[1]):
+                    j = partners[i, slot]
+                    weight = max(distances[i, slot], cores[i], cores[j])
+                    if j != i and weight < floor:
+                        edges.push_back(pair[double, int32_t](weight, j))
+                sort(edges.begin(), edges.end())
+                edges.resize(self.width, pair[double, int32_t](floor, -1))
+                for slot in range(self.width):
+                    weights[slot], ends[slot] = edges[slot].first, edges[slot].second
+                self.settle(i, weights.data(), ends.data(), self.width)
 
     cdef int64_t ends_of(self, Py_ssize_t i) noexcept nogil:
         cdef int64_t a = self.rows[i], b = self.rows[self.partners[i]]

@@ -102,6 +102,17 @@ cdef class ListWalk:
             start = stop
         return 0
 
+    def rows_to_measure(self):
+        """The rows that are waiting, earliest first, and the rows that are left."""
+        steps = <int32_t[:self.waiting.size()]>self.waiting.data()
+        return self.ordering.base[steps], self.targets.base[: self.n_left].astype(np.int64)
+
+    def take_offers(self, const int32_t[::1] givers, const double[::1] reaches):
+        """In place of `measure`: each row's least reachability, and which waiting row gives it."""
+        cdef Py_ssize_t j
+        for j in range(self.n_left):
+            self.lowered[j] = self.offer(self.waiting[givers[j]], self.targets[j], reaches[j])
+
     def resume(self):
         """Call this when all the rows that are left have been measured."""
         cdef Py_ssize_t j

@@ -1,5 +1,7 @@
 """Passes over all pairs that keep a few values per row. They serve any metric and any width."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,16 +19,19 @@ from arrayclust._ops.portable.least_edges import Ends
 MAX_COUNT = 128
 
 
-def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tuple[Array, Array]:
+def least_edges(
+    sources: Ends, targets: Ends, metric: Metric, count: int, needed: int | None = None
+) -> tuple[Array, Array]:
     """Per source, the `count` least edges to targets with another label: int32 targets, weights.
 
     An edge weighs the greatest of the distance and its ends' cores; ties go to the lowest target.
     Slots that no target fills hold -1 and infinity. `count` is at most the number of targets.
+    After the slots that are `needed`, a list may end early, with -1 and a floor under the rest.
     """
     form = choose(
         sources.X,
         portable=portable.least_edges,
-        cpu=cpu.least_edges,
+        cpu=partial(cpu.least_edges, needed=needed or count),
         cuda=if_measurable(metric, cuda.least_edges),
     )
     return form(sources, targets, metric, count)
@@ -43,36 +48,45 @@ def kth_of_all(points: Points, k: float, weights: Array | None) -> Array:
     return form(points.X, points.metric, k, weights)
 
 
-def nearest_of_all(points: Points, queries: Points, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest_of_all(
+    points: Points, queries: Points, count: int, needed: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The `count` nearest of `points` to each query and their distances, on the host."""
     put = backend_of(queries.X).put
     sources, targets = (
         Ends(side.X, put(np.zeros(len(side))), put(np.full(len(side), label, np.int32)))
         for label, side in enumerate([queries, points])
     )
-    partners, distances = least_edges(sources, targets, queries.metric, count)
+    partners, distances = least_edges(sources, targets, queries.metric, count, needed)
     return to_host(partners), to_host(distances)
 
 
 class Neighbourhoods(NamedTuple):
-    """On the host: each row's core distance, and a bounded list of its nearest rows, in order."""
+    """On the host: each row's core distance, and a bounded list of its nearest rows, in order.
+
+    No other row is nearer than a list's last distance. The row itself fills unused slots.
+    """
 
     cores: np.ndarray
     partners: np.ndarray
     distances: np.ndarray
 
 
-def neighbourhoods(points: Points, k: float, weights: Array | None, spare: int) -> Neighbourhoods:
-    """Core distances, and lists that reach `spare` rows farther unless that makes them too long."""
+def neighbourhoods(
+    points: Points, k: float, weights: Array | None, spare: int, most: int = MAX_COUNT
+) -> Neighbourhoods:
+    """Core distances, and lists that reach `spare` rows farther unless they would exceed `most`."""
     n, count = len(points), int(k) + spare
-    need = n * (16 * points.X.shape[1] + 48 * min(count, MAX_COUNT))
+    need = n * (16 * points.X.shape[1] + 48 * min(count, most))
     require_memory(need, "Searching these rows for neighbours", "Fit on a sample.")
-    if count > MAX_COUNT:
-        cores = to_host(kth_of_all(points, k, weights))
-        return Neighbourhoods(cores, np.arange(n, dtype=np.int32)[:, None], np.zeros((n, 1)))
-    partners, distances = nearest_of_all(points, points, min(count, n))
-    listed = np.ones((1, partners.shape[1])) if weights is None else to_host(weights)[partners]
+    rows = np.arange(n, dtype=np.int32)[:, None]
+    if count > most:
+        return Neighbourhoods(to_host(kth_of_all(points, k, weights)), rows, np.zeros((n, 1)))
+    count, own = min(count, n), None if weights is None else to_host(weights)
+    needed = k if own is None else k / max(own.min(), k / count) + 1
+    partners, distances = nearest_of_all(points, points, count, min(math.ceil(needed), count))
+    listed = np.ones((1, count)) if own is None else own[partners]
     cores = portable.kth_in_order(distances, k, listed)
     if np.any(listed.sum(axis=1) < k):
         cores = to_host(kth_of_all(points, k, weights))
-    return Neighbourhoods(cores, partners, distances)
+    return Neighbourhoods(cores, np.where(partners < 0, rows, partners), distances)

@@ -4,17 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array, to_host
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.progress import progress
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.optics_walk import ListWalk
 from arrayclust._ext.steep_areas import Scan
 from arrayclust._ops import distance_graph
 from arrayclust._ops.cpu import tree_search
+from arrayclust._ops.cuda import tree_search as cuda
 from arrayclust._ops.cuda.index import has_boxes
 from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.forms import choose
-from arrayclust._ops.least_edges import neighbourhoods
+from arrayclust._ops.least_edges import Ends, least_edges, neighbourhoods
 from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import host_weights
 
@@ -22,6 +23,10 @@ from arrayclust._ops.nearest import host_weights
 _TREE_SHARE, _TREE_COLUMNS = 0.06, 32
 _SPARE_NEIGHBOURS = 32
 _TASK_TERMS = 2**22
+# From so many rows and tasks, a search that needs copies of the rows beats the walk's own tiles.
+_MANY_WAITING, _MANY_TASKS = 96, 2
+# The host finds fewer neighbours than these in the time that a card's launches and copies take.
+_CARD_NEIGHBOURS = 2**20
 
 
 class ClusterOrder(NamedTuple):
@@ -35,38 +40,71 @@ class ClusterOrder(NamedTuple):
 
 def optics_order(points: Points, k: float, weights: Array | None, max_eps: float) -> ClusterOrder:
     """Order the rows by least reachability, then lowest row; updates need a strict improvement."""
-    if choose(points.X, portable=False, cuda=has_boxes(points)):
-        # The walk is sequential, and on the host's tree it is spared most pairs.
-        points, weights = Points(to_host(points.X), points.metric), host_weights(weights)
+    on_card = choose(points.X, portable=False, cuda=True)
+    # The walk is sequential, and on the host's tree it is spared most pairs.
+    on_host = Points(to_host(points.X), points.metric) if on_card else points
     if distance_graph.is_graph(points):
         graph = distance_graph.graph_of(points)
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         lists = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
-        found = _finish(ListWalk(*lists, cores, np.full_like(cores, np.inf), max_eps, None), points)
-    elif tree_search.suits_tree(points, _TREE_SHARE, _TREE_COLUMNS):
-        measured = tree_search.measure_cores(points, k, weights)
-        cores = tree_search.by_row(points, measured)
-        found = tree_search.optics_order(points, measured, max_eps)
+        walk = ListWalk(*lists, cores, np.full_like(cores, np.inf), max_eps, None)
+        found = _finish(walk, points, cores)
+    elif tree_search.suits_tree(on_host, _TREE_SHARE, _TREE_COLUMNS):
+        if on_card and has_boxes(points) and k * len(points) >= _CARD_NEIGHBOURS:
+            measured = _cores_from_card(points, on_host, k, weights)
+        else:
+            measured = tree_search.measure_cores(on_host, k, host_weights(weights))
+        cores = tree_search.by_row(on_host, measured)
+        found = tree_search.optics_order(on_host, measured, max_eps)
     else:
         cores, partners, distances = neighbourhoods(points, k, weights, _SPARE_NEIGHBOURS)
         starts = np.arange(len(points) + 1) * partners.shape[1]
         lists = starts, partners.ravel(), distances.ravel()
         floors = np.maximum(cores, distances[:, -1])
-        tiles = host_tiles(points.X, points.X, points.metric)
-        found = _finish(ListWalk(*lists, cores, floors, max_eps, tiles), points)
+        tiles = host_tiles(on_host.X, on_host.X, points.metric)
+        found = _finish(ListWalk(*lists, cores, floors, max_eps, tiles), points, cores)
     return ClusterOrder(*found, np.where(cores <= max_eps, cores, np.inf))
 
 
-def _finish(walk: Any, points: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cores_from_card(
+    points: Points, on_host: Points, k: float, weights: Array | None
+) -> np.ndarray:
+    """What the host's `measure_cores` would give."""
+    keys = cuda.keys_by_row(points, cuda.measure_cores(points, k, weights))
+    tree = tree_search.tree_of(on_host)  # built while the card searches
+    measured = np.zeros(tree.columns.shape[1])
+    measured[: len(points)] = to_host(keys)[tree.order]
+    return measured
+
+
+def _finish(
+    walk: Any, points: Points, cores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     terms = _TASK_TERMS // points.metric.pair_cost(points.X.shape[1])
     with progress("Ordering", len(points)) as advance:
         while before := walk.n_left:
             if n_waiting := walk.advance():
-                size = 1 if points.metric.function else 128 * max(1, terms // n_waiting // 128)
-                parallel_map(walk.measure, spans(walk.n_left, size))
+                if n_waiting >= _MANY_WAITING and n_waiting * walk.n_left >= _MANY_TASKS * terms:
+                    walk.take_offers(*_least_offers(points, cores, *walk.rows_to_measure()))
+                else:
+                    size = 1 if points.metric.function else 128 * max(1, terms // n_waiting // 128)
+                    parallel_map(walk.measure, spans(walk.n_left, size))
                 walk.resume()
             advance(before - walk.n_left)
     return walk.result()
+
+
+def _least_offers(
+    points: Points, cores: np.ndarray, waiting: np.ndarray, left: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row that is `left`: which of the `waiting` rows reaches it best, and how well."""
+    put = backend_of(points.X).put
+    sources, targets = (
+        Ends(points.take(rows).X, put(floors), put(np.full(len(rows), label, np.int32)))
+        for label, rows, floors in [(0, left, np.zeros(len(left))), (1, waiting, cores[waiting])]
+    )
+    givers, reaches = least_edges(sources, targets, points.metric, 1)
+    return to_host(givers).ravel(), to_host(reaches).ravel()
 
 
 def xi_clusters(

@@ -12,13 +12,13 @@ from arrayclust._ops.cpu import tree_search
 from arrayclust._ops.cuda import tree_search as cuda
 from arrayclust._ops.cuda.index import has_boxes
 from arrayclust._ops.forms import choose
-from arrayclust._ops.least_edges import Ends, Neighbourhoods, least_edges, neighbourhoods
+from arrayclust._ops.least_edges import MAX_COUNT, Ends, Neighbourhoods, least_edges, neighbourhoods
 from arrayclust._ops.linkage import Edges, sorted_edges
 from arrayclust._ops.metric import SPHERE_RADII, Points
 from arrayclust._ops.nearest import host_weights
 
-# Each pass over all pairs lists so many edges per row, which last for several rounds.
-_LIST_WIDTH = 16
+# A pass over all pairs lists so many more neighbours, or edges, which last for several rounds.
+_SPARE_NEIGHBOURS, _LIST_WIDTH = 16, 8
 
 
 def _tree_form(points: Points) -> ModuleType | None:
@@ -53,7 +53,10 @@ def reachability_tree(
         measured *= alpha**2 if metric.name == "euclidean" else alpha
         edges = form.spanning_tree(points, measured)
     else:
-        near = neighbourhoods(points, k, weights, _LIST_WIDTH)
+        # Among few rows, quick Euclidean passes cost less than long lists that would save one.
+        is_quick = metric.is_euclidean and weights is None
+        most = min(MAX_COUNT, 40 + len(points) // 100) if is_quick else MAX_COUNT
+        near = neighbourhoods(points, k, weights, _SPARE_NEIGHBOURS, most)
         cores = near.cores
         edges = _tree_of_all_pairs(points, near._replace(cores=cores * alpha))
     if alpha != 1:
@@ -65,29 +68,22 @@ def reachability_tree(
 def _tree_of_all_pairs(points: Points, near: Neighbourhoods) -> Edges:
     n, put = len(points), backend_of(points.X).put
     forest = Forest(np.arange(n, dtype=np.int32), min(_LIST_WIDTH, n))
-    forest.take_lists(np.arange(n), *_certain_edges(near, forest.width))
+    forest.take_neighbours(*near)
     cores = put(near.cores)
+    # Among all rows, the CPU measures each pair only once.
+    most_rows = choose(points.X, portable=n, cpu=n // 2)
     with progress("Spanning tree", n - 1) as advance:
         while (before := forest.n_components) > 1:
             forest.offer(slice(0, n))
             if len(rows := forest.unsettled()):
                 labels = np.asarray(forest.components)
-                sources = Ends(points.take(rows).X, put(near.cores[rows]), put(labels[rows]))
-                targets = Ends(points.X, cores, put(labels))
-                found = least_edges(sources, targets, points.metric, forest.width)
+                sources = targets = Ends(points.X, cores, put(labels))
+                if len(rows) > most_rows:
+                    rows = np.arange(n)
+                else:
+                    sources = Ends(points.take(rows).X, put(near.cores[rows]), put(labels[rows]))
+                found = least_edges(sources, targets, points.metric, forest.width, needed=1)
                 forest.take_lists(rows, *map(to_host, found))
             forest.merge()
             advance(before - forest.n_components)
     return sorted_edges(*forest.edges())
-
-
-def _certain_edges(near: Neighbourhoods, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's least edges, as far as its list proves them so, and then a floor for the rest."""
-    cores, partners, distances = near
-    floors = np.maximum(cores, distances[:, -1])[:, None]
-    weights = np.maximum(distances, np.maximum(cores[:, None], cores[partners]))
-    weights[partners == np.arange(len(cores))[:, None]] = np.inf
-    order = np.lexsort((partners, weights))[:, np.minimum(np.arange(width), partners.shape[1] - 1)]
-    partners, weights = (np.take_along_axis(part, order, axis=1) for part in (partners, weights))
-    partners = np.where(weights < floors, partners, -1)
-    return np.ascontiguousarray(partners), np.ascontiguousarray(np.minimum(weights, floors))

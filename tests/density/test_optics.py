@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from arrayclust import OPTICS
 from arrayclust._core.backend import backend_of, to_host
+from arrayclust._ops import optics
 from arrayclust.density import cluster_optics_dbscan, cluster_optics_xi
 from tests.density import reachability_reference as naive
 from tests.density.reachability_reference import INPUTS, blobs
@@ -46,6 +47,17 @@ def test_weights_count_towards_core_distances(name, min_samples):
     weights = np.random.default_rng(0).integers(1, 5, len(X)) / 2
     model = OPTICS(min_samples=min_samples).fit(X, sample_weight=weights)
     assert_same_order(model, naive.optics(naive.distances(X), min_samples, weights=weights))
+
+
+@pytest.mark.parametrize("name", ["wide", "wide-lattice"])
+def test_rows_that_wait_may_be_measured_by_a_search(backend, name, monkeypatch):
+    monkeypatch.setattr(optics, "_TREE_COLUMNS", 0)
+    monkeypatch.setattr(optics, "_SPARE_NEIGHBOURS", 2)
+    monkeypatch.setattr(optics, "_MANY_WAITING", 4)
+    monkeypatch.setattr(optics, "_MANY_TASKS", 0)
+    X = INPUTS[name]
+    model = OPTICS(min_samples=3).fit(backend.put(X))
+    assert_same_order(model, naive.optics(naive.distances(X), 3))
 
 
 def test_a_sparse_matrix_is_a_radius():

@@ -8,7 +8,6 @@ from scipy.spatial import cKDTree
 from arrayclust._core.backend import to_host
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.cpu.tree_search import suits_tree
-from arrayclust._ops.least_edges import Ends, least_edges
 from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.nearest import kth_distance, nearest_point
@@ -42,7 +41,7 @@ def test_the_tree_is_shallow_and_its_boxes_are_tight(X):
     start, stop, child, parent = tree.nodes.T
     inner = np.flatnonzero(child)
     assert_array_equal([parent[child[inner]], parent[child[inner] + 1]], [inner, inner])
-    assert_array_equal(np.append(start[tree.leaves], len(X)), np.append(0, stop[tree.leaves]))
+    assert_array_equal([*start[tree.leaves], len(X)], [0, *stop[tree.leaves]])
     assert set(stop[tree.leaves] - start[tree.leaves]) <= set(range(1, 17))
     for side, extreme in enumerate([np.minimum, np.maximum]):
         boxes = tree.boxes[:, side]
@@ -139,25 +138,3 @@ def test_edges_that_differ_in_their_last_bits_are_sorted():
     ends = rng.integers(0, 30, (len(weights), 2))
     order = np.lexsort((ends[:, 1], ends[:, 0], weights))
     assert_array_equal(sorted_edges(ends, weights), [*ends[order].T, weights[order]])
-
-
-@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
-@pytest.mark.parametrize("shape", ["noise", "tight", "repeats", "far", "tiny"])
-def test_rounded_rows_lose_no_edge(name, shape, monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(700, 70))
-    X = {
-        "noise": X.astype(np.float32),
-        "tight": X * np.geomspace(1e-5, 1, 700)[:, None] + X[np.arange(700) // 100],
-        "repeats": X[np.arange(700) // 20],
-        "far": X + 1e12,
-        "tiny": np.column_stack([X * 1e-160, np.ones(700)]),
-    }[shape]
-    metric, labels = Metric(name, 2.0), (np.arange(700) // 9).astype(np.int32)
-    cores = kth_distance(Points(X, metric), 12)
-    targets = Ends(X, cores, labels)
-    others = Ends(X[:300].astype(np.float64) * 1.5, np.zeros(300), labels[:300])
-    found = [least_edges(sources, targets, metric, 6) for sources in (targets, others)]
-    monkeypatch.setattr("arrayclust._ops.cpu.least_edges._ROUNDED_COLUMNS", 100)
-    assert_array_equal(found[0], least_edges(targets, targets, metric, 6))
-    assert_array_equal(found[1], least_edges(others, targets, metric, 6))

@@ -5,55 +5,65 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._ops.cpu.distances import Operand, make_tiles
-from arrayclust._ops.metric import Metric
+from arrayclust._ext.dispatch import simd
+from arrayclust._ops.metric import SQUARE_FACTORS, Metric
 from arrayclust._ops.pieces import in_pieces
 
 _RADIUS = 32_000
+# Shorter lengths lose digits when they are squared.
+_LEAST_RADIUS = 1e-140
 
 
 class Lattice(NamedTuple):
-    """Each row is ``origin + step * rounded``, but for an error of at most `error` steps."""
+    """Each row is `origin` plus whole steps, but for an error of at most `error` steps.
+
+    `words` holds the steps as pairs of int16, and `squares` each row's sum of their squares.
+    """
 
     origin: np.ndarray
     step: float
-    rounded: Operand
+    words: np.ndarray
+    squares: np.ndarray
     error: float
 
     @classmethod
     def of(cls, X: np.ndarray, others: np.ndarray | None = None) -> "Lattice":
         """The rows of `X`, on the finest lattice that has room for them and for the `others`."""
-        origin = X[:: max(1, len(X) // 256)].mean(axis=0, dtype=np.float64)
-        radius = max(in_pieces(X, lambda span: _longest(X[span] - origin)))
-        if others is not None:
-            radius = max(radius, *in_pieces(others, lambda span: _longest(others[span] - origin)))
-        step = radius / _RADIUS or 1.0
-        return cls.on(X, origin, step)
+        origin = X[:: max(1, len(X) // 128)].mean(axis=0, dtype=np.float64)
+        radius = max(_longest(rows, origin) for rows in (X, others) if rows is not None)
+        return cls.on(X, origin, max(radius, _LEAST_RADIUS) / _RADIUS)
 
     @classmethod
     def on(cls, X: np.ndarray, origin: np.ndarray, step: float) -> "Lattice":
-        rounded = np.empty(X.shape, np.float32)
+        words, squares = np.empty((len(X), (X.shape[1] + 1) // 2), np.int32), np.empty(len(X))
+        kernel = simd("least_edges").round_rows
+        errors = in_pieces(
+            X, lambda span: kernel(X[span], origin, step, words[span], squares[span])
+        )
+        return cls(origin, step, words, squares, max(errors))
 
-        def round_off(span: slice) -> float:
-            steps = (X[span] - origin) / step
-            rounded[span] = np.rint(steps)
-            return _longest(steps - rounded[span])
-
-        error = max(in_pieces(X, round_off))
-        return cls(origin, step, Operand(rounded), error)
+    def tiles_to(self, other: "Lattice", factor: float | None = 1.0) -> Any:
+        """Tiles of the squares between rounded rows times `factor`; with None, of the lengths."""
+        kernels = simd("distances")
+        recipe = kernels.Formula["SQUARE" if factor else "LENGTH"], factor or 1.0, None
+        return kernels.ComputedTiles(
+            self.words, other.words, *recipe, (self.squares, other.squares)
+        )
 
     def tiles(self, targets: np.ndarray, metric: Metric) -> tuple[Any, float, float]:
-        """Tiles, a `unit` and a `slack`: no true distance is below ``unit * (tile - slack)``."""
-        steps = (targets - self.origin) / self.step
-        rounded = np.rint(steps)
+        """Tiles, a `unit` and a `slack`: no true distance is below ``unit * (tile - slack)``.
+
+        The targets are among the rows.
+        """
+        other = self.on(targets, self.origin, self.step)
         # The last term covers the rounding of floats.
-        error = self.error + _longest(steps - rounded) + 1e-6
-        farthest = _RADIUS + self.error + _longest(rounded)
+        error = self.error + other.error + 1e-6
+        farthest = _RADIUS + self.error + math.sqrt(other.squares.max())
         # The metric is a length or a square, so an error weighs most on the farthest pair.
         squares = np.array([self.step, farthest, farthest + error]) ** 2
         unit, near, far = metric.from_squared(squares) / [metric.from_squared(np.ones(1))[0], 1, 1]
-        return make_tiles(self.rounded, rounded, metric, exact=False), unit, far - near
+        return self.tiles_to(other, SQUARE_FACTORS.get(metric.name)), unit, far - near
 
 
-def _longest(rows: np.ndarray) -> float:
-    return math.sqrt(np.einsum("ij,ij->i", rows, rows).max())
+def _longest(X: np.ndarray, origin: np.ndarray) -> float:
+    return max(in_pieces(X, lambda span: simd("least_edges").longest(X[span], origin)))

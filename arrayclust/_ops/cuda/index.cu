@@ -5,27 +5,35 @@ constexpr int MAX_COLUMNS = 16;
 
 // Each row's place on a Hilbert curve through `frame` (the least values, then the side). Rows
 // outside it are clamped. The construction is Skilling's, "Programming the Hilbert curve" (2004).
-KERNEL curve_places(Matrix X, const double* frame, u64* places) {
+// A place has up to 128 bits. `high` takes the upper 64, and may be null for one or two columns.
+KERNEL curve_places(Matrix X, const double* frame, u64* low, u64* high) {
     i64 row = thread_number();
     if (row >= X.rows) return;
-    int d = X.columns, bits = lesser(64 / d, 31);
+    int d = X.columns, bits = lesser(128 / d, 31);
     u32 cell[MAX_COLUMNS], top = 1u << (bits - 1);
     for (int c = 0; c < d; ++c) {
         double share = (X(row, c) - frame[c]) / frame[d];
         cell[c] = u32(fmin(fmax(share * (2.0 * top), 0.0), 2.0 * top - 1));
     }
     // Each level reflects or swaps the axes of the levels below it.
-    u64 gray = 0;
+    u64 upper = 0, lower = 0;
     for (u32 bit = top; bit; bit /= 2)
         for (int c = 0; c < d; ++c) {
             bool is_set = cell[c] & bit;
-            gray = gray << 1 | is_set;
+            // The bits are a Gray code, and their running parity is its number.
+            upper = upper << 1 | lower >> 63, lower = lower << 1 | ((lower & 1) ^ is_set);
             u32 change = is_set ? bit - 1 : (cell[0] ^ cell[c]) & (bit - 1);
             cell[0] ^= change;
             if (!is_set) cell[c] ^= change;
         }
-    for (int shift = 1; shift < 64; shift *= 2) gray ^= gray >> shift;
-    places[row] = gray;
+    low[row] = lower;
+    if (high) high[row] = upper;
+}
+
+// From values by position to values by row.
+KERNEL scatter(i64 n_points, const i64* rows, const double* values, double* by_row) {
+    i64 i = thread_number();
+    if (i < n_points) by_row[rows[i]] = values[i];
 }
 
 // One thread to each leaf and column. Leaves past the last tile are neutral.

@@ -64,9 +64,7 @@ def sorted_points(points: Points) -> Sorted:
         if len(points) > MAX_POINTS:
             raise ValueError(f"A search on a GPU takes up to {MAX_POINTS:,} rows. Fit on a sample.")
         if has_boxes(points) and len(points) > TILE:
-            places = xp.empty(len(points), dtype=xp.uint64, device=device)
-            launch("index.curve_places", blocks_for(len(points)), X, _frame(X), places)
-            rows = xp.argsort(places, stable=True)
+            rows = _along_curve(X)
         else:
             rows = xp.arange(len(points), dtype=xp.int64, device=device)
         points.cache["cuda_sorted"] = Sorted(pack(X, rows), rows)
@@ -85,6 +83,16 @@ def index_of(points: Points) -> Index:
     return points.cache["cuda_index"]
 
 
+def _along_curve(X: Array) -> Array:
+    """Rows in one cell of the curve stay unsorted, so the cells must be finer than any cluster."""
+    xp, device = backend_of(X)
+    low = xp.empty(X.shape[0], dtype=xp.uint64, device=device)
+    high = xp.empty_like(low) if X.shape[1] > 2 else None
+    launch("index.curve_places", blocks_for(X.shape[0]), X, _frame(X), low, high)
+    rows = xp.argsort(low, stable=True)
+    return rows if high is None else xp.take(rows, xp.argsort(xp.take(high, rows), stable=True))
+
+
 def _frame(X: Array) -> Array:
     """The corner and side of a cube around the rows, less the far outliers that would blur it."""
     xp = backend_of(X).xp
@@ -94,7 +102,7 @@ def _frame(X: Array) -> Array:
     spread = xp.max(high - low, keepdims=True)
     spread = xp.where(spread > 0, spread, xp.max(sample[-1, :] - sample[0, :]))
     # The fewer the columns, the more bits each has to spare for the tails.
-    margin = 2.0 ** (16 // X.shape[1] - 2)
+    margin = 2.0 ** (min(32 // X.shape[1], 8) - 2)
     return xp.concat([low - margin * spread, (1 + 2 * margin) * spread])
 
 

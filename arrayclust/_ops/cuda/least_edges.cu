@@ -36,17 +36,17 @@ INLINE Heap heap_of(i64 i, int part, i64 n_sources, int count, double* weights, 
 }
 
 // The sources' cores and labels go by row, and the targets' by position.
-KERNEL collect(Span span, Index index, const double* target_cores, const int* target_labels,
+KERNEL collect(Turn turn, Index index, const double* target_cores, const int* target_labels,
                const double* node_rows, Sorted sources, const double* cores, const int* labels,
                int count, u32* partners, double* weights) {
-    i64 i = span.item();
-    if (i >= span.stop) return;
+    i64 i = turn.item();
+    if (i >= turn.stop) return;
     Heap heap = heap_of(i, blockIdx.y, sources.tiles.rows, count, weights, partners);
-    for (int slot = 0; slot < count; ++slot) heap.set(slot, infinity(), ~0u);
-    double core = cores[sources.rows[i]], worst = infinity();
+    for (int slot = 0; slot < count && !turn.stage; ++slot) heap.set(slot, infinity(), ~0u);
+    double core = cores[sources.rows[i]], worst = *heap.weights;
     int label = labels[sources.rows[i]];
     index.search(
-        sources.tiles.point(i),
+        turn, sources.tiles.point(i),
         [&](i64 node, double near) {
             double least = greater(core, index.measure.distance(near));
             return least < worst || heap.precedes(least, u32(node_rows[node]), 0);

@@ -4,7 +4,8 @@ from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops.cuda.groups import MIN
 from arrayclust._ops.cuda.index import index_of, sorted_points
 from arrayclust._ops.cuda.launcher import blocks_for, launch
-from arrayclust._ops.cuda.tree_search import distances_by_row, measure_cores
+from arrayclust._ops.cuda.measure import distances_of
+from arrayclust._ops.cuda.tree_search import keys_by_row, measure_cores
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.portable.least_edges import Ends
 
@@ -28,4 +29,4 @@ def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tup
 
 def kth_distance(X: Array, metric: Metric, k: float, weights: Array | None) -> Array:
     points = Points(X, metric)
-    return distances_by_row(points, measure_cores(points, k, weights))
+    return distances_of(keys_by_row(points, measure_cores(points, k, weights)), metric)

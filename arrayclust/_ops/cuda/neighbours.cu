@@ -3,14 +3,17 @@
 #include "index.cuh"
 #include "union_find.cuh"
 
-KERNEL count_within(Span span, Index index, double reach, double limit, const double* weights,
+KERNEL count_within(Turn turn, Index index, double reach, double limit, const double* weights,
                     double* counts) {
-    i64 i = span.item();
-    if (i >= span.stop) return;
+    i64 i = turn.item();
+    if (i >= turn.stop) return;
     double count = 0;
+    turn.restore(count);
     index.search(
-        index.tiles.point(i), [&](i64, double near) { return count < limit && near <= reach; },
+        turn, index.tiles.point(i),
+        [&](i64, double near) { return count < limit && near <= reach; },
         [&](i64 j, double key) { if (key <= reach) count += or_one(weights, j); });
+    turn.save(count);
     counts[index.rows[i]] = lesser(count, limit);
 }
 
@@ -27,13 +30,13 @@ KERNEL join_tight_nodes(Index index, double reach, const double* members, const 
 }
 
 // Each member joins its earlier neighbours, and passes over tight nodes that it has joined already.
-KERNEL join_neighbours(Span span, Index index, double reach, const double* members,
+KERNEL join_neighbours(Turn turn, Index index, double reach, const double* members,
                        const double* node_firsts, int* parents) {
-    i64 i = span.item();
-    if (i >= span.stop || members[i] != i) return;
-    int root = int(i);
+    i64 i = turn.item();
+    if (i >= turn.stop || members[i] != i) return;
+    int root = find_root(parents, int(i));
     index.search(
-        index.tiles.point(i),
+        turn, index.tiles.point(i),
         [&](i64 node, double near) {
             if (near > reach || node_firsts[node] >= i) return false;
             if (!index.lower || index.diameter(node) > reach) return true;
@@ -58,15 +61,18 @@ KERNEL find_first_rows(Index index, const double* members, int* parents, int* fi
 
 // A point with no label has infinity. With `keep`, the queries are the index's points, and those
 // that have a label keep it.
-KERNEL lowest_label(Span span, Index index, double reach, const double* labels,
+KERNEL lowest_label(Turn turn, Index index, double reach, const double* labels,
                     const double* node_labels, Sorted queries, bool keep, i64* found) {
-    i64 i = span.item();
-    if (i >= span.stop) return;
+    i64 i = turn.item();
+    if (i >= turn.stop) return;
     double lowest = keep ? labels[i] : infinity();
-    if (lowest == infinity())
+    if (lowest == infinity()) {
+        turn.restore(lowest);
         index.search(
-            queries.tiles.point(i),
+            turn, queries.tiles.point(i),
             [&](i64 node, double near) { return near <= reach && node_labels[node] < lowest; },
             [&](i64 j, double key) { if (key <= reach) lowest = lesser(lowest, labels[j]); });
+        turn.save(lowest);
+    }
     found[queries.rows[i]] = lowest < infinity() ? i64(lowest) : -1;
 }

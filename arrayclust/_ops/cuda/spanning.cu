@@ -4,10 +4,15 @@
 #include "index.cuh"
 #include "union_find.cuh"
 
-// Neighbours on the curve give every component a first bound, and most a good one.
-KERNEL first_bounds(Index index, const double* cores, const double* components, u64* bounds) {
+// Edges of the last round that still leave their components give first bounds, and so do neighbours
+// on the curve. A point with partner -1 has no edge at hand, and its weight is a floor under all.
+KERNEL first_bounds(Index index, const double* cores, const double* components, int* partners,
+                    const double* weights, u64* bounds) {
     i64 i = thread_number();
-    if (i + 1 >= index.tiles.rows || components[i] == components[i + 1]) return;
+    if (i >= index.tiles.rows) return;
+    if (partners[i] >= 0 && components[partners[i]] == components[i]) partners[i] = -1;
+    if (partners[i] >= 0) lower_to(bounds + int(components[i]), bits_of(weights[i]));
+    if (i + 1 == index.tiles.rows || components[i] == components[i + 1]) return;
     double key = 0;
     Point x = index.tiles.point(i), y = index.tiles.point(i + 1);
     for (int c = 0; c < index.tiles.columns; ++c)
@@ -29,11 +34,12 @@ struct Summaries {
 KERNEL find_edges(Span span, Index index, const double* cores, const double* components,
                   Summaries nodes, u64* bounds, int* partners, double* weights) {
     i64 i = span.item();
-    if (i >= span.stop) return;
+    if (i >= span.stop || partners[i] >= 0) return;
     double own = components[i], core = cores[i], best = infinity();
     u64* bound = bounds + int(own);
     i64 partner = -1, partner_row = index.tiles.rows;
     double limit = from_bits(peek(bound));
+    if (weights[i] > limit) return;
     // For one point, the order of equal edges is that of the rows at their other ends.
     auto improves = [&](double weight, i64 row) {
         return weight <= limit && (weight < best || (weight == best && row < partner_row));
@@ -51,7 +57,9 @@ KERNEL find_edges(Span span, Index index, const double* cores, const double* com
             lower_to(bound, bits_of(best));
             limit = from_bits(peek(bound));
         });
-    partners[i] = int(partner), weights[i] = best;
+    // Beyond the limit, the search may have passed a lighter edge by.
+    partners[i] = best <= limit ? int(partner) : -1;
+    weights[i] = greater(weights[i], lesser(best, limit));
 }
 
 INLINE u64 ends_of(const Index& index, i64 i, i64 j) {

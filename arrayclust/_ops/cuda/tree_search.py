@@ -18,17 +18,20 @@ def measure_cores(points: Points, k: float, weights: Array | None) -> Array:
     keys = xp.empty_like(index.rows, dtype=xp.float64)
     weights = None if weights is None else index.arrange(weights)
     node_weights = index.summarise(xp.ones_like(keys) if weights is None else weights, SUM)
-    index.search("kth.kth_key", len(points), k, weights, node_weights, keys)
+    # One search bounds the key, and each of the others settles five of its 63 bits.
+    index.search("kth.kth_key", len(points), k, weights, node_weights, keys, passes=14)
     return keys
 
 
-def distances_by_row(points: Points, keys: Array) -> Array:
-    xp = backend_of(keys).xp
-    return xp.take(distances_of(keys, points.metric), xp.argsort(index_of(points).rows))
+def keys_by_row(points: Points, keys: Array) -> Array:
+    by_row = backend_of(keys).xp.empty_like(keys)
+    rows = index_of(points).rows
+    launch("index.scatter", blocks_for(len(points)), len(points), rows, keys, by_row)
+    return by_row
 
 
 def by_row(points: Points, keys: Array) -> np.ndarray:
-    return to_host(distances_by_row(points, keys))
+    return distances_of(to_host(keys_by_row(points, keys)), points.metric)
 
 
 def spanning_tree(points: Points, cores: Array | None) -> Edges:
@@ -41,7 +44,7 @@ def spanning_tree(points: Points, cores: Array | None) -> Edges:
     components = xp.astype(parents, xp.float64)
     cores = xp.zeros_like(components) if cores is None else cores
     fixed = index.summarise(cores, MIN), index.summarise(xp.astype(index.rows, xp.float64), MIN)
-    found = xp.empty_like(parents), xp.empty_like(cores)
+    found = xp.full_like(parents, -1), xp.asarray(cores, copy=True)
     count = xp.zeros(1, dtype=xp.int32, device=device)
     ends, keys = xp.empty((n, 2), dtype=xp.int32, device=device), xp.empty_like(cores)
     grid, n_edges = blocks_for(n), 0
@@ -51,7 +54,7 @@ def spanning_tree(points: Points, cores: Array | None) -> Edges:
                 xp.full(n, 2**63 - 1, dtype=xp.uint64, device=device) for _ in range(2)
             )
             nodes = *fixed, index.summarise(components, MIN), index.summarise(components, MAX)
-            launch("spanning.first_bounds", grid, index, cores, components, bounds)
+            launch("spanning.first_bounds", grid, index, cores, components, *found, bounds)
             index.search("spanning.find_edges", n, cores, components, nodes, bounds, *found)
             launch("spanning.break_ties", grid, index, components, bounds, *found, least)
             forest = parents, count, ends, keys
@@ -59,6 +62,7 @@ def spanning_tree(points: Points, cores: Array | None) -> Edges:
             launch("spanning.name_components", grid, n, parents, components)
             n_edges = int(count[0])
             advance(n_edges - before)
-    return sorted_edges(
-        to_host(ends[: n - 1, :]), distances_of(to_host(keys[: n - 1]), points.metric)
-    )
+    # The host's sort then reads the edges nearly in order.
+    order = xp.argsort(keys[: n - 1], stable=False)
+    ends, keys = to_host(xp.take(ends, order, axis=0)), to_host(xp.take(keys, order))
+    return sorted_edges(ends, distances_of(keys, points.metric))

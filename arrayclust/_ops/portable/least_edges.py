@@ -7,7 +7,7 @@ from typing import NamedTuple
 import array_api_extra as xpx
 
 from arrayclust._core.backend import Array, backend_of
-from arrayclust._core.threads import spans
+from arrayclust._core.device import tile_spans
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Metric
 
@@ -25,7 +25,7 @@ class Ends(NamedTuple):
 def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tuple[Array, Array]:
     xp = backend_of(sources.X).xp
     partners, weights = [], []
-    for span in spans(sources.X.shape[0], _TILE_CELLS // targets.X.shape[0]):
+    for span in tile_spans(sources.X.shape[0], targets.X.shape[0], _TILE_CELLS, targets.X):
         tile = distance_tile(sources.X[span, :], targets.X, metric)
         tile = xp.maximum(tile, xp.maximum(sources.cores[span, None], targets.cores[None, :]))
         # An infinite edge is still an edge, so it must come before the excluded targets.
@@ -43,7 +43,7 @@ def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tup
 
 
 def kth_distance(X: Array, metric: Metric, k: float, weights: Array | None) -> Array:
-    pieces = spans(X.shape[0], _TILE_CELLS // X.shape[0])
+    pieces = tile_spans(X.shape[0], X.shape[0], _TILE_CELLS, X)
     parts = [kth_in_rows(distance_tile(X[span, :], X, metric), k, weights) for span in pieces]
     return backend_of(X).xp.concat(parts)
 

@@ -1,0 +1,99 @@
+// Inner kernels of the searches over all pairs: short sorted lists, and rows rounded to 16 bits.
+#pragma once
+#include "elementary.hpp"
+#include "tree_kernels.hpp"
+
+namespace least_edges {
+using namespace simd;
+using V = Vec<double>;
+
+// Lists have a multiple of GROUP slots, and so many partners are measured at a time.
+constexpr int LANES = lanes<double>, GROUP = 8;
+
+SIMD_INLINE tree_kernels::Mask within(const double* values, double limit, int count) {
+    const V most = splat(limit);
+    return tree_kernels::where(count, [&](int i) { return at_most(load(values + i), most); });
+}
+
+// A list is `size` weights and then their partners, ordered by both. Its last edge drops out. No
+// branch depends on a weight, since none would be predictable.
+SIMD_INLINE void insert(double* list, ptrdiff_t size, double weight, double partner) {
+    const V new_w = splat(weight), new_p = splat(partner);
+    V last_w = splat(-1.0), last_p{};
+    for (double* at = list; at < list + size; at += LANES) {
+        const V w = load(at), p = load(at + size);
+        const V w_before = pick<LANES - 1, 1>(last_w, w), p_before = pick<LANES - 1, 1>(last_p, p);
+        const auto changes = (new_w < w) | ((new_w == w) & (new_p < p));
+        const auto moves = (new_w < w_before) | ((new_w == w_before) & (new_p < p_before));
+        store(at, moves ? w_before : changes ? new_w : w);
+        store(at + size, moves ? p_before : changes ? new_p : p);
+        last_w = w, last_p = p;
+    }
+}
+
+// The squared distances from x to GROUP of the `rows`, with the bits of a plain loop: the terms are
+// transposed, so that each lane adds up one pair in column order.
+template <class T>
+static void paired_squares(const double* x, const T* rows, ptrdiff_t d, const int32_t* partners,
+                           double* out) {
+    const T* y[GROUP];
+    UNROLLED(t, GROUP) y[t] = rows + partners[t] * d;
+    V totals[GROUP / LANES] = {};
+    ptrdiff_t c = 0;
+    for (; c + LANES <= d; c += LANES)
+        UNROLLED(v, GROUP / LANES) {
+            V terms[LANES], mixed[LANES];
+            UNROLLED(t, LANES) {
+                const V gap = load(x + c) - load_as<double>(y[v * LANES + t] + c);
+                terms[t] = gap * gap;
+            }
+            UNROLLED(round, LANES == 8 ? 3 : LANES / 2) {
+                UNROLLED(t, LANES / 2) {
+                    mixed[t] = pick<0, 2>(terms[2 * t], terms[2 * t + 1]);
+                    mixed[t + LANES / 2] = pick<1, 2>(terms[2 * t], terms[2 * t + 1]);
+                }
+                UNROLLED(t, LANES) terms[t] = mixed[t];
+            }
+            UNROLLED(t, LANES) totals[v] += terms[t];
+        }
+    std::memcpy(out, totals, sizeof totals);
+    for (; c < d; ++c)
+        for (int t = 0; t < GROUP; ++t) out[t] += (x[c] - y[t][c]) * (x[c] - y[t][c]);
+}
+
+template <class T> static double squared_length(const T* row, const double* origin, ptrdiff_t d) {
+    V squares{};
+    ptrdiff_t c = 0;
+    for (; c + LANES <= d; c += LANES) {
+        const V x = load_as<double>(row + c) - load(origin + c);
+        squares += x * x;
+    }
+    double square = sum(squares);
+    for (; c < d; ++c) square += (row[c] - origin[c]) * (row[c] - origin[c]);
+    return square;
+}
+
+// Writes (row - origin) * scale, rounded, and its squared length. Returns the squared error.
+template <class T>
+static double round_row(const T* row, const double* origin, ptrdiff_t d, double scale, int16_t* out,
+                        double* square) {
+    const auto rounded = [](auto x, auto& squares, auto& errors) {
+        const auto whole = x + 0x1.8p52 - 0x1.8p52;
+        squares += whole * whole, errors += (x - whole) * (x - whole);
+        return whole;
+    };
+    V squares{}, errors{};
+    ptrdiff_t c = 0;
+    for (; c + LANES <= d; c += LANES) {
+        const V x = (load_as<double>(row + c) - load(origin + c)) * scale;
+        const V whole = rounded(x, squares, errors);
+        const auto words = __builtin_convertvector(whole, Pack<int32_t, LANES>::type);
+        store(out + c, __builtin_convertvector(words, Pack<int16_t, LANES>::type));
+    }
+    double error = sum(errors);
+    for (*square = sum(squares); c < d; ++c)
+        out[c] = rounded((row[c] - origin[c]) * scale, *square, error);
+    return error;
+}
+
+}  // namespace least_edges
