@@ -3,13 +3,10 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
+from arrayclust._ext.bits cimport prefetch
 from arrayclust._ext.union_find cimport find_root, unite
 
 import numpy as np
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* place)
 
 
 def unite_pairs(int32_t[::1] parents, const int32_t[::1] ends, const int32_t[::1] other_ends):

@@ -4,11 +4,9 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
+from arrayclust._ext.bits cimport prefetch
+
 import numpy as np
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* place)
 
 cdef enum:
     LOOKAHEAD = 16

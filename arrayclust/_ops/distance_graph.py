@@ -39,7 +39,7 @@ def graph_of(points: Points) -> csr_array:
         pieces = spans(n, _TASK_ENTRIES * n // (n + matrix.nnz))
         parts = parallel_map(lambda s: both_ways(matrix, mirrored, s.start, s.stop), pieces)
         distances, columns, counts = map(np.concatenate, zip(*parts, strict=True))
-        starts = np.append(0, np.cumsum(counts))
+        starts = np.cumulative_sum(counts, dtype=np.int64, include_initial=True)
         points.cache["graph"] = csr_array((distances, columns, starts), shape=(n, n))
     return points.cache["graph"]
 

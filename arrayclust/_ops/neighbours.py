@@ -25,7 +25,8 @@ def _form(points: Points) -> ModuleType:
         return graph
     if points.metric.function is not None:
         return portable
-    return choose(points.X, portable=portable, cpu=cpu, cuda=if_measurable(points.metric, cuda))
+    form = choose(points.X, portable=portable, cpu=cpu, cuda=cuda)
+    return if_measurable(points.metric, cuda) or portable if form is cuda else form
 
 
 def count_within(points: Points, eps: float, limit: float, weights: Array | None = None) -> Array:
@@ -55,27 +56,26 @@ def lowest_label_within(
     """The lowest of the int64 `labels` among each query's neighbours, or -1 if none has one.
 
     A point labelled -1 has no label. Without `queries`, those points are the queries, and the
-    others keep their labels. `queries` must have the same metric as `points`.
+    others keep their labels, and `labels` may be overwritten. `queries` must have the same
+    metric as `points`.
     """
     return _form(points).lowest_label_within(points, labels, eps, queries)
 
 
-def mean_within(
+def sums_within(
     points: Points, centres: Array, radius: float, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """The mean and the weight of the float64 points near each centre; 0 and 0 if there are none.
+) -> Array:
+    """For each centre: the weighted sum of the float64 points near it, and then their weight.
 
     Every call on the same points must pass the same `weights`.
     """
-    xp, device = backend_of(points.X)
     if "terms" not in points.cache:
+        xp, device = backend_of(points.X)
         ones = xp.ones((len(points), 1), dtype=xp.float64, device=device)
         terms = xp.concat([points.X, ones], axis=1)
         points.cache["terms"] = terms if weights is None else terms * weights[:, None]
     queries = Points(centres, points.metric)
-    sums = _form(points).sums_within(points, points.cache["terms"], radius, queries)
-    totals = sums[:, -1]
-    return sums[:, :-1] / xp.where(totals > 0, totals, 1.0)[:, None], totals
+    return _form(points).sums_within(points, points.cache["terms"], radius, queries)
 
 
 def thin_out(X: np.ndarray, radius: float) -> np.ndarray:

@@ -17,7 +17,7 @@ from arrayclust.distances.points import original_rows
 
 class DensityClusters(NamedTuple):
     labels: Array
-    core_rows: Array
+    is_core: Array
 
 
 def dbscan(points: Points, eps: float, min_samples: int, weights: Array | None) -> DensityClusters:
@@ -25,13 +25,11 @@ def dbscan(points: Points, eps: float, min_samples: int, weights: Array | None) 
 
     A walk through the rows in order ends with the same labels.
     """
-    xp = backend_of(points.X).xp
     is_core = count_within(points, eps, float(min_samples), weights) >= min_samples
-    (core_rows,) = xp.nonzero(is_core)
     labels = components_within(points, eps, is_core)
-    if 0 < core_rows.shape[0] < len(points):
+    if backend_of(is_core).xp.count_nonzero(is_core) < len(points):
         labels = lowest_label_within(points, labels, eps)
-    return DensityClusters(labels, core_rows)
+    return DensityClusters(labels, is_core)
 
 
 def _label_block(block: Block, cores: Points, labels: Array, eps: float) -> Array:
@@ -156,7 +154,8 @@ class DBSCAN(ClusterMixin, MetricEstimator):
         if not rows.is_local:
             return self._fit_on_dask(X, prepared, min_samples)
         # The index goes with these points, before the core rows are copied.
-        labels, core_rows = dbscan(prepared.whole(), eps, min_samples, rows.whole().weights)
+        labels, is_core = dbscan(prepared.whole(), eps, min_samples, rows.whole().weights)
+        (core_rows,) = rows.backend.xp.nonzero(is_core)
         self.labels_, self.core_sample_indices_ = rows.home.put(labels), rows.home.put(core_rows)
         self._core_points = rows.home.put(prepared.whole().take(core_rows).X)
         self._core_labels = rows.home.put(rows.backend.xp.take(labels, core_rows))

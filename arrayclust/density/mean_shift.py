@@ -1,27 +1,27 @@
 """Mean shift with a flat kernel."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
+from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.device import fetch
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_flag, check_int, check_real
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Block, Rows
-from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.kmeans import nearest_centres
 from arrayclust._ops.metric import Points
-from arrayclust._ops.neighbours import lowest_label_within, mean_within, thin_out
+from arrayclust._ops.modes import Seeds, sift_seeds, tally_rows
+from arrayclust._ops.neighbours import lowest_label_within, sums_within, thin_out
 from arrayclust.density.bandwidth import default_bandwidth, weighty_points
 
 # A seed has arrived once a step moves it by no more than this many bandwidths.
 _TOLERANCE = 1e-3
-# Among so few seeds, looking for equal ones takes longer than moving them all.
-_FEW_SEEDS = 64
 
 
 class Modes(NamedTuple):
@@ -32,51 +32,42 @@ class Modes(NamedTuple):
     n_iter: int
 
 
-def bin_seeds(X: np.ndarray, weights: np.ndarray | None, size: float, least: int) -> np.ndarray:
+def bin_seeds(X: Array, weights: Array | None, size: float, least: int) -> Array:
     """The centres of the cells of side `size` in which the rows weigh at least `least`."""
-    cells = np.round(X / size)
-    first, numbers = distinct_rows(cells)
-    totals = np.bincount(numbers, weights)
+    xp = backend_of(X).xp
+    cells = tally_rows(xp.round(X / size), weights)
+    fullest = float(xp.max(cells.weights))
     if least > 1:
-        first = first[totals >= least]
-    if not len(first):
-        raise ValueError(
-            f"No bin of side {size:g} holds min_bin_freq={least} rows; the fullest has "
-            f"{totals.max():g}. Lower min_bin_freq or raise the bandwidth."
-        )
+        if fullest < least:
+            raise ValueError(
+                f"No bin of side {size:g} holds min_bin_freq={least} rows; the fullest has "
+                f"{fullest:g}. Lower min_bin_freq or raise the bandwidth."
+            )
+        cells = cells.take(xp.nonzero(cells.weights >= least)[0])
     # Where binning saves nothing, the rows themselves are the better seeds.
-    return X if len(first) == len(X) and totals.max() <= 1 else cells[first] * size
+    return X if cells.places.shape == X.shape and fullest <= 1 else cells.places * size
 
 
 def climb(
-    points: Points, weights: Array | None, seeds: np.ndarray, bandwidth: float, max_iter: int
+    points: Points, weights: Array | None, starts: Array, bandwidth: float, max_iter: int
 ) -> Modes:
-    """Move each seed to the mean of the points around it until it arrives.
+    """Move a seed from each start to the mean of the points around it, until it arrives.
 
-    Seeds that meet go on as one. Those that start with no point in reach are dropped.
+    Seeds that meet go on as one. Those that start with no point in reach are dropped. A mean always
+    has one, unless the bandwidth is below its rounding error.
     """
-    backend = backend_of(points.X)
-    arrivals, earlier = [], np.zeros(len(seeds))
-    with progress("Shifting seeds", len(seeds)) as advance:
-        for step in range(max_iter + 1):
-            if (n_seeds := len(seeds)) > _FEW_SEEDS:
-                first = distinct_rows(seeds)[0]
-                seeds, earlier = seeds.take(first, axis=0), earlier[first]
-            found = mean_within(points, backend.put(seeds), bandwidth, weights)
-            means, totals = map(to_host, found)
-            # A mean always has a point in reach, unless the bandwidth is below its rounding error.
-            if not totals.all():
-                empty = totals == 0
-                means[empty], totals[empty] = seeds[empty], earlier[empty]
-            shifts = (means - seeds) / bandwidth
-            arrived = np.vecdot(shifts, shifts) <= (_TOLERANCE**2 if step < max_iter else np.inf)
-            arrivals.append((means.compress(arrived, axis=0), totals[arrived]))
-            seeds, earlier = means.compress(~arrived, axis=0), totals[~arrived]
-            advance(n_seeds - len(seeds))
-            if not len(seeds):
-                break
-    centres, totals = map(np.concatenate, zip(*arrivals, strict=True))
-    return Modes(centres[totals > 0], totals[totals > 0], step)
+    xp = backend_of(points.X).xp
+    seeds = Seeds(starts, xp.zeros_like(starts[:, 0]))
+    arrivals: list[Seeds] = []
+    with progress("Shifting seeds", starts.shape[0]) as advance:
+        while before := seeds.places.shape[0]:
+            sums = sums_within(points, seeds.places, bandwidth, weights)
+            tolerance = _TOLERANCE if len(arrivals) < max_iter else math.inf
+            seeds, arrived = sift_seeds(seeds, sums, bandwidth, tolerance)
+            arrivals.append(arrived)
+            advance(before - seeds.places.shape[0])
+    centres, totals = fetch(*map(xp.concat, zip(*arrivals, strict=True)))
+    return Modes(centres[totals > 0], totals[totals > 0], len(arrivals) - 1)
 
 
 def strongest_modes(modes: Modes, bandwidth: float) -> np.ndarray:
@@ -221,13 +212,14 @@ class MeanShift(ClusterMixin, Estimator):
         return self
 
     def _find_modes(self, points: Points, weights: Array | None) -> Modes:
-        X, host_weights = to_host(points.X), None if weights is None else to_host(weights)
-        seeds = X if self.seeds is None else self._checked_seeds()
+        X, given = points.X, None if self.seeds is None else self._checked_seeds(points)
         if self.bandwidth_ == 0:  # the estimate for very few rows, or for a few large piles
-            first, numbers = distinct_rows(X)
-            return Modes(X[first], np.bincount(numbers, host_weights), 0)
-        if self.seeds is None and self.bin_seeding:
-            seeds = bin_seeds(X, host_weights, self.bandwidth_, self.min_bin_freq)
+            centres, totals = fetch(*tally_rows(X, weights))
+            return Modes(centres, totals, 0)
+        if given is None and self.bin_seeding:
+            seeds = bin_seeds(X, weights, self.bandwidth_, self.min_bin_freq)
+        else:
+            seeds = tally_rows(X if given is None else given).places
         modes = climb(points, weights, seeds, self.bandwidth_, self.max_iter)
         if len(modes.centres):
             return modes
@@ -239,8 +231,8 @@ class MeanShift(ClusterMixin, Estimator):
         # In over four columns, the centre of a cell can be out of reach of the rows in it.
         return climb(points, weights, X, self.bandwidth_, self.max_iter)
 
-    def _checked_seeds(self) -> np.ndarray:
-        seeds = HOST.put(check_matrix(self.seeds, "seeds"), np.float64)
+    def _checked_seeds(self, points: Points) -> Array:
+        seeds = backend_of(points.X).put(check_matrix(self.seeds, "seeds"), points.X.dtype)
         if seeds.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"seeds has {seeds.shape[1]} columns, but X has {self.n_features_in_}."

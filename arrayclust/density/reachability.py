@@ -56,7 +56,7 @@ def check_reachable(name: str, size: int, sample: Sample) -> int:
 
 def labels_within(labels: np.ndarray, distances: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """The `labels`, or -1 where the distance is beyond that cluster's radius or is infinite."""
-    within = (distances <= np.append(radii, 0)[labels]) & np.isfinite(distances)
+    within = (distances <= np.append(radii, 0.0)[labels]) & np.isfinite(distances)
     return np.where(within, labels, -1)
 
 

@@ -55,14 +55,14 @@ def test_few_points(card, n_rows):
 
 
 @pytest.mark.parametrize("name", ["utm", "lattice", "twelve", "wide"])
-def test_means(card, name):
+def test_sums(card, name):
     on_host, points, matrix = sample(name, 600, card)
     eps, weights = radius(matrix, 0.2), np.random.default_rng(0).random(600)
     points = Points(card.put(points.X, card.xp.float64), points.metric)
-    means, totals = neighbours.mean_within(points, points.X[:40, :], eps, card.put(weights))
+    sums = to_host(neighbours.sums_within(points, points.X[:40, :], eps, card.put(weights)))
     shares = (matrix[:40] <= eps) * weights
-    assert_allclose(to_host(totals), shares.sum(axis=1), rtol=1e-12)
-    assert_allclose(to_host(means), shares @ on_host.X / shares.sum(1)[:, None], rtol=1e-11)
+    assert_allclose(sums[:, -1], shares.sum(axis=1), rtol=1e-12)
+    assert_allclose(sums[:, :-1], shares @ on_host.X, rtol=1e-11)
 
 
 @pytest.mark.parametrize("name", ["utm", "piled", "lattice", "wide", "precomputed"])
@@ -126,6 +126,16 @@ def test_consecutive_points_of_a_lattice_are_neighbours(card, monkeypatch, n_col
     X = np.random.default_rng(0).permutation(list(np.ndindex((side,) * n_columns))) + 0.5
     rows = to_host(index.sorted_points(Points(card.put(X))).rows)
     assert np.all(abs(np.diff(X[rows], axis=0)).sum(axis=1) == 1)
+
+
+def test_the_curve_sorts_within_clusters_that_are_far_apart(card):
+    rng = np.random.default_rng(0)
+    X = np.zeros((1024, 6))
+    X[:, :2] = rng.random((1024, 2))
+    X[512:] += 2000
+    tree = index.index_of(Points(card.put(X)))
+    leaves = slice(2**tree.depth, None)
+    assert np.median(np.max(to_host(tree.upper[leaves, :] - tree.lower[leaves, :]), axis=1)) < 0.4
 
 
 @pytest.mark.parametrize("name", ["utm", "piled"])

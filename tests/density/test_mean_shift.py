@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from arrayclust import MeanShift
 from arrayclust._core.backend import backend_of, to_host
+from arrayclust._ops.modes import Seeds, sift_seeds, tally_rows
 from arrayclust.density import bandwidth, estimate_bandwidth
 from tests.contract import CONTAINERS, through_pickle
 from tests.density.test_neighbours import clumps, distances
@@ -149,6 +150,32 @@ def test_origin_unit_and_order_do_not_matter(seed, unit, n_columns):
     X, order = clumps(60, n_columns, seed), np.random.default_rng(seed).permutation(60)
     labels = MeanShift().fit_predict(X)
     assert_array_equal(MeanShift().fit_predict((X[order] + 1e5) * unit), labels[order])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_equal_rows_are_tallied(backend, weighted):
+    rng = np.random.default_rng(0)
+    X, weights = np.round(rng.normal(size=(300, 3))), rng.integers(1, 9, 300) / 4
+    places, totals = map(
+        to_host, tally_rows(backend.put(X), backend.put(weights) if weighted else None)
+    )
+    rows, numbers = np.unique(X + 0.0, axis=0, return_inverse=True)
+    order = np.lexsort(places.T[::-1])
+    assert_array_equal(places[order], rows)
+    assert_array_equal(totals[order], np.bincount(numbers, weights if weighted else None))
+
+
+def test_seeds_that_meet_go_on_as_one(backend):
+    places = np.arange(120.0).reshape(60, 2)
+    sums = np.tile([[2.0, 6, 2], [-3, 0, 3], [0, 0, 0]], (20, 1))
+    sums[0] = 0, 5, 5  # the first seed is at its mean, and every third has nothing in reach
+    seeds = Seeds(backend.put(places), backend.put(np.full(60, 7.0)))
+    moving, arrived = (
+        sorted(np.column_stack(list(map(to_host, part))).tolist())
+        for part in sift_seeds(seeds, backend.put(sums), 2.0, 0.1)
+    )
+    assert moving == [[-1, 0, 3], [1, 3, 2]]
+    assert arrived == [[0, 1, 5]] + [[*place, 7] for place in places[2::3]]
 
 
 def test_threads_do_not_change_the_bits():

@@ -52,7 +52,7 @@ def check_queries(X, eps, backend, limit=6):
     np.testing.assert_array_equal(to_host(found), expected)
 
     labels = np.where(members, rng.integers(20, size=len(X)), -1)
-    found = neighbours.lowest_label_within(points, backend.put(labels), eps)
+    found = neighbours.lowest_label_within(points, backend.put(labels.copy()), eps)
     expected = lowest_labels(near, labels)
     np.testing.assert_array_equal(to_host(found), np.where(members, labels, expected))
     queries = Points(backend.put(X[::-2].copy()))
@@ -115,17 +115,17 @@ def test_fractions_that_make_a_whole_reach_the_limit(backend):
 
 @pytest.mark.parametrize("n_columns", [1, 3, 30])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_means(backend, n_columns, weighted):
+def test_sums(backend, n_columns, weighted):
     X, rng = clumps(400, n_columns), np.random.default_rng(0)
     weights = rng.random(len(X)) if weighted else np.ones(len(X))
     points, radius = Points(backend.put(X)), float(np.quantile(distances(X, X), 0.3))
     for centres in X[:70] + 0.01, np.vstack([X[:2], X[:1] + 1e6]):
         near = (distances(centres, X) <= radius) * weights
         given = backend.put(weights) if weighted else None
-        means, totals = neighbours.mean_within(points, backend.put(centres), radius, given)
-        np.testing.assert_allclose(to_host(totals), near.sum(axis=1), rtol=1e-13)
-        expected = near @ X / np.maximum(near.sum(axis=1), 1e-300)[:, None]
-        np.testing.assert_allclose(to_host(means), expected, atol=1e-12)
+        sums = to_host(neighbours.sums_within(points, backend.put(centres), radius, given))
+        np.testing.assert_allclose(sums[:, -1], near.sum(axis=1), rtol=1e-13)
+        totals = np.maximum(sums[:, -1:], 1e-300)
+        np.testing.assert_allclose(sums[:, :-1] / totals, near @ X / totals, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_columns", [2, 30])

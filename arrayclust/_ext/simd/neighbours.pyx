@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libcpp.vector cimport vector
 
+from arrayclust._ext.bits cimport count_bits, lowest_bit, prefetch
 from arrayclust._ext.kdtree cimport KDTree, Node, Tree, lower
 from arrayclust._ext.simd.tree_kernels cimport Norm, first_bits, norm_of, pop_bit
 from arrayclust._ext.tiles cimport Tiles
@@ -50,12 +51,6 @@ cdef extern from "reach.hpp" namespace "reach" nogil:
     )
     Bits labels_above(const int32_t* labels, int32_t least)
     void add_chosen(Columns points, Py_ssize_t n_columns, Bits chosen, double* sums)
-
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctz"(Bits bits)
-    int count_bits "__builtin_popcount"(Bits bits)
-    void prefetch "__builtin_prefetch"(const void* place)
 
 
 LEAF_SIZE = LEAF

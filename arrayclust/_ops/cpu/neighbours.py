@@ -87,7 +87,7 @@ def lowest_label_within(
     points: Points, labels: np.ndarray, eps: float, queries: Points | None
 ) -> np.ndarray:
     if queries is None:
-        reach, found = own_reach(points, eps), labels.copy()
+        reach, found = own_reach(points, eps), labels
     elif not len(points) or (len(queries) < _INDEX_QUERIES and not points.last):
         return portable.lowest_label_within(points, labels, eps, queries)
     else:

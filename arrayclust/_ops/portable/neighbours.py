@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import tile_spans
 from arrayclust._core.progress import progress
 from arrayclust._core.threads import spans
 from arrayclust._ext.components import number_sets, roots_of, unite_pairs
@@ -15,9 +16,9 @@ TILE_SIDE = 2048
 _NO_LABEL = 2**62
 
 
-def _bands(count: int, label: str) -> Iterator[slice]:
-    with progress(label, count) as advance:
-        for band in spans(count, TILE_SIDE):
+def _bands(points: Points, label: str) -> Iterator[slice]:
+    with progress(label, len(points)) as advance:
+        for band in tile_spans(len(points), TILE_SIDE, TILE_SIDE**2, points.X):
             yield band
             advance(band.stop - band.start)
 
@@ -30,7 +31,7 @@ def count_within(points: Points, eps: float, limit: float, weights: Array | None
     xp, device = backend_of(points.X)
     counts = xp.zeros(len(points), dtype=xp.float64, device=device)
     weights = xp.ones_like(counts) if weights is None else weights
-    for band in _bands(len(points), "Counting neighbours"):
+    for band in _bands(points, "Counting neighbours"):
         for span in spans(len(points), TILE_SIDE):
             near = _near(points, band, points, span, eps)
             counts[band] += xp.astype(near, xp.float64) @ weights[span]
@@ -42,7 +43,7 @@ def count_within(points: Points, eps: float, limit: float, weights: Array | None
 def components_within(points: Points, eps: float, members: Array) -> Array:
     rows = np.flatnonzero(to_host(members))
     chosen, parents = points.take(rows), np.arange(len(rows), dtype=np.int32)
-    for band in _bands(len(rows), "Joining neighbours"):
+    for band in _bands(chosen, "Joining neighbours"):
         for span in spans(band.stop, TILE_SIDE):
             _join(chosen, band, span, eps, parents)
     number_sets(parents, np.arange(len(rows), dtype=np.int32))
@@ -85,8 +86,8 @@ def lowest_label_within(points: Points, labels: Array, eps: float, queries: Poin
     (rows,) = xp.nonzero(labels >= 0)
     sources, labels = points.take(rows), xp.take(labels, rows)
     lowest = xp.full(len(queries), _NO_LABEL, dtype=xp.int64, device=backend.device)
-    for band in _bands(len(queries), "Labelling"):
-        for span in spans(len(sources), TILE_SIDE**2 // (band.stop - band.start)):
+    for band in _bands(queries, "Labelling"):
+        for span in tile_spans(len(sources), band.stop - band.start, TILE_SIDE**2, labels):
             reached = xp.where(_near(queries, band, sources, span, eps), labels[span], _NO_LABEL)
             lowest[band] = xp.minimum(lowest[band], xp.min(reached, axis=1))
     return xp.where(lowest < _NO_LABEL, lowest, -1)
@@ -96,7 +97,7 @@ def sums_within(points: Points, terms: Array, radius: float, queries: Points) ->
     """For each query, the sum of the rows of `terms` that belong to its neighbours."""
     xp, device = backend_of(points.X)
     sums = xp.zeros((len(queries), terms.shape[1]), dtype=xp.float64, device=device)
-    for band in spans(len(queries), TILE_SIDE):
+    for band in tile_spans(len(queries), TILE_SIDE, TILE_SIDE**2, terms):
         for span in spans(len(points), TILE_SIDE):
             near = _near(queries, band, points, span, radius)
             sums[band, :] += xp.astype(near, xp.float64) @ terms[span, :]

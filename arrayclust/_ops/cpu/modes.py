@@ -1,0 +1,27 @@
+"""Seeds on the host, where a hash table finds the equal ones."""
+
+import numpy as np
+
+from arrayclust._ext.modes import sift
+from arrayclust._ops.distinct import distinct_rows
+from arrayclust._ops.portable.modes import Seeds
+
+# Among so few seeds, looking for equal ones takes longer than moving them all.
+_FEW_SEEDS = 32
+
+
+def tally_rows(X: np.ndarray, weights: np.ndarray | None) -> Seeds:
+    first, numbers = distinct_rows(X)
+    return Seeds(X.take(first, axis=0), np.bincount(numbers, weights).astype(np.float64))
+
+
+def sift_seeds(
+    seeds: Seeds, sums: np.ndarray, unit: float, tolerance: float
+) -> tuple[Seeds, Seeds]:
+    places, weights, count = sift(*seeds, sums, unit, tolerance**2)
+    if len(places) <= _FEW_SEEDS:
+        return Seeds(places[:count], weights[:count]), Seeds(places[count:], weights[count:])
+    first = distinct_rows(places[:count])[0]
+    # A view of the arrivals would keep every step's seeds in memory.
+    arrived = Seeds(places[count:].copy(), weights[count:].copy())
+    return Seeds(places.take(first, axis=0), weights[first]), arrived

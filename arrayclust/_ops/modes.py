@@ -1,0 +1,24 @@
+"""The seeds of mean shift, which stay beside the points."""
+
+from arrayclust._core.backend import Array
+from arrayclust._ops.cpu import modes as cpu
+from arrayclust._ops.forms import choose
+from arrayclust._ops.portable import modes as portable
+from arrayclust._ops.portable.modes import Seeds
+
+__all__ = ["Seeds", "sift_seeds", "tally_rows"]
+
+
+def tally_rows(X: Array, weights: Array | None = None) -> Seeds:
+    """The distinct rows of a float64 matrix, and the number or weight of each."""
+    return choose(X, portable=portable.tally_rows, cpu=cpu.tally_rows)(X, weights)
+
+
+def sift_seeds(seeds: Seeds, sums: Array, unit: float, tolerance: float) -> tuple[Seeds, Seeds]:
+    """Move seeds to the means that their ``sums_within`` give: those that go on, and the rest.
+
+    A seed goes on if it moved by more than `tolerance` units. Seeds that have met may be merged.
+    One whose sums are 0 keeps its place and weight. This waits for a device once.
+    """
+    form = choose(sums, portable=portable.sift_seeds, cpu=cpu.sift_seeds)
+    return form(seeds, sums, unit, tolerance)
