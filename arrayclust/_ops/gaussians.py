@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-import arrayclust._ext.gaussian_algebra as gaussian_algebra
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import gaussians as cpu
 from arrayclust._ops.cuda import gaussians as cuda
@@ -64,47 +63,35 @@ def em_step(
     caller checks the result. Responsibilities below 1e-21 (narrow: 1e-13) may count as zero.
     """
     form = choose(block.X, portable=portable.em_step, cpu=cpu.em_step, cuda=cuda.em_step)
-    return Moments(*form(block.X, block.weights, gaussians, about, matrices, narrow, hard))
+    about, sums = form(block.X, block.weights, gaussians, about, matrices, narrow, hard)
+    return moments_of(about, sums, matrices)
 
 
-def weighted_moments(block: Block, shares: Array, about: np.ndarray, matrices: bool) -> Moments:
-    """The moments of the rows under given float64 responsibilities, of shape (n, k)."""
-    form = choose(
-        block.X,
-        portable=portable.weighted_moments,
-        cpu=cpu.weighted_moments,
-        cuda=cuda.weighted_moments,
-    )
-    return Moments(*form(block.X, block.weights, shares, about, matrices))
+def moment_sums(block: Block, shares: Array, about: np.ndarray, matrices: bool) -> Array:
+    """The moments of the rows under given float64 responsibilities, of shape (n, k).
 
-
-def evaluate(block: Block, gaussians: Gaussians, output: Output) -> Array:
-    """Per row, in float64: the scores' int64 argmax, log-sum-exp or softmax, or the scores."""
-    form = choose(block.X, portable=portable.evaluate, cpu=cpu.evaluate, cuda=cuda.evaluate)
-    return form(block.X, gaussians, output)
-
-
-def inverse_cholesky(covariances: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Upper triangles U whose U U^T invert `covariances`, and the numbers of those that failed."""
-    factors = covariances.copy()
-    return factors, gaussian_algebra.invert_in_place(factors)
-
-
-def inverse_roots(variances: np.ndarray, d: int) -> np.ndarray | None:
-    """The (k, d) factors of (k, d) or (k,) `variances`, or None unless all are positive."""
-    return gaussian_algebra.inverse_roots(variances.ravel(), len(variances), d)
-
-
-def centre(
-    moments: Moments, floor: np.ndarray, limit: float
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Means, covariances, and whether the means are within ``sqrt(limit)`` deviations of `about`.
-
-    Variances far below their column's `floor` need not be resolved.
+    They stay beside the rows, as one vector, so that several can be added up without a wait.
     """
-    return gaussian_algebra.centre(*moments[:4], floor, limit)
+    form = choose(
+        block.X, portable=portable.moment_sums, cpu=cpu.moment_sums, cuda=cuda.moment_sums
+    )
+    return form(block.X, block.weights, shares, about, matrices)
 
 
-def log_normalisers(diagonals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The offsets of weighted densities whose factors have these `diagonals`."""
-    return gaussian_algebra.log_normalisers(diagonals, weights)
+def moments_of(about: np.ndarray, sums: Array, matrices: bool) -> Moments:
+    """Unpack the vector that every form makes: the fields of `Moments` after `about`, in order."""
+    (k, d), sums = about.shape, to_host(sums)
+    body = sums[k:-1].reshape(-1, d)
+    squares = body[k:].reshape(k, d, d) if matrices else body[k:]
+    return Moments(about, sums[:k], body[:k], squares, sums.item(-1))
+
+
+def evaluate(block: Block, gaussians: Gaussians, output: Output, out: Array = None) -> Array:
+    """Per row, in float64: the scores' int64 argmax, log-sum-exp or softmax, or the scores."""
+    if out is None:
+        (xp, device), n = backend_of(block.X), block.X.shape[0]
+        shape = (n, len(gaussians.means)) if output in ("posteriors", "log_densities") else n
+        out = xp.empty(shape, dtype=xp.int64 if output == "labels" else xp.float64, device=device)
+    form = choose(block.X, portable=portable.evaluate, cpu=cpu.evaluate, cuda=cuda.evaluate)
+    form(block.X, gaussians, output, out)
+    return out

@@ -1,8 +1,8 @@
 """Inference in hidden Markov chains, as pure functions that know nothing of emissions.
 
-`start` (k,) and `transition` (k, k) are float64 probabilities on the host. Results by step stay
-beside the observations; the rest come back to the host. Results are right whatever underflows, and
-an impossible sequence has log-likelihood -inf, zero posteriors and an arbitrary path.
+`start` (k,) and `transition` (k, k) are float64 probabilities on the host. Results are right
+whatever underflows, and an impossible sequence has log-likelihood -inf, zero posteriors and an
+arbitrary path.
 """
 
 from types import ModuleType
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops.cpu import markov as cpu
 from arrayclust._ops.cuda import markov as cuda
 from arrayclust._ops.forms import choose
@@ -30,11 +30,13 @@ class Evidence(NamedTuple):
 
 
 class Expectations(NamedTuple):
-    """Log-likelihoods by sequence, and weighted expected counts."""
+    """Log-likelihoods by sequence, and weighted expected counts, all beside the observations.
 
-    log_likelihoods: np.ndarray
-    firsts: np.ndarray
-    transitions: np.ndarray
+    `moves` has shape (1 + k, k): the first states, and then the transitions.
+    """
+
+    log_likelihoods: Array
+    moves: Array
     visits: Array
 
 
@@ -48,22 +50,24 @@ def forward_backward(
     transition: np.ndarray,
     evidence: Evidence,
     weights: np.ndarray,
-    by_step: bool = False,
+    out: Array = None,
 ) -> Expectations:
     """Expected first states, transitions and visits, with a host weight for each sequence.
 
-    Visits are the weighted posteriors, summed by row of the table unless `by_step`. A sequence of
-    weight zero gets log-likelihood zero.
+    Visits are the weighted posteriors: by step if there is an `out` to hold them, and otherwise
+    summed by row of the table. A sequence of weight zero gets log-likelihood zero. It never waits
+    for a device.
     """
+    if out is None and evidence.index is None:
+        out = backend_of(evidence.table).xp.empty_like(evidence.table)
     form = _form(evidence).forward_backward
-    by_step = by_step or evidence.index is None
-    return Expectations(*form(start, transition, *evidence, weights, by_step))
+    return Expectations(*form(start, transition, *evidence, weights, out))
 
 
 def forward(
     start: np.ndarray, transition: np.ndarray, evidence: Evidence, filtered: bool = False
 ) -> tuple[np.ndarray, Array | None]:
-    """Log-likelihoods by sequence and, if `filtered`, each step's posteriors given its past."""
+    """Host log-likelihoods by sequence and, if `filtered`, posteriors given each step's past."""
     form = _form(evidence).forward
     return form(start, transition, *evidence, filtered)
 
@@ -71,11 +75,17 @@ def forward(
 def viterbi(
     start: np.ndarray, transition: np.ndarray, evidence: Evidence
 ) -> tuple[np.ndarray, Array]:
-    """The log-probability of each sequence's best path, and their int64 states. Ties go low."""
+    """The host log-probability of each sequence's best path, and their int64 states.
+
+    Ties go low, from the last step back. Where a form cuts sequences, the cuts are settled first.
+    """
     form = _form(evidence).viterbi
     return form(start, transition, *evidence)
 
 
-def batch_cells(data: Array) -> int:
-    """How many steps times states to infer at once: few for a cache, many to fill a device."""
-    return choose(data, portable=2**25, cpu=2**21)
+def batch_cells(steps: Array) -> int:
+    """How many steps times states to infer at once: few for a cache, many to fill a device.
+
+    For a vector of symbols, the CPU keeps nothing by step.
+    """
+    return choose(steps, portable=2**25, cpu=2**21 if steps.ndim == 2 else 2**62)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import fetch
 from arrayclust._core.memory import require_memory
 from arrayclust._core.progress import progress
-from arrayclust._ops.markov import Evidence, forward, forward_backward, viterbi
-from arrayclust.mixture.emissions import Emission, dirichlet_mode
+from arrayclust._ops.markov import Evidence, batch_cells, forward, forward_backward, viterbi
+from arrayclust._ops.mixture_algebra import dirichlet_modes
+from arrayclust.mixture.emissions import Collect, Emission
 from arrayclust.mixture.sequences import Sequences
 
 
@@ -37,16 +39,34 @@ class BaumWelchResult(NamedTuple):
 
 
 def _batches(model: HiddenChain, sequences: Sequences) -> Iterator[tuple[slice, Sequences]]:
-    return sequences.batches(model.emission.batch_steps(sequences))
+    return sequences.batches(batch_cells(sequences.steps) // len(model.start))
 
 
-def refuse_impossible(log_likelihoods: np.ndarray, first: int = 0) -> None:
-    if log_likelihoods.min() == -np.inf:
+def refuse_impossible(log_likelihoods: np.ndarray) -> None:
+    if log_likelihoods.item(worst := log_likelihoods.argmin()) == -np.inf:
         raise ValueError(
-            f"Sequence {first + log_likelihoods.argmin()} is impossible under the model: every "
+            f"Sequence {worst} is impossible under the model: every "
             "path through it needs a start, transition or emission of probability zero. Priors "
             "above 1, such as emissionprob_prior=1.1, keep learnt probabilities positive."
         )
+
+
+def _expectations(
+    model: HiddenChain, sequences: Sequences, weights: np.ndarray, collect: Collect
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Log-likelihoods, expected moves and what is collected, after one wait for a device."""
+    start, transition, emission = model
+    totals: list[Array] = []
+    scores = []
+    for span, batch in _batches(model, sequences):
+        evidence = emission.evidence(batch)
+        out = batch.room("posteriors", len(start)) if evidence.index is None else None
+        own, moves, visits = forward_backward(start, transition, evidence, weights[span], out)
+        sums = collect(batch, visits)
+        totals = [totals[0] + moves, totals[1] + sums] if totals else [moves, sums]
+        scores.append(own)
+    moves, sums, *scores = fetch(*totals, *scores)
+    return np.concatenate(scores), moves, sums
 
 
 def baum_welch_step(
@@ -54,22 +74,23 @@ def baum_welch_step(
 ) -> tuple[HiddenChain, float]:
     """A more likely model, and the weighted log-likelihood of this one."""
     start, transition, emission = model
-    firsts, moves, statistics, total = np.zeros(start.shape), np.zeros(transition.shape), None, 0.0
-    for span, batch in _batches(model, sequences):
-        expected = forward_backward(start, transition, emission.evidence(batch), weights[span])
-        refuse_impossible(expected.log_likelihoods, span.start)
-        total += float((weights[span] * expected.log_likelihoods).sum())
-        firsts += expected.firsts
-        moves += expected.transitions
-        own = emission.collect(batch, expected.visits)
-        statistics = own if statistics is None else statistics.merge(own)
+    scores, moves, sums = _expectations(model, sequences, weights, emission.collect)
+    refuse_impossible(scores)
     # A prior does not lift a zero: zeros are how users give a model its structure.
     if "s" in learning.letters:
-        start = dirichlet_mode(firsts, np.where(start > 0, learning.start_prior, 1), start)
+        start = dirichlet_modes(
+            moves[:1], learning.start_prior[None], start[None], keeps_zeros=True
+        )[0]
     if "t" in learning.letters:
-        prior = np.where(transition > 0, learning.transition_prior, 1)
-        transition = dirichlet_mode(moves, prior, transition)
-    return HiddenChain(start, transition, emission.updated(statistics, learning.letters)), total
+        transition = dirichlet_modes(
+            moves[1:], learning.transition_prior, transition, keeps_zeros=True
+        )
+
+    def recount(collect: Collect) -> np.ndarray:
+        return _expectations(model, sequences, weights, collect)[2]
+
+    emission = emission.updated(sums, recount, learning.letters)
+    return HiddenChain(start, transition, emission), float(np.add.reduce(weights * scores))
 
 
 def baum_welch(
@@ -117,7 +138,7 @@ def _by_step(
 
 def best_paths(model: HiddenChain, sequences: Sequences) -> tuple[np.ndarray, Array]:
     """The log-probability of each sequence's most probable path, and their states."""
-    need = 2.0 * len(model.start) * sequences.lengths.max() + 16.0 * sequences.edges[-1]
+    need = 2.0 * len(model.start) * sequences.longest + 16.0 * sequences.steps.shape[0]
     return _by_step(viterbi, model, sequences, need)
 
 
@@ -129,8 +150,10 @@ def posteriors(
     def infer(start: np.ndarray, moves: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, Array]:
         if not look_ahead:
             return forward(start, moves, evidence, True)
-        expected = forward_backward(start, moves, evidence, np.ones(len(evidence.edges) - 1), True)
-        return expected.log_likelihoods, expected.visits
+        (xp, device), edges = backend_of(evidence.table), evidence.edges
+        out = xp.empty((int(edges[-1]), len(start)), dtype=xp.float64, device=device)
+        expected = forward_backward(start, moves, evidence, np.ones(len(edges) - 1), out)
+        return to_host(expected.log_likelihoods), out
 
     return _by_step(infer, model, sequences, 16.0 * len(model.start) * sequences.edges[-1])
 

@@ -1,6 +1,7 @@
 """The CategoricalHMM estimator."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -145,7 +146,7 @@ class CategoricalHMM(HiddenMarkovModel):
 
     def _readable(self, sequences: Sequences) -> Sequences:
         steps, m = sequences.steps, self._n_symbols(fit=False)
-        return sequences._replace(steps=backend_of(steps).xp.where(steps < m, steps, m))
+        return replace(sequences, steps=backend_of(steps).xp.where(steps < m, steps, m))
 
     def _starts(
         self, sequences: Sequences, weights: np.ndarray, rng: np.random.RandomState

@@ -5,41 +5,46 @@ from typing import Any
 import numpy as np
 
 from arrayclust._core.backend import to_host
-from arrayclust._ops.gaussians import inverse_cholesky
-from arrayclust.mixture.covariances import compact_shape, diagonals, expand, has_matrices
+from arrayclust._ops.mixture_algebra import are_distributions, inverse_cholesky
+from arrayclust.mixture.covariances import compact_shape, diagonals, expand, has_matrices, products
 
 
-def check_numbers(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def _floats(name: str, values: Any, shape: tuple[int, ...] | None) -> np.ndarray:
     try:
         array = np.array(to_host(values), np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers.") from error
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} should have the shape {shape}, but has the shape {array.shape}.")
-    if not np.isfinite(array).all():
+    return array
+
+
+def check_numbers(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    array = _floats(name, values, shape)
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError(f"{name} must not contain NaN or infinity.")
     return array
 
 
 def check_prior(name: str, values: Any, shape: tuple[int, ...], least: float = 0) -> np.ndarray:
-    """Numbers of at least `least` that broadcast to `shape`."""
-    array = check_numbers(name, values)
-    if array.min() < least:
+    """Numbers of at least `least`, broadcast to `shape`."""
+    array, prior = check_numbers(name, values), np.empty(shape)
+    if np.count_nonzero(array < least):
         raise ValueError(f"{name} must not be less than {least}.")
     try:
-        return np.broadcast_to(array, shape)
+        prior[...] = array
     except ValueError as error:
         raise ValueError(f"{name} must be a number or fit the shape {shape}.") from error
+    return prior
 
 
 def check_probabilities(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = check_numbers(name, values, shape)
-    sums = array.sum(axis=-1)
-    if array.min() < 0 or np.abs(sums - 1).max() > 1e-5:
+    array = _floats(name, values, shape)
+    if not are_distributions(array, 1e-5):
         subject = f"Each row of {name}" if array.ndim == 2 else name
         raise ValueError(
             f"{subject} must be probabilities that sum to 1, but the least is {array.min():g} and "
-            f"they sum to {sums}."
+            f"they sum to {array.sum(axis=-1)}."
         )
     return array
 
@@ -48,12 +53,18 @@ def check_definite(name: str, values: Any, kind: str, k: int, d: int) -> np.ndar
     """Compact covariances or precisions."""
     array = check_numbers(name, values, compact_shape(kind, k, d))
     expanded = expand(kind, array, d)
-    if not diagonals(expanded).min() > 0:
+    if np.count_nonzero(diagonals(expanded) <= 0):
         raise ValueError(f"{name} must be positive{'-definite' * has_matrices(kind)}.")
     if has_matrices(kind):
-        scales = np.sqrt(diagonals(expanded))
-        lopsided = np.abs(expanded - expanded.mT) > 1e-5 * scales[:, :, None] * scales[:, None, :]
         # A fitted matrix may be singular to within rounding.
-        if lopsided.any() or inverse_cholesky(expanded * (1 + 1e-12 * np.eye(d)))[1]:
+        widened = expanded.copy()
+        diagonals(widened)[...] *= 1 + 1e-12
+        if _is_lopsided(expanded) or inverse_cholesky(widened)[1]:
             raise ValueError(f"{name} must be symmetric and positive-definite.")
     return array
+
+
+def _is_lopsided(matrices: np.ndarray) -> bool:
+    if not np.count_nonzero(gaps := matrices - matrices.mT):
+        return False
+    return bool((np.abs(gaps) > 1e-5 * products(np.sqrt(diagonals(matrices)), True)).any())

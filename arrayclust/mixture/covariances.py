@@ -8,7 +8,8 @@ from itertools import cycle
 
 import numpy as np
 
-from arrayclust._ops.gaussians import Gaussians, inverse_cholesky, inverse_roots, log_normalisers
+from arrayclust._ops.gaussians import Gaussians
+from arrayclust._ops.mixture_algebra import inverse_cholesky, inverse_roots, log_normalisers
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 

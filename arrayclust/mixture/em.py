@@ -7,7 +7,8 @@ import numpy as np
 
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.gaussians import Gaussians, Moments, centre, em_step, inverse_cholesky
+from arrayclust._ops.gaussians import Gaussians, Moments, em_step
+from arrayclust._ops.mixture_algebra import centre, inverse_cholesky
 from arrayclust.mixture.covariances import (
     compact,
     densities,

@@ -1,55 +1,49 @@
 """What the states of a hidden Markov model emit, and how that is learnt."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.memory import require_memory
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.rows import Block
-from arrayclust._ops.gaussians import Gaussians, Moments, evaluate, weighted_moments
-from arrayclust._ops.markov import Evidence, batch_cells
+from arrayclust._ops.gaussians import Gaussians, Moments, evaluate, moment_sums, moments_of
+from arrayclust._ops.markov import Evidence
+from arrayclust._ops.mixture_algebra import GaussianPriors, dirichlet_modes, gaussian_modes
 from arrayclust.mixture.covariances import (
     at_least,
     compact,
     count_parameters,
     densities,
-    diagonals,
     draw,
     expand,
     has_matrices,
-    per_component,
     precision_factors,
-    products,
 )
 from arrayclust.mixture.sequences import Sequences
-from arrayclust.mixture.spread import Spread, settled
+from arrayclust.mixture.spread import settled
 
-# A state with less than this share of all visits keeps its parameters.
-_NO_EVIDENCE = 1e-200
+Collect = Callable[[Sequences, Array], Array]
+Recount = Callable[[Collect], np.ndarray]
 
 
 class Emission(Protocol):
-    """Parameters together with their priors. `collect` gives statistics that have ``merge``."""
+    """Parameters together with their priors.
+
+    `collect` turns a batch's visits into sums, which stay beside it. `updated` gets their total,
+    and may `recount` it with another function in the place of `collect`.
+    """
 
     @property
     def n_columns(self) -> int: ...
-    def batch_steps(self, sequences: Sequences) -> int: ...
     def evidence(self, sequences: Sequences) -> Evidence: ...
-    def collect(self, sequences: Sequences, visits: Array) -> Any: ...
-    def updated(self, statistics: Any, letters: str) -> Self: ...
+    def collect(self, sequences: Sequences, visits: Array) -> Array: ...
+    def updated(self, sums: np.ndarray, recount: Recount, letters: str) -> Self: ...
     def softened(self) -> Self: ...
     def draw(self, states: np.ndarray, rng: np.random.RandomState) -> np.ndarray: ...
     def count_parameters(self) -> int: ...
-
-
-def dirichlet_mode(counts: np.ndarray, prior: np.ndarray | float, old: np.ndarray) -> np.ndarray:
-    """The most probable distributions along the last axis; `old` where nothing was counted."""
-    masses = np.maximum(counts + (prior - 1), 0)
-    totals = masses.sum(axis=-1, keepdims=True)
-    return np.divide(masses, totals, out=old.copy(), where=totals > 1e-300)
 
 
 def soften(probabilities: np.ndarray) -> np.ndarray:
@@ -57,23 +51,15 @@ def soften(probabilities: np.ndarray) -> np.ndarray:
     return 0.9 * probabilities + 0.1 / probabilities.shape[-1]
 
 
-class SymbolCounts(NamedTuple):
-    by_symbol: np.ndarray
-
-    def merge(self, later: "SymbolCounts") -> "SymbolCounts":
-        return SymbolCounts(self.by_symbol + later.by_symbol)
-
-
-@dataclass(frozen=True)
-class CategoricalEmission:
+class CategoricalEmission(NamedTuple):
     """Row i of `probabilities` is state i's. The symbol after the last says nothing."""
 
     probabilities: np.ndarray
-    prior: np.ndarray | float = 1.0
-    n_columns = 1
+    prior: np.ndarray | None = None
 
-    def batch_steps(self, sequences: Sequences) -> int:
-        return int(sequences.edges[-1])
+    @property
+    def n_columns(self) -> int:
+        return 1
 
     def evidence(self, sequences: Sequences) -> Evidence:
         k, m = self.probabilities.shape
@@ -82,14 +68,15 @@ class CategoricalEmission:
             np.log(self.probabilities.T, out=table[:m])
         return Evidence(backend_of(sequences.steps).put(table), sequences.steps, sequences.edges)
 
-    def collect(self, sequences: Sequences, visits: Array) -> SymbolCounts:
-        return SymbolCounts(to_host(visits)[:-1])
+    def collect(self, sequences: Sequences, visits: Array) -> Array:
+        return visits
 
-    def updated(self, statistics: SymbolCounts, letters: str) -> "CategoricalEmission":
+    def updated(self, sums: np.ndarray, recount: Recount, letters: str) -> "CategoricalEmission":
+        assert self.prior is not None
         if "e" not in letters:
             return self
-        mode = dirichlet_mode(statistics.by_symbol.T, self.prior, self.probabilities)
-        return CategoricalEmission(mode, self.prior)
+        modes = dirichlet_modes(sums[:-1].T, self.prior, self.probabilities, keeps_zeros=False)
+        return CategoricalEmission(modes, self.prior)
 
     def softened(self) -> "CategoricalEmission":
         return CategoricalEmission(soften(self.probabilities), self.prior)
@@ -105,79 +92,49 @@ class CategoricalEmission:
         return self.probabilities.size - len(self.probabilities)
 
 
-class GaussianPriors(NamedTuple):
-    """`mean` counts as `mean_weight` rows, and the expanded `scatter` as `scatter_weight` rows.
-    No variance falls below `floor`, which is given by column."""
-
-    mean: np.ndarray
-    mean_weight: np.ndarray
-    scatter: np.ndarray
-    scatter_weight: float
-    floor: np.ndarray
-
-
-@dataclass(frozen=True)
+@dataclass
 class GaussianEmission:
-    """Means and compact covariances. Only learning needs `priors`."""
+    """Means and compact covariances. Only learning needs `priors`, and the `floor` below which no
+    column's variance falls."""
 
     kind: str
     means: np.ndarray
     covariances: np.ndarray
     priors: GaussianPriors | None = None
+    floor: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        factors = precision_factors(self.kind, self.covariances, self.means.shape[1])
+        self.gaussians: Gaussians = densities(self.means, factors, np.ones(len(self.means)))
 
     @property
     def n_columns(self) -> int:
         return self.means.shape[1]
 
-    @cached_property
-    def gaussians(self) -> Gaussians:
-        factors = precision_factors(self.kind, self.covariances, self.means.shape[1])
-        return densities(self.means, factors, np.ones(len(self.means)))
-
-    def batch_steps(self, sequences: Sequences) -> int:
-        return batch_cells(sequences.steps) // len(self.means)
-
     def evidence(self, sequences: Sequences) -> Evidence:
-        require_tables(sequences, sequences.steps.shape[0], len(self.means))
-        table = evaluate(Block(sequences.steps), self.gaussians, "log_densities")
+        table = sequences.room("log_densities", len(self.means))
+        evaluate(Block(sequences.steps), self.gaussians, "log_densities", table)
         return Evidence(table, None, sequences.edges)
 
-    def collect(self, sequences: Sequences, visits: Array) -> Spread:
+    def collect(self, sequences: Sequences, visits: Array, about: Array = None) -> Array:
+        about = self.means if about is None else about
+        return moment_sums(Block(sequences.steps), visits, about, has_matrices(self.kind))
+
+    def updated(self, sums: np.ndarray, recount: Recount, letters: str) -> "GaussianEmission":
+        kind, covariances, priors, floor = self.kind, self.covariances, self.priors, self.floor
+        assert priors is not None
+        assert floor is not None
+
         def measure(about: np.ndarray) -> Moments:
-            return weighted_moments(Block(sequences.steps), visits, about, has_matrices(self.kind))
+            own = sums if about is self.means else recount(partial(self.collect, about=about))
+            return moments_of(about, own, has_matrices(kind))
 
-        assert self.priors is not None
-        return settled(measure, self.means, self.priors.floor)[0]
-
-    def updated(self, statistics: Spread, letters: str) -> "GaussianEmission":
-        assert self.priors is not None
-        counts, observed, _ = statistics
-        seen = counts > _NO_EVIDENCE * counts.sum()
-        means, covariances = self.means, self.covariances
-        if "m" in letters:
-            weight = self.priors.mean_weight
-            pull = weight / np.maximum(weight + counts[:, None], 1e-300)
-            means = np.where(seen[:, None], observed + pull * (self.priors.mean - observed), means)
+        spread, old = settled(measure, self.means, floor)[0], expand(kind, covariances, len(floor))
+        means, new = gaussian_modes(spread, priors, self.means, old, "m" in letters)
         if "c" in letters:
-            covariances = self._covariances_about(means, statistics, seen)
-        return replace(self, means=means, covariances=covariances)
-
-    def _covariances_about(self, means: np.ndarray, spread: Spread, seen: np.ndarray) -> np.ndarray:
-        assert self.priors is not None
-        kind, priors, matrices = self.kind, self.priors, has_matrices(self.kind)
-        scatter = spread.covariances + products(spread.means - means, matrices)
-        scatter *= per_component(spread.counts, scatter)
-        if priors.mean_weight.any():
-            scatter += products(np.sqrt(priors.mean_weight) * (means - priors.mean), matrices)
-        counts = spread.counts
-        if kind == "tied":
-            scatter, counts, seen = scatter.sum(axis=0)[None], counts.sum()[None], np.ones(1, bool)
-        # The prior's scatter over next to no rows would be an enormous variance.
-        least = 1e-5 if diagonals(priors.scatter).any() else 1e-300
-        divisors = per_component(np.maximum(counts + priors.scatter_weight, least), scatter)
-        old = expand(kind, self.covariances, means.shape[1])
-        new = np.where(per_component(seen, scatter), (scatter + priors.scatter) / divisors, old)
-        return floored(kind, compact(kind, new, counts), priors.floor)
+            covariances = new[0] if kind == "tied" else compact(kind, new, spread.counts)
+            covariances = floored(kind, covariances, floor)
+        return GaussianEmission(kind, means, covariances, priors, floor)
 
     def softened(self) -> "GaussianEmission":
         return self
@@ -190,12 +147,6 @@ class GaussianEmission:
 
     def count_parameters(self) -> int:
         return count_parameters(self.kind, *self.means.shape)
-
-
-def require_tables(sequences: Sequences, n_steps: int, k: int) -> None:
-    """Room for the log-densities and posteriors of `n_steps` of the steps."""
-    backend = backend_of(sequences.steps)
-    require_memory(16 * n_steps * k, "The longest sequence", "Cut it up with lengths.", backend)
 
 
 def floored(kind: str, covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from arrayclust._core.estimator import public
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import Seed, check_choice, check_int, check_real
 from arrayclust._core.rows import Rows, as_rows
+from arrayclust._ops.mixture_algebra import GaussianPriors
 from arrayclust.mixture.baum_welch import HiddenChain
 from arrayclust.mixture.checks import check_definite, check_numbers, check_prior
 from arrayclust.mixture.covariances import (
@@ -22,9 +23,9 @@ from arrayclust.mixture.covariances import (
     in_small_units,
     products,
 )
-from arrayclust.mixture.emissions import GaussianEmission, GaussianPriors, floored, require_tables
+from arrayclust.mixture.emissions import GaussianEmission, floored
 from arrayclust.mixture.hmm import HiddenMarkovModel
-from arrayclust.mixture.sequences import Sequences, edges_of, join
+from arrayclust.mixture.sequences import Sequences, edges_of, join, require_tables
 from arrayclust.mixture.spread import Spread, nearest_spread, overall_spread
 from arrayclust.partition.lloyd import lloyd
 from arrayclust.partition.seeding import kmeans_plusplus
@@ -210,7 +211,8 @@ class GaussianHMM(HiddenMarkovModel):
             raise ValueError(f"X has {rows.n_columns} features, but means_ has {d}.")
         return Sequences(rows.whole().X, edges_of(lengths, rows.n_rows), rows.home)
 
-    def _priors(self, overall: Spread) -> GaussianPriors:
+    def _priors(self, overall: Spread) -> tuple[GaussianPriors, np.ndarray]:
+        """The priors, and the floor of each column's variance."""
         kind, k, variances = self._kind(), self.n_components, diagonals(overall.covariances)[0]
         d, matrices = len(variances), has_matrices(kind)
         floor = np.full(d, check_real("min_covar", self.min_covar, 0))
@@ -221,13 +223,13 @@ class GaussianHMM(HiddenMarkovModel):
         if np.ndim(self.covars_prior) == 0 and self.covars_prior == DEFAULT_COVARS_PRIOR:
             units = in_small_units(1.0, variances, 1 / overall.counts[0])
             scatter = scatter * products(np.sqrt(units)[None], matrices)
-        return GaussianPriors(
+        priors = GaussianPriors(
             check_prior("means_prior", self.means_prior, (k, d), -np.inf),
             check_prior("means_weight", self.means_weight, (k, d)),
             scatter,
             max(check_real("covars_weight", self.covars_weight) - (d if matrices else 1), 0),
-            floor,
         )
+        return priors, floor
 
     def _starts(
         self, sequences: Sequences, weights: np.ndarray, rng: np.random.RandomState
@@ -235,23 +237,23 @@ class GaussianHMM(HiddenMarkovModel):
         kind, k, d = self._kind(), self.n_components, sequences.steps.shape[1]
         if has_matrices(kind):
             require_memory(80 * k * d * d, "Fitting covariance matrices", "Use 'diag' ones.")
-        require_tables(sequences, int(sequences.lengths.max()), k)
+        require_tables(sequences, sequences.longest, 2 * k)
         by_step = None if (weights == 1).all() else weights.repeat(sequences.lengths)
         rows = as_rows(sequences.steps, by_step, backend_of(sequences.steps), finite=False)
         overall = overall_spread(rows, has_matrices(kind))
-        priors = self._priors(overall)
+        priors, floor = self._priors(overall)
         for attempt in count():
             if self._given("m", "means_"):
                 means = check_numbers("means_", self.means_, (k, d))
                 spread = Spread(np.ones(k), means, overall.covariances.repeat(k, axis=0))
             else:
-                spread = _clusters(rows, k, overall, priors.floor, rng, polish=attempt == 0)
+                spread = _clusters(rows, k, overall, floor, rng, polish=attempt == 0)
             if self._given("c", "_covars_"):
                 covariances = self._covariances(d)
             else:
                 covariances = compact(kind, spread.covariances, spread.counts)
-                covariances = floored(kind, covariances, priors.floor)
-            emission = GaussianEmission(kind, spread.means, covariances, priors)
+                covariances = floored(kind, covariances, floor)
+            emission = GaussianEmission(kind, spread.means, covariances, priors, floor)
             yield self._started(np.full((k, k), 1 / k), emission)
 
 

@@ -206,7 +206,8 @@ class SequenceMixture(Estimator):
         if isinstance(model, GaussianHMM):
             return model._sequences(X, lengths, fit=fit)
         words = not fit and self.symbols_.dtype.kind == "U" and self.symbols_.itemsize > 4
-        values, edges, home = everything = symbol_sequences(X, lengths, words=words)
+        everything = symbol_sequences(X, lengths, words=words)
+        values, edges, home = everything.steps, everything.edges, everything.home
         if fit:
             counted = sequence_weights(weights, everything) > 0
             self.symbols_ = np.unique(everything.where(counted).steps)

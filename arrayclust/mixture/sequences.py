@@ -1,8 +1,9 @@
 """Turns sequences as users hold them into steps laid end to end."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,36 +19,62 @@ from arrayclust._core.backend import (
     to_host,
 )
 from arrayclust._core.inputs import as_frame, numeric_matrix, refuse_non_finite
+from arrayclust._core.memory import require_memory
 
 
-class Sequences(NamedTuple):
+@dataclass
+class Sequences:
     """Sequence i is ``steps[edges[i]:edges[i + 1]]``: rows of a matrix, or int64 symbols."""
 
     steps: Array
     edges: np.ndarray
     home: Backend
+    rooms: dict[str, Array] = field(default_factory=dict)
 
     @property
     def lengths(self) -> np.ndarray:
         return self.edges[1:] - self.edges[:-1]
 
+    @property
+    def longest(self) -> int:
+        return (lengths := self.lengths).item(lengths.argmax())
+
     def batches(self, n_steps: int) -> Iterator[tuple[slice, "Sequences"]]:
         """Runs of whole sequences, with at most `n_steps` steps unless one has more."""
         first, edges = 0, self.edges
+        if self.steps.shape[0] <= n_steps:
+            yield slice(0, len(edges) - 1), self
+            return
         while first < len(edges) - 1:
             stop = max(first + 1, int(edges.searchsorted(edges[first] + n_steps, "right")) - 1)
             steps = self.steps[int(edges[first]) : int(edges[stop]), ...]
-            yield (
-                slice(first, stop),
-                Sequences(steps, edges[first : stop + 1] - edges[first], self.home),
-            )
+            own = edges[first : stop + 1] - edges[first]
+            yield slice(first, stop), Sequences(steps, own, self.home, self.rooms)
             first = stop
+
+    def room(self, name: str, k: int) -> Array:
+        """A table of k floats for each step, in the memory of the last one of this name.
+
+        Fresh memory would cost as much as a pass over it.
+        """
+        n_steps, held = self.steps.shape[0], self.rooms.get(name)
+        if held is None or held.shape[0] < n_steps or held.shape[1] != k:
+            held = self.rooms[name] = None
+            require_tables(self, n_steps, k)
+            xp, device = backend_of(self.steps)
+            held = self.rooms[name] = xp.empty((n_steps, k), dtype=xp.float64, device=device)
+        return held[:n_steps, :]
 
     def where(self, chosen: np.ndarray) -> "Sequences":
         backend = backend_of(self.steps)
         kept = backend.put(np.flatnonzero(chosen.repeat(self.lengths)))
         edges = np.concatenate([[0], self.lengths[chosen].cumsum()])
         return Sequences(backend.xp.take(self.steps, kept, axis=0), edges, self.home)
+
+
+def require_tables(sequences: Sequences, n_steps: int, width: int) -> None:
+    backend, need = backend_of(sequences.steps), 8 * n_steps * width
+    require_memory(need, "The longest sequence", "Cut it up with lengths.", backend)
 
 
 def join(X: Any, lengths: Any, *, symbols: bool = False) -> tuple[Any, Any]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block, Rows, require_finite
-from arrayclust._ops.gaussians import Gaussians, Moments, centre, em_step
+from arrayclust._ops.gaussians import Gaussians, Moments, em_step
+from arrayclust._ops.mixture_algebra import centre
 from arrayclust.mixture.covariances import per_component, products
 
 # How many times the rounding of float64 sums may be magnified by centring them.

@@ -1,14 +1,14 @@
 """Starting mixtures. A seed makes the draws that it makes in scikit-learn."""
 
 from copy import deepcopy
-from functools import reduce
 
 import numpy as np
 
 from arrayclust._core.backend import backend_of, to_host
 from arrayclust._core.rows import Block, Rows
 from arrayclust._core.threads import spans
-from arrayclust._ops.gaussians import Moments, inverse_cholesky, weighted_moments
+from arrayclust._ops.gaussians import Moments, moment_sums, moments_of
+from arrayclust._ops.mixture_algebra import inverse_cholesky
 from arrayclust.mixture.covariances import expand, has_matrices
 from arrayclust.mixture.em import Mixture, maximise
 from arrayclust.mixture.spread import Spread, nearest_spread, settled
@@ -83,7 +83,7 @@ def _random_moments(
     about: np.ndarray,
     matrices: bool,
 ) -> Moments:
-    parts = []
+    sums = 0.0
     for span, rng in stretches:
         first, stop = max(span.start, block.start), min(span.stop, block.start + block.X.shape[0])
         if first < stop:
@@ -92,5 +92,5 @@ def _random_moments(
             shares = backend_of(block.X).put(draws / draws.sum(axis=1, keepdims=True))
             own = slice(first - block.start, stop - block.start)
             weights = None if block.weights is None else block.weights[own]
-            parts.append(weighted_moments(Block(block.X[own, :], weights), shares, about, matrices))
-    return reduce(Moments.merge, parts)
+            sums += moment_sums(Block(block.X[own, :], weights), shares, about, matrices)
+    return moments_of(about, sums, matrices)

@@ -19,7 +19,7 @@ SEEDED = {"random_state": 0}
 MODELS = {
     "KMeans": ({"n_clusters": 4, **SEEDED}, "kmeans.piece_moments"),
     "MiniBatchKMeans": ({"n_clusters": 4, "max_iter": 3, **SEEDED}, "kmeans.label_exactly"),
-    "KMedoids": ({"n_clusters": 4, **SEEDED}, "medoids.swap_changes"),
+    "KMedoids": ({"n_clusters": 3, "method": "pam"}, "medoids.swap_changes"),
     "CLARANS": ({"n_clusters": 4, "num_local": 1, **SEEDED}, "medoids.two_nearest"),
     "DBSCAN": ({"eps": 0.6}, "neighbours.lowest_label"),
     "HDBSCAN": ({}, "spanning.find_edges"),
@@ -79,11 +79,7 @@ def test_host_rows_stream_through_a_small_card(card, launched, monkeypatch, name
 ITERATIVE = {
     "KMeans": (lambda n: arrayclust.KMeans(9, max_iter=n, tol=0, **SEEDED), 1),
     "GaussianMixture": (lambda n: arrayclust.GaussianMixture(3, max_iter=n, tol=0, **SEEDED), 1),
-    # One for the chain's counts, and one for the emissions'.
-    "GaussianHMM": (
-        lambda n: arrayclust.GaussianHMM(3, n_iter=n, tol=-np.inf, n_init=1, **SEEDED),
-        2,
-    ),
+    "GaussianHMM": (lambda n: arrayclust.GaussianHMM(3, n_iter=n, tol=-np.inf, **SEEDED), 1),
 }
 
 

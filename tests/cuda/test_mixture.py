@@ -2,9 +2,16 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
-from arrayclust._ops.cuda import gaussians
+from arrayclust._core.backend import to_host
+from arrayclust._ops.cuda import gaussians, markov
+from arrayclust._ops.markov import forward, viterbi
+from arrayclust.mixture import baum_welch
+from tests.conftest import STRICT
+from tests.cuda.syncs import counting_syncs
 from tests.mixture import test_gaussian_ops as gaussian_checks
+from tests.mixture import test_hmm as hmm_checks
 from tests.mixture import test_markov_ops as markov_checks
 
 test_every_pass = gaussian_checks.test_every_pass_matches_the_reference
@@ -20,7 +27,7 @@ test_ties = markov_checks.test_ties_go_to_the_lowest_state
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(gaussians, "SPAN_CELLS", 3000)
-    shapes = [(1, 1, 1, 1), (37, 2, 3, 1), (500, 7, 5, 1), (200, 19, 4, 8)]
+    shapes = [(1, 1, 1, 1), (37, 2, 3, 1), (500, 7, 5, 1), (120, 19, 11, 8)]
     monkeypatch.setattr(gaussian_checks, "SHAPES", shapes)
 
 
@@ -33,4 +40,75 @@ def test_teams_walk_sequences_of_unequal_length(card, launched, k, sparse, sharp
     index = rng.integers(7, size=len(table)) if k % 2 else None
     chain = markov_checks.random_chain(rng, k, sparse)
     markov_checks.assert_inference(card, *chain, table[:7] if k % 2 else table, lengths, index)
-    assert {"markov.smooth", "markov.trace_back"} <= set(launched)
+    assert {"markov.smooth", "markov.decode"} <= set(launched)
+
+
+@pytest.fixture
+def short_pieces(monkeypatch):
+    monkeypatch.setattr(markov, "PIECE_LENGTH", 2)
+
+
+@pytest.mark.parametrize(("k", "longest", "n_cuts"), [(1, 30, 2), (2, 270, 3), (5, 61, 1)])
+@pytest.mark.parametrize(("sparse", "sharpness"), [(False, 3), (True, 3), (True, 300)])
+def test_long_sequences_are_cut(
+    card, launched, short_pieces, k, longest, n_cuts, sparse, sharpness
+):
+    rng, lengths = np.random.default_rng(k), [3, longest, 1, 20]
+    table = -sharpness * rng.exponential(size=(sum(lengths), k))
+    index = rng.integers(7, size=len(table)) if k % 2 else None
+    chain = markov_checks.random_chain(rng, k, sparse)
+    markov_checks.assert_inference(card, *chain, table[:7] if k % 2 else table, lengths, index)
+    assert launched[: n_cuts + 1] == ["markov.transfer"] * n_cuts + ["markov.filter"]
+
+
+def test_a_path_that_underflows_for_many_pieces_and_wins(card, short_pieces):
+    table = np.zeros((90, 2))
+    table[:30, 1], table[30:, 0] = -300, -200
+    markov_checks.assert_inference(card, np.array([0.5, 0.5]), np.eye(2), table, [90])
+
+
+def test_pieces_keep_their_priors_past_an_outlier(card, short_pieces):
+    rng = np.random.default_rng(0)
+    chain, table = markov_checks.random_chain(rng, 2, False), -rng.exponential(size=(70, 2))
+    table[[9, 40]] = 0
+    wanted = markov_checks.smooth_in_logs(*chain, table)[2]
+    table[[9, 40]] = -5e289
+    evidence = markov_checks.evidence_of(card, table, [70])
+    assert_allclose(markov_checks.expectations(*chain, evidence, np.ones(1)).visits, wanted, 1e-12)
+
+
+def test_a_sequence_that_becomes_impossible_in_a_late_piece(card, short_pieces):
+    table = np.zeros((100, 3))
+    table[20, :2], table[41, 2] = -np.inf, -np.inf
+    chain, evidence = markov_checks.LEFT_TO_RIGHT, markov_checks.evidence_of(card, table, [60, 40])
+    expected = markov_checks.expectations(*chain, evidence, np.ones(2))
+    assert_allclose(expected.log_likelihoods, [-np.inf, 0], atol=1e-14)
+    assert_allclose(expected.visits.sum(axis=1), np.arange(100) >= 60)
+    assert expected.moves.sum() == pytest.approx(40)
+    filtered = to_host(forward(*chain, evidence, True)[1])
+    assert_allclose(filtered.sum(axis=1), (np.arange(100) < 41) | (np.arange(100) >= 60))
+    assert viterbi(*chain, evidence)[0][0] == -np.inf
+
+
+def test_tied_paths_join_across_cuts(card, short_pieces):
+    cycle = np.roll(np.eye(3), 1, axis=1)
+    markov_checks.assert_inference(card, np.full(3, 1 / 3), cycle, -np.ones((50, 3)), [50])
+
+
+@pytest.mark.parametrize(
+    ("make", "data"),
+    [(hmm_checks.gaussian, hmm_checks.X), (hmm_checks.categorical, hmm_checks.CODES)],
+)
+def test_a_step_over_cut_batches_waits_once(card, launched, monkeypatch, make, data):
+    monkeypatch.setattr(baum_welch, "batch_cells", lambda steps: 900)
+    counts, lengths = [], [290, 20, 40]
+    for n_iter in (1, 2):
+        with counting_syncs() as syncs:
+            model = make(n_iter=n_iter).fit(card.put(data[:350]), lengths)
+        counts.append(len(syncs))
+    wanted = make(n_iter=2).fit(data[:350], lengths)
+    hmm_checks.assert_same_parameters(model, wanted)
+    assert_array_equal(to_host(model.labels_), wanted.labels_)
+    assert "markov.transfer" in launched
+    # Waits can be counted only on the stand-in for a card.
+    assert counts[1] - counts[0] == (card == STRICT)

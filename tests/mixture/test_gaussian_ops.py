@@ -5,7 +5,7 @@ from scipy.special import logsumexp, softmax
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block
-from arrayclust._ops.gaussians import em_step, evaluate, weighted_moments
+from arrayclust._ops.gaussians import em_step, evaluate, moment_sums, moments_of
 from arrayclust.mixture.covariances import at_least, compact, has_matrices
 from arrayclust.mixture.em import mixture_of
 from tests.mixture.reference import KINDS, blobs, log_densities, matrices
@@ -57,8 +57,8 @@ def test_every_pass_matches_the_reference(backend, kind):
         moments = em_step(block, gaussians, about, square)
         assert_moments(moments, X, posteriors * weights[:, None], 1e-12)
         assert moments.log_likelihood == pytest.approx(weights @ likelihoods, rel=1e-12)
-        given = weighted_moments(block, backend.put(posteriors), about, square)
-        assert_moments(given, X, posteriors * weights[:, None], 1e-12)
+        given = moment_sums(block, backend.put(posteriors), about, square)
+        assert_moments(moments_of(about, given, square), X, posteriors * weights[:, None], 1e-12)
         hard = em_step(Block(block.X), gaussians, about, square, hard=True)
         assert_moments(hard, X, np.eye(len(about))[scores.argmax(axis=1)], 1e-12)
 

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from arrayclust import CategoricalHMM, GaussianHMM
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust.mixture import emissions, gaussian_hmm
+from arrayclust.mixture import baum_welch, gaussian_hmm
 from benchmarks.suites.hmm import weather
 from tests.contract import CONTAINERS, through_pickle
 from tests.mixture.reference import KINDS, identity
@@ -84,7 +84,7 @@ def test_categorical_equals_hmmlearn(backend):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("letters", ["stmc", "mc", "sm"])
 def test_priors_and_frozen_parameters_equal_hmmlearn(monkeypatch, kind, letters):
-    monkeypatch.setattr(emissions, "batch_cells", lambda data: 400)
+    monkeypatch.setattr(baum_welch, "batch_cells", lambda data: 400)
     priors = {"startprob_prior": 2, "transmat_prior": 1 + 3 * np.eye(3), "params": letters}
     priors |= {"means_prior": 1, "means_weight": 2, "covars_prior": 0.3, "covars_weight": 5}
     lengths = [300, 100, 20, 180]

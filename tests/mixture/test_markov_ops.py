@@ -6,13 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from arrayclust._core.backend import HOST, to_host
-from arrayclust._ops.markov import Evidence, forward, forward_backward, viterbi
+from arrayclust._ops.markov import Evidence, Expectations, forward, forward_backward, viterbi
 from tests.mixture.reference import all_paths, smooth_in_logs
 
 
 def evidence_of(backend, table, lengths, index=None):
     index = None if index is None else backend.put(index)
     return Evidence(backend.put(table), index, np.cumsum([0, *lengths]))
+
+
+def expectations(*given):
+    return Expectations(*map(to_host, forward_backward(*given)))
 
 
 def random_chain(rng, k, sparse):
@@ -31,13 +35,13 @@ def assert_inference(backend, start, transition, table, lengths, index=None):
     visits = np.concatenate(smoothed) * weights.repeat(lengths)[:, None]
     tolerance = 1e-12 * max(100, np.abs(totals).max())
 
-    expected = forward_backward(start, transition, evidence, weights)
+    expected = expectations(start, transition, evidence, weights)
     assert_allclose(expected.log_likelihoods, totals, rtol=1e-12)
-    assert_allclose(expected.firsts, visits[evidence.edges[:-1]].sum(axis=0), atol=tolerance)
-    assert_allclose(expected.transitions, np.tensordot(weights, moves, 1), tolerance, tolerance)
+    assert_allclose(expected.moves[0], visits[evidence.edges[:-1]].sum(axis=0), atol=tolerance)
+    assert_allclose(expected.moves[1:], np.tensordot(weights, moves, 1), tolerance, tolerance)
     if index is not None:
         visits = np.eye(len(table))[index].T @ visits
-    assert_allclose(to_host(expected.visits), visits, tolerance, tolerance)
+    assert_allclose(expected.visits, visits, tolerance, tolerance)
 
     likelihoods, found = forward(start, transition, evidence, True)
     assert_allclose(likelihoods, totals, rtol=1e-12)
@@ -60,11 +64,11 @@ def test_tiny_models_match_an_enumeration_of_all_paths(backend, sparse):
     paths, scores = all_paths(start, transition, table)
     chosen, odds = np.eye(3)[paths], softmax(scores)
     evidence = evidence_of(backend, table, [6])
-    expected = forward_backward(start, transition, evidence, np.ones(1))
+    expected = expectations(start, transition, evidence, np.ones(1))
     assert_allclose(expected.log_likelihoods, logsumexp(scores))
-    assert_allclose(to_host(expected.visits), np.tensordot(odds, chosen, 1), rtol=1e-12)
+    assert_allclose(expected.visits, np.tensordot(odds, chosen, 1), rtol=1e-12)
     pairs = np.einsum("p,pti,ptj->ij", odds, chosen[:, :-1], chosen[:, 1:])
-    assert_allclose(expected.transitions, pairs, rtol=1e-12)
+    assert_allclose(expected.moves[1:], pairs, rtol=1e-12)
     best, path = viterbi(start, transition, evidence)
     assert_allclose(best, scores.max())
     assert_array_equal(to_host(path), paths[scores.argmax()])
@@ -114,10 +118,10 @@ def test_a_late_reversal_in_a_long_sequence(instruction_set):
 def test_impossible_and_weightless_sequences(backend):
     table = np.array([[0, 0, 0], [-np.inf, -np.inf, 0], [0, 0, 0], [-1, 0, 0], [-2, 0, 0]])
     evidence = evidence_of(backend, table, [3, 1, 1])
-    expected = forward_backward(*LEFT_TO_RIGHT, evidence, np.array([1.0, 0, 1]))
+    expected = expectations(*LEFT_TO_RIGHT, evidence, np.array([1.0, 0, 1]))
     assert_array_equal(expected.log_likelihoods, [-np.inf, 0, -2])
-    assert_allclose(to_host(expected.visits), [[0, 0, 0]] * 4 + [[1, 0, 0]])
-    assert not expected.transitions.any()
+    assert_allclose(expected.visits, [[0, 0, 0]] * 4 + [[1, 0, 0]])
+    assert not expected.moves[1:].any()
     assert_allclose(forward(*LEFT_TO_RIGHT, evidence)[0], [-np.inf, -1, -2])
     assert_allclose(viterbi(*LEFT_TO_RIGHT, evidence)[0], [-np.inf, -1, -2])
 

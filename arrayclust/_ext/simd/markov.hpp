@@ -1,5 +1,5 @@
 // The recursions of a hidden Markov chain over one chunk of steps. The lanes of a vector are
-// states. Every row in a working buffer is aligned and padded to `width`.
+// states. Rows in working buffers, but for the emissions, are aligned and padded to `width`.
 #pragma once
 #include <cmath>
 
@@ -18,7 +18,8 @@ struct States {
     ptrdiff_t k, width;
 };
 
-// Step t emits by row index[t] of `table`.
+// Step t emits by row index[t] of `table`, whose rows are not padded. What a whole vector reads
+// beyond a row is never NaN or +inf, and meets a prior of no probability.
 struct Chunk {
     const double* table;
     const int64_t* index;
@@ -40,7 +41,7 @@ SIMD_INLINE double greatest_in(States s, const double* row) {
     return greatest(top);
 }
 
-// Pads `n` rows of log-likelihoods and subtracts each one's maximum, which goes to `shifts`.
+// Subtracts each of `n` rows' maximum, which goes to `shifts`. Only the last row stays padded.
 inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, double* shifts) {
     // A partial load that misses the cache is slow, and processors do not fetch ahead of one.
     for (ptrdiff_t at = 0; at < n * s.k; at += 8) __builtin_prefetch(from + at);
@@ -48,11 +49,11 @@ inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, do
     if (s.width == L) {
         for (ptrdiff_t t = 0; t < n; ++t) {
             const V row = load_first(from + t * s.k, s.k, NEVER);
-            store(to + t * L, row - (shifts[t] = greatest(max(lowest, row))));
+            store(to + t * s.k, row - (shifts[t] = greatest(max(lowest, row))));
         }
         return;
     }
-    for (ptrdiff_t t = 0; t < n; ++t, from += s.k, to += s.width) {
+    for (ptrdiff_t t = 0; t < n; ++t, from += s.k, to += s.k) {
         V top = lowest;
         for (ptrdiff_t j = 0; j < s.width; j += L)
             top = max(top, load_first(from + j, s.k - j, NEVER));
@@ -62,19 +63,10 @@ inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, do
     }
 }
 
+// For the result of `shift_rows`.
 inline void exponentiate(States s, const double* from, ptrdiff_t n, double* to) {
-    ptrdiff_t at = 0;
-    if constexpr (L == 8) {
-        // Two rows that are half padding share a vector.
-        for (; s.k <= 4 && at + 2 * L <= n * L; at += 2 * L) {
-            const V first = load(from + at);
-            const V both = pick<L / 2, 1>(pick<L / 2, 1>(first, first), load(from + at + L));
-            const V powers = exp_above(both, -700.0);
-            store(to + at, pick<L / 2, 1>(pick<L / 2, 1>(powers, powers), V{}));
-            store(to + at + L, pick<L / 2, 1>(powers, V{}));
-        }
-    }
-    for (; at < n * s.width; at += L) store(to + at, exp_above(load(from + at), -700.0));
+    for (ptrdiff_t at = 0; at < (n - 1) * s.k + s.width; at += L)
+        store(to + at, exp_above(load(from + at), -700.0));
 }
 
 struct SumProduct {
@@ -160,7 +152,7 @@ template <int K, bool Backward> struct Recursion {
     __attribute__((always_inline)) void step(ptrdiff_t number) {
         const ptrdiff_t t = Backward ? chunk.n - 1 - number : number;
         const ptrdiff_t width = K ? L : s.width;
-        const double* emission = chunk.table + chunk.index[t] * width;
+        const double* emission = chunk.table + chunk.index[t] * s.k;
         double* row = seen + t * width;
         V top{};
         for (ptrdiff_t j = 0; j < width; j += L) {
@@ -297,7 +289,7 @@ inline double recurse_in_logs(States s, Chunk chunk, const double* matrix, bool 
     double removed = 0;
     for (ptrdiff_t step = 0; step < chunk.n; ++step) {
         const ptrdiff_t t = reversed ? chunk.n - 1 - step : step;
-        const double* emission = chunk.table + chunk.index[t] * s.width;
+        const double* emission = chunk.table + chunk.index[t] * s.k;
         double* row = seen + t * s.width;
         if (reversed) std::copy_n(carry, s.width, priors + t * s.width);
         for (ptrdiff_t j = 0; j < s.width; j += L)

@@ -49,7 +49,7 @@ cdef double FLOOR = 1e-300
 
 
 cdef class Chain:
-    """A model and its observations, padded. Of each pair of pointers, [1] holds logarithms."""
+    """A padded model and its observations. Of each pair of pointers, [1] holds logarithms."""
 
     cdef States s
     cdef const double[:, ::1] table
@@ -159,6 +159,15 @@ cdef class Walker:
         chunk[0] = Chunk(self.emissions, self.counting.data(), n)
         return 0
 
+    cdef int reload(self, Chunk* chunk, const double* parked) except -1 nogil:
+        """Take back a whole chunk's emissions."""
+        cdef ptrdiff_t size = self.capacity * self.s.k
+        self.check_signals(self.capacity)
+        copy(parked, parked + size, self.emissions)
+        fill(self.emissions + size, self.emissions + size + self.s.width - self.s.k, 0.0)
+        chunk[0] = Chunk(self.emissions, self.counting.data(), self.capacity)
+        return 0
+
     cdef double shift_of(self, Chunk chunk) noexcept nogil:
         """The log of what was divided out of a chunk's emissions."""
         cdef const double* shifts = self.shifts if self.chain.index is None else self.chain.shifts
@@ -237,11 +246,16 @@ cdef class Walker:
         cdef double* earlier
         cdef double* saved
         cdef Chunk chunk
+        # Between the passes, emissions wait where their posteriors will be.
+        cdef bint parks = out != NULL and self.chain.index is None and not logs
         self.checkpoints.resize((n_chunks + 1) * width)
         copy(self.chain.start[logs], self.chain.start[logs] + width, self.carry)
         for number in range(n_chunks):
             copy(self.carry, self.carry + width, &self.checkpoints[number * width])
-            self.load(&chunk, first + number * self.capacity, stop, logs)
+            at = first + number * self.capacity
+            self.load(&chunk, at, stop, logs)
+            if parks and number < n_chunks - 1:
+                copy(chunk.table, chunk.table + chunk.n * k, out + at * k)
             total += self.advance(chunk, logs) + self.shift_of(chunk)
             if isnan(total):
                 return total
@@ -256,7 +270,10 @@ cdef class Walker:
             at = first + number * self.capacity
             earlier = NULL
             if number < n_chunks - 1:
-                self.load(&chunk, at, stop, logs)
+                if parks:
+                    self.reload(&chunk, out + at * k)
+                else:
+                    self.load(&chunk, at, stop, logs)
                 copy(&self.checkpoints[number * width], &self.checkpoints[(number + 1) * width],
                      self.carry)
                 # Two large matrices would push each other out of the cache.

@@ -15,8 +15,8 @@ template <class Pointer> SIMD_INLINE void store_pointers(void* to, Mask states) 
 inline bool packs_pointers(ptrdiff_t k) { return k <= PADDING; }
 
 // Up to four states, two to a register, since crossing between a wider one's halves is slow.
-inline void best_paths_in_pairs(Chunk chunk, const double* transition, double* carry, double* row,
-                                int64_t* words) {
+inline void best_paths_in_pairs(States s, Chunk chunk, const double* transition, double* carry,
+                                double* row, int64_t* words) {
     using Pair = Pack<double, 2>::type;
     const auto pair_at = [](const double* from) { return Pair{from[0], from[1]}; };
     const auto larger = [](Pair a, Pair b) { return a > b ? a : b; };
@@ -24,7 +24,7 @@ inline void best_paths_in_pairs(Chunk chunk, const double* transition, double* c
     UNROLLED(h, 2) prior[h] = pair_at(carry + 2 * h);
     UNROLLED(h, 2) UNROLLED(i, 4) matrix[i][h] = pair_at(transition + i * PADDING + 2 * h);
     for (ptrdiff_t t = 0; t < chunk.n; ++t) {
-        const double* emission = chunk.table + chunk.index[t] * PADDING;
+        const double* emission = chunk.table + chunk.index[t] * s.k;
         UNROLLED(h, 2) scores[h] = prior[h] + pair_at(emission + 2 * h);
         Bits<Pair> bytes{};
         UNROLLED(h, 2) {
@@ -45,11 +45,11 @@ inline void best_paths_in_pairs(Chunk chunk, const double* transition, double* c
 
 inline void best_paths_packed(States s, Chunk chunk, const double* transition, double* carry,
                               double* row, int64_t* words) {
-    if (s.k <= 4) return best_paths_in_pairs(chunk, transition, carry, row, words);
+    if (s.k <= 4) return best_paths_in_pairs(s, chunk, transition, carry, row, words);
     if constexpr (L == 8) {
         V prior = load(carry), scores{};
         for (ptrdiff_t t = 0; t < chunk.n; ++t) {
-            scores = prior + load(chunk.table + chunk.index[t] * L);
+            scores = prior + load(chunk.table + chunk.index[t] * s.k);
             prior = multiply<MaxSum, L>(scores, transition);
             Mask from = Mask{} + 8 * (L - 1);
             UNROLLED(back, L - 1) {
@@ -67,7 +67,7 @@ inline void best_paths_packed(States s, Chunk chunk, const double* transition, d
 inline void best_paths(States s, Chunk chunk, const double* transition, double* carry, double* row,
                        uint16_t* pointers) {
     for (ptrdiff_t t = 0; t < chunk.n; ++t, pointers += s.k) {
-        const double* emission = chunk.table + chunk.index[t] * s.width;
+        const double* emission = chunk.table + chunk.index[t] * s.k;
         for (ptrdiff_t j = 0; j < s.width; j += L)
             store(row + j, load(carry + j) + load(emission + j));
         multiply<MaxSum>(s, row, transition, carry);

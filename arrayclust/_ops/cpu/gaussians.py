@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -19,25 +18,22 @@ def _pieces(n: int, d: int, k: int, matrices: bool) -> list[slice]:
     if n * cost <= 2**23:
         return [slice(0, n)]
     size = min(max(n // 16, 2**23 // cost), 2**27 // cost)
-    return spans(n, (size // 1024 + 1) * 1024)
+    return spans(n, (size // 256 + 1) * 256)
 
 
 def _summed(
     task: Callable[[slice], np.ndarray], n: int, about: np.ndarray, matrices: bool
-) -> tuple[Any, ...]:
+) -> np.ndarray:
     k, d = about.shape
     pieces = _pieces(n, d, k, matrices)
     if len(pieces) == 1:
-        total = task(pieces[0])
-    else:
-        total = np.zeros(1)
-        # Waves bound the partial sums that are alive; their size does not change the order.
-        per_wave = max(thread_count(), 2**20 // (k * d * (d if matrices else 2)))
-        for wave in spans(len(pieces), per_wave):
-            total = sum(parallel_map(task, pieces[wave]), total)
-    body = total[k:-1].reshape(-1, d)
-    squares = body[k:].reshape(k, d, d) if matrices else body[k:]
-    return about.astype(np.float64, copy=False), total[:k], body[:k], squares, total.item(-1)
+        return task(pieces[0])
+    total = np.zeros(1)
+    # Waves bound the partial sums that are alive; their size does not change the order.
+    per_wave = max(thread_count(), 2**20 // (k * d * (d if matrices else 2)))
+    for wave in spans(len(pieces), per_wave):
+        total = sum(parallel_map(task, pieces[wave]), total)
+    return total
 
 
 def em_step(
@@ -48,24 +44,24 @@ def em_step(
     matrices: bool,
     narrow: bool,
     hard: bool,
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, np.ndarray]:
     kernels = simd("gaussians")
     model = kernels.Components(*gaussians, narrow and X.itemsize == 4)
     if model.narrow:
         about = about.astype(np.float32)
-    moments = _moments_kernel(kernels, X.itemsize, about.itemsize)
+    moments = _kernel(kernels, "moments", X.itemsize, about.itemsize)
 
     def task(span: slice) -> np.ndarray:
         own = None if weights is None else weights[span]
         return moments(X[span], own, about, matrices, model, hard, None)
 
-    return _summed(task, len(X), about, matrices)
+    return about.astype(np.float64, copy=False), _summed(task, len(X), about, matrices)
 
 
-def weighted_moments(
+def moment_sums(
     X: np.ndarray, weights: np.ndarray | None, shares: np.ndarray, about: np.ndarray, matrices: bool
-) -> tuple[Any, ...]:
-    moments = _moments_kernel(simd("gaussians"), X.itemsize, 8)
+) -> np.ndarray:
+    moments = _kernel(simd("gaussians"), "moments", X.itemsize, 8)
 
     def task(span: slice) -> np.ndarray:
         own = None if weights is None else weights[span]
@@ -74,20 +70,17 @@ def weighted_moments(
     return _summed(task, len(X), about, matrices)
 
 
-def evaluate(X: np.ndarray, gaussians: Parameters, output: str) -> np.ndarray:
+def evaluate(X: np.ndarray, gaussians: Parameters, output: str, out: np.ndarray) -> None:
     kernels = simd("gaussians")
     model = kernels.Components(*gaussians, False)
-    (n, d), k = X.shape, len(gaussians[0])
-    shape = (n, k) if output in ("posteriors", "log_densities") else (n,)
-    result = np.empty(shape, np.int64 if output == "labels" else np.float64)
+    scores = _kernel(kernels, "evaluate", X.itemsize)
     parallel_map(
-        lambda span: kernels.evaluate(X[span], model, **{output: result[span]}),
-        _pieces(n, d, k, gaussians[1].ndim == 3),
+        lambda span: scores(X[span], model, **{output: out[span]}),
+        _pieces(len(X), X.shape[1], len(gaussians[0]), gaussians[1].ndim == 3),
     )
-    return result
 
 
 @cache
-def _moments_kernel(kernels: ModuleType, *itemsizes: int) -> Callable[..., np.ndarray]:
+def _kernel(kernels: ModuleType, name: str, *itemsizes: int) -> Callable[..., np.ndarray]:
     """Cython takes as long to pick a specialisation as a small pass takes to run."""
-    return kernels.moments[tuple("float" if size == 4 else "double" for size in itemsizes)]
+    return getattr(kernels, name)[tuple("float" if size == 4 else "double" for size in itemsizes)]

@@ -2,7 +2,6 @@
 
 from functools import reduce
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -27,26 +26,26 @@ def forward_backward(
     index: np.ndarray | None,
     edges: np.ndarray,
     weights: np.ndarray,
-    by_step: bool,
-) -> tuple[Any, ...]:
+    out: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     kernels, k = simd("markov"), len(start)
     chain = kernels.Chain(start, transition, table, index)
     likelihoods = np.empty(len(weights))
-    posteriors = np.empty((edges[-1], k)) if by_step else None
-    unit = max(1.0, weights.max())  # the kernels have no headroom for large weights
-    weights = weights / unit
+    # The kernels have no headroom for large weights.
+    if (unit := max(1.0, weights.item(weights.argmax()))) > 1:
+        weights = weights / unit
 
     def task(group: tuple[int, int]) -> np.ndarray:
         first, stop = group
         walker = kernels.Walker(chain, edges[first : stop + 1])
-        return walker.smooth(weights[first:stop], likelihoods[first:stop], posteriors)
+        return walker.smooth(weights[first:stop], likelihoods[first:stop], out)
 
-    sums = unit * reduce(
-        np.add, parallel_map(task, _groups(edges, k, 1 if by_step else len(table)))
-    )
-    if posteriors is not None and unit != 1:
-        posteriors *= unit
-    return likelihoods, sums[0], sums[1 : k + 1], posteriors if by_step else sums[k + 1 :]
+    sums = reduce(np.add, parallel_map(task, _groups(edges, k, len(table) if out is None else 1)))
+    moves, visits = sums[: k + 1], sums[k + 1 :] if out is None else out
+    if unit > 1:
+        moves *= unit
+        visits *= unit
+    return likelihoods, moves, visits
 
 
 def forward(

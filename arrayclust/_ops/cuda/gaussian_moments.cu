@@ -1,56 +1,97 @@
 // Moments about each component's own origin. A thread owns a few sums, over every n_parts-th row.
 #include "common.cuh"
 
+// How many components or rows a thread has in hand, and the side of its patch of a matrix.
+constexpr int GROUP = 8;
 constexpr int SIDE = 4;
 
-struct Shares {
-    const double* table;
-    const double* weights;
-    int count;
+// For each part, the sums of r, then of r g, then of r g^2 or r g g'. Parts are the last axis.
+struct Sums {
+    double* values;
+    int n_parts;
 
-    INLINE double operator()(i64 row, int component) const {
-        return table[row * count + component] * or_one(weights, row);
+    INLINE void add(i64 cell, i64 part, double value) const {
+        values[cell * n_parts + part] += value;
     }
 };
 
-// sums[part][component][column] gets the sums of r, r g and r g^2.
-KERNEL column_moments(Matrix X, Shares shares, Matrix about, int n_parts, double* sums) {
-    i64 cell = thread_number() / X.columns, part = cell / shares.count;
-    if (part >= n_parts) return;
-    int component = int(cell % shares.count), column = int(thread_number() % X.columns);
-    double origin = about(component, column), count = 0, sum = 0, square = 0;
+// A thread has one column of a GROUP of components. The counts are a further column, of ones.
+KERNEL column_moments(Matrix X, const double* shares, Matrix about, Sums sums) {
+    int k = int(about.rows), d = X.columns, n_groups = (k + GROUP - 1) / GROUP;
+    i64 part = thread_number() / (d + 1) / n_groups;
+    if (part >= sums.n_parts) return;
+    int first = int(thread_number() / (d + 1) % n_groups) * GROUP;
+    int column = int(thread_number() % (d + 1)), read = lesser(column, d - 1);
+    double origins[GROUP], firsts[GROUP] = {}, seconds[GROUP] = {};
+#pragma unroll
+    for (int g = 0; g < GROUP; ++g)
+        origins[g] = column < d ? about(lesser(first + g, k - 1), column) : 0;
 #pragma unroll 4
-    for (i64 row = part; row < X.rows; row += n_parts) {
-        double share = shares(row, component), gap = X(row, column) - origin;
-        if (share != 0) count += share, sum += share * gap, square = fma(share * gap, gap, square);
+    for (i64 row = part; row < X.rows; row += sums.n_parts) {
+        double x = X(row, read);
+#pragma unroll
+        for (int g = 0; g < GROUP; ++g) {
+            double gap = (column < d ? x : 1) - origins[g];
+            double term = shares[row * k + lesser(first + g, k - 1)] * gap;
+            firsts[g] += term, seconds[g] = fma(term, gap, seconds[g]);
+        }
     }
-    double* out = sums + 3 * thread_number();
-    out[0] = count, out[1] = sum, out[2] = square;
+#pragma unroll
+    for (int g = 0; g < GROUP; ++g) {
+        if (first + g >= k) break;
+        i64 cell = column < d ? k + i64(first + g) * d + column : first + g;
+        sums.add(cell, part, firsts[g]);
+        if (column < d) sums.add(cell + i64(k) * d, part, seconds[g]);
+    }
 }
 
-// sums[part][component][patch] gets the sums of r g g' in a square patch, SIDE on a side. The
-// patch starts at the two columns that `corners` lists.
-KERNEL cross_moments(Matrix X, Shares shares, Matrix about, const int* corners, int n_patches,
-                     int n_parts, double* sums) {
-    i64 cell = thread_number() / n_patches, part = cell / shares.count;
-    if (part >= n_parts) return;
-    int component = int(cell % shares.count), columns[2 * SIDE];
-    double origins[2 * SIDE], products[SIDE * SIDE] = {};
+// A thread has one patch of one component's lower triangle. Rows without a share are skipped.
+KERNEL cross_moments(Matrix X, const double* shares, Matrix about, int n_patches, Sums sums) {
+    int k = int(about.rows), d = X.columns;
+    i64 part = thread_number() / n_patches / k;
+    if (part >= sums.n_parts) return;
+    int component = int(thread_number() / n_patches % k), top = 0;
+    int left = int(thread_number() % n_patches) * SIDE, columns[2 * SIDE];
+    while (left > top) top += SIDE, left -= top;
+    double origins[2 * SIDE], products[SIDE][SIDE] = {}, firsts[SIDE] = {}, count = 0;
 #pragma unroll
     for (int i = 0; i < 2 * SIDE; ++i) {
-        int corner = corners[thread_number() % n_patches * 2 + i / SIDE];
-        columns[i] = lesser(corner + i % SIDE, X.columns - 1);
+        columns[i] = lesser((i < SIDE ? top : left) + i % SIDE, d - 1);
         origins[i] = about(component, columns[i]);
     }
-    for (i64 row = part; row < X.rows; row += n_parts) {
-        double share = shares(row, component), gaps[2 * SIDE];
-        if (share == 0) continue;
+    for (i64 start = part; start < X.rows; start += GROUP * sums.n_parts) {
+        double own[GROUP], gaps[2 * SIDE];
 #pragma unroll
-        for (int i = 0; i < 2 * SIDE; ++i) gaps[i] = X(row, columns[i]) - origins[i];
+        for (int g = 0; g < GROUP; ++g) {
+            i64 row = start + g * sums.n_parts;
+            own[g] = row < X.rows ? shares[row * k + component] : 0;
+        }
 #pragma unroll
-        for (int i = 0; i < SIDE * SIDE; ++i)
-            products[i] = fma(share * gaps[i / SIDE], gaps[SIDE + i % SIDE], products[i]);
+        for (int g = 0; g < GROUP; ++g) {
+            if (own[g] == 0) continue;
+            count += own[g];
+#pragma unroll
+            for (int i = 0; i < 2 * SIDE; ++i)
+                gaps[i] = X(start + g * sums.n_parts, columns[i]) - origins[i];
+#pragma unroll
+            for (int i = 0; i < SIDE; ++i) {
+                double term = own[g] * gaps[i];
+                firsts[i] += term;
+#pragma unroll
+                for (int j = 0; j < SIDE; ++j)
+                    products[i][j] = fma(term, gaps[SIDE + j], products[i][j]);
+            }
+        }
     }
+    if (!top) sums.add(component, part, count);
+    i64 line = k + i64(component) * d, matrix = k + (k + i64(component) * d) * d;
 #pragma unroll
-    for (int i = 0; i < SIDE * SIDE; ++i) sums[thread_number() * SIDE * SIDE + i] = products[i];
+    for (int cell = 0; cell < SIDE * SIDE; ++cell) {
+        i64 i = top + cell / SIDE, j = left + cell % SIDE;
+        double product = products[cell / SIDE][cell % SIDE];
+        if (i >= d || j > i) continue;
+        sums.add(matrix + i * d + j, part, product);
+        if (j < i) sums.add(matrix + j * d + i, part, product);
+        else sums.add(line + i, part, firsts[cell / SIDE]);
+    }
 }

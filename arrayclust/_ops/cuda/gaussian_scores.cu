@@ -1,64 +1,91 @@
-// Compiled for each WIDTH, the number of whitened columns that a thread works on at once.
+// A thread owns one component, and scores one tile of rows.
 #include "tiles.cuh"
 
-// Component c gives row x the score offsets[c] - |(x - means[c]) factors[c]|^2 / 2. The factors
-// are diagonals if `stride` is 0, or else upper triangles whose rows are padded to that length.
+// How many whitened columns a thread works on at once.
+constexpr int SIDE = 4;
+// How many lanes share a row of scores.
+constexpr int TEAM = 8;
+
+// Component c gives row x the score offsets[c] - |(x - means[c]) factors[c]|^2 / 2. Components lie
+// along the last axis, so that the lanes read neighbours. Factors are diagonals, or `n_triangles`
+// upper triangles whose rows are padded to whole SIDEs.
 struct Gaussians {
     const double* means;
     const double* factors;
     const double* offsets;
     int count;
-    int stride;
-    bool is_shared;
-
-    INLINE double score(Point x, int d, int component) const {
-        const double* mean = means + i64(component) * d;
-        double square = 0;
-        if (!stride) {
-            for (int c = 0; c < d; ++c) {
-                double whitened = (x(c) - mean[c]) * factors[i64(component) * d + c];
-                square = fma(whitened, whitened, square);
-            }
-        }
-        for (int first = 0; first < stride; first += WIDTH) {
-            const double* row = factors + (is_shared ? 0 : i64(component) * d * stride) + first;
-            double whitened[WIDTH] = {};
-            for (int c = 0; c < lesser(d, first + WIDTH); ++c, row += stride) {
-                double gap = x(c) - mean[c];
-#pragma unroll
-                for (int t = 0; t < WIDTH; t += 2) {
-                    double2 pair = reinterpret_cast<const double2*>(row)[t / 2];
-                    whitened[t] = fma(gap, pair.x, whitened[t]);
-                    whitened[t + 1] = fma(gap, pair.y, whitened[t + 1]);
-                }
-            }
-#pragma unroll
-            for (int t = 0; t < WIDTH; ++t) square = fma(whitened[t], whitened[t], square);
-        }
-        return offsets[component] - 0.5 * (square < 1e290 ? square : 1e290);
-    }
+    int n_triangles;
 };
 
-// In the order of Table in gaussians.py.
-enum Table { SCORES, POSTERIORS, SOFT_SHARES, HARD_SHARES };
+// add(tile, component, squares) gives the squared distances.
+template <class Add>
+INLINE void score_tile(const Tiles& rows, const Gaussians& gaussians, double* table, Add add) {
+    i64 tile = thread_number() / gaussians.count;
+    if (tile >= rows.count()) return;
+    int component = int(thread_number() % gaussians.count);
+    double squares[TILE] = {}, offset = gaussians.offsets[component];
+    add(tile, component, squares);
+#pragma unroll
+    for (int t = 0; t < TILE; ++t)
+        if (i64 row = tile * TILE + t; row < rows.rows)
+            table[row * gaussians.count + component] =
+                offset - 0.5 * (squares[t] < 1e290 ? squares[t] : 1e290);
+}
 
-// Fills a row of `table`, a label and a log-likelihood for each row. Shares are posteriors in which
-// negligible ones are zero, so that the moments can skip them.
-KERNEL score_rows(Tiles rows, Gaussians gaussians, int kind, double* table, i64* labels,
-                  double* likelihoods) {
-    i64 i = thread_number();
-    if (i >= rows.rows) return;
-    double *own = table + i * gaussians.count, top = -infinity(), total = 0;
-    int label = 0;
-    for (int c = 0; c < gaussians.count; ++c) {
-        double score = own[c] = gaussians.score(rows.point(i), rows.columns, c);
-        if (score > top) top = score, label = c;
-    }
-    labels[i] = label;
-    if (kind == SCORES) return;
-    for (int c = 0; c < gaussians.count; ++c)
-        total += own[c] = kind == HARD_SHARES ? c == label : exp(own[c] - top);
-    for (int c = 0; c < gaussians.count; ++c)
-        own[c] = kind != POSTERIORS && own[c] < 1e-21 ? 0 : own[c] / total;
-    likelihoods[i] = top + log(total);
+KERNEL score_diagonal(Tiles rows, Gaussians gaussians, double* table) {
+    score_tile(rows, gaussians, table, [&](i64 tile, i64 at, double* squares) {
+        for (int c = 0; c < rows.columns; ++c, at += gaussians.count) {
+            double factor = gaussians.factors[at];
+            across_tile(gaussians.means[at], rows, tile, c, [&](int t, double mean, double x) {
+                double whitened = (x - mean) * factor;
+                squares[t] = fma(whitened, whitened, squares[t]);
+            });
+        }
+    });
+}
+
+KERNEL score_full(Tiles rows, Gaussians gaussians, double* table) {
+    score_tile(rows, gaussians, table, [&](i64 tile, int component, double* squares) {
+        i64 count = gaussians.n_triangles, stride = (rows.columns + SIDE - 1) / SIDE * SIDE * count;
+        for (int first = 0; first < rows.columns; first += SIDE) {
+            const double* row = gaussians.factors + first * count + (count > 1 ? component : 0);
+            double whitened[SIDE][TILE] = {}, factors[SIDE];
+            for (int c = 0; c < lesser(rows.columns, first + SIDE); ++c, row += stride) {
+#pragma unroll
+                for (int s = 0; s < SIDE; ++s) factors[s] = row[s * count];
+                double centre = gaussians.means[i64(c) * gaussians.count + component];
+                across_tile(centre, rows, tile, c, [&](int t, double mean, double x) {
+#pragma unroll
+                    for (int s = 0; s < SIDE; ++s)
+                        whitened[s][t] = fma(x - mean, factors[s], whitened[s][t]);
+                });
+            }
+#pragma unroll
+            for (int i = 0; i < SIDE * TILE; ++i) {
+                double value = whitened[i / TILE][i % TILE];
+                squares[i % TILE] = fma(value, value, squares[i % TILE]);
+            }
+        }
+    });
+}
+
+// Turns each row of scores into its posteriors, or into its argmax if `hard`, with zero for those
+// below `least`. These and the log-likelihoods are multiplied by the weights.
+KERNEL share_out(double* table, i64 n_rows, int count, const double* weights, bool hard,
+                 double least, i64* labels, double* likelihoods) {
+    constexpr int STRIDE = WARP / TEAM;
+    i64 row = warp_number() * STRIDE + lane() % STRIDE;
+    int member = lane() / STRIDE, k = row < n_rows ? count : 0, label = count;
+    double *own = table + row * k, best = -infinity(), total = 0;
+    for (int c = member; c < k; c += TEAM)
+        if (own[c] > best) best = own[c], label = c;
+    double top = warp_max(best, STRIDE);
+    label = warp_min(best == top ? label : count, STRIDE);
+    for (int c = member; c < k; c += TEAM) total += own[c] = hard ? c == label : exp(own[c] - top);
+    total = warp_sum(total, STRIDE);
+    if (!k) return;
+    double weight = or_one(weights, row), scale = weight / total;
+    for (int c = member; c < k; c += TEAM) own[c] = own[c] < least ? 0 : own[c] * scale;
+    if (labels && !member) labels[row] = label;
+    if (likelihoods && !member) likelihoods[row] = weight * (top + log(total));
 }

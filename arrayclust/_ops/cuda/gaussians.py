@@ -1,62 +1,60 @@
 """Passes of Gaussian components on a GPU, in float64 whatever the rows are."""
 
 from collections.abc import Iterable, Iterator
-from enum import IntEnum
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.threads import spans
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.device import tile_spans
 from arrayclust._ops.cuda.launcher import blocks_for, launch, strands_for
-from arrayclust._ops.cuda.tiles import pack
+from arrayclust._ops.cuda.tiles import TILE, pack
 from arrayclust._ops.portable.gaussians import Parameters
 
 SPAN_CELLS = 2**24
-_SIDE = 4
+# As in the kernels.
+_SIDE, _GROUP, _TEAM = 4, 8, 8
 
 
-class Table(IntEnum):
-    SCORES = 0
-    POSTERIORS = 1
-    SOFT_SHARES = 2
-    HARD_SHARES = 3
-
-
-class _Scored(NamedTuple):
-    span: slice
-    table: Array
-    labels: Array | None = None
-    likelihoods: Array | None = None
-
-
-def _scored_spans(X: Array, gaussians: Parameters, kind: Table) -> Iterator[_Scored]:
+def _scored(X: Array, gaussians: Parameters, out: Array = None) -> Iterator[tuple[slice, Array]]:
+    """Spans of rows and their scores, which are written to `out` if it is given."""
     backend, (means, factors, offsets) = backend_of(X), gaussians
-    xp, (k, d) = backend.xp, means.shape
-    width, stride = (4 if d <= 8 else 16), 0
+    (xp, device), (k, d) = backend, means.shape
+    kernel, by_column = "score_diagonal", np.ascontiguousarray(factors.T)
     if factors.ndim == 3:
-        stride = -(-d // width) * width
-        factors = np.pad(factors, [(0, 0), (0, 0), (0, stride - d)])
-    model = *map(backend.put, (means, factors, offsets)), k, stride, len(factors) < k
-    for span in spans(X.shape[0], SPAN_CELLS // max(k, d)):
+        kernel, by_column = "score_full", np.zeros((d, d + -d % _SIDE, len(factors)))
+        by_column[:, :d] = factors.transpose(1, 2, 0)
+    model = *map(backend.put, (means.T.copy(), by_column, offsets)), k, len(factors)
+    for span in tile_spans(X.shape[0], max(k, d), SPAN_CELLS, X):
         rows = pack(X[span, :])
-        table = xp.empty((rows.n_rows, k), dtype=xp.float64, device=backend.device)
-        labels = xp.empty(rows.n_rows, dtype=xp.int64, device=backend.device)
-        found = table, labels, xp.empty_like(labels, dtype=xp.float64)
-        grid = blocks_for(rows.n_rows)
-        launch("gaussian_scores.score_rows", grid, rows, model, kind, *found, WIDTH=width)
-        yield _Scored(span, *found)
+        shape = rows.n_rows, k
+        table = xp.empty(shape, dtype=xp.float64, device=device) if out is None else out[span, :]
+        launch(
+            f"gaussian_scores.{kernel}", blocks_for(-(-rows.n_rows // TILE) * k), rows, model, table
+        )
+        yield span, table
 
 
-def evaluate(X: Array, gaussians: Parameters, output: str) -> Array:
-    kind, field = {
-        "labels": (Table.SCORES, "labels"),
-        "log_likelihoods": (Table.POSTERIORS, "likelihoods"),
-        "posteriors": (Table.POSTERIORS, "table"),
-        "log_densities": (Table.SCORES, "table"),
-    }[output]
-    parts = [getattr(scored, field) for scored in _scored_spans(X, gaussians, kind)]
-    return parts[0] if len(parts) == 1 else backend_of(X).xp.concat(parts)
+def _share_out(
+    table: Array,
+    weights: Array = None,
+    hard: bool = False,
+    least: float = 0.0,
+    *,
+    labels: Array = None,
+    log_likelihoods: Array = None,
+) -> None:
+    grid, options = blocks_for(table.shape[0] * _TEAM), (weights, hard, least)
+    launch(
+        "gaussian_scores.share_out", grid, table, *table.shape, *options, labels, log_likelihoods
+    )
+
+
+def evaluate(X: Array, gaussians: Parameters, output: str, out: Array) -> None:
+    for span, table in _scored(X, gaussians, out if out.ndim == 2 else None):
+        if output == "labels":
+            _share_out(table, hard=True, labels=out[span])
+        elif output != "log_densities":
+            _share_out(table, log_likelihoods=out[span] if out.ndim == 1 else None)
 
 
 def em_step(
@@ -67,55 +65,43 @@ def em_step(
     matrices: bool,
     narrow: bool,
     hard: bool,
-) -> tuple[Any, ...]:
-    kind = Table.HARD_SHARES if hard else Table.SOFT_SHARES
-    return _moments(X, weights, _scored_spans(X, gaussians, kind), about, matrices)
+) -> tuple[np.ndarray, Array]:
+    xp, totals = backend_of(X).xp, []
+
+    def shares() -> Iterator[tuple[slice, Array]]:
+        for span, table in _scored(X, gaussians):
+            own, likelihoods = (
+                None if weights is None else weights[span],
+                xp.empty_like(table[:, 0]),
+            )
+            _share_out(table, own, hard, 1e-21, log_likelihoods=likelihoods)
+            totals.append(xp.sum(likelihoods))
+            yield span, table
+
+    sums = _summed(X, shares(), about, matrices)
+    sums[-1] = sum(totals[1:], totals[0])
+    return about, sums
 
 
-def weighted_moments(
+def moment_sums(
     X: Array, weights: Array | None, shares: Array, about: np.ndarray, matrices: bool
-) -> tuple[Any, ...]:
-    return _moments(X, weights, [_Scored(slice(0, X.shape[0]), shares)], about, matrices)
+) -> Array:
+    weighted = shares if weights is None else shares * weights[:, None]
+    return _summed(X, [(slice(0, X.shape[0]), weighted)], about, matrices)
 
 
-def _moments(
-    X: Array, weights: Array | None, scored: Iterable[_Scored], about: np.ndarray, matrices: bool
-) -> tuple[Any, ...]:
+def _summed(
+    X: Array, shares: Iterable[tuple[slice, Array]], about: np.ndarray, matrices: bool
+) -> Array:
     backend, (k, d) = backend_of(X), about.shape
-    xp, origins = backend.xp, backend.put(about)
-    corners = np.column_stack(np.triu_indices(-(-d // _SIDE))).astype(np.int32) * _SIDE
-    patches = backend.put(corners), len(corners)
-
-    def summed(kernel: str, n_owners: int, width: int, rows: Array, *given: Any) -> Array:
-        parts = strands_for(rows.shape[0], n_owners)
-        sums = xp.empty((parts, n_owners * width), dtype=xp.float64, device=backend.device)
-        grid = blocks_for(parts * n_owners)
-        launch(f"gaussian_moments.{kernel}", grid, rows, *given, parts, sums)
-        return xp.sum(sums, axis=0)
-
-    total: Array = 0.0
-    for span, table, _, likelihoods in scored:
-        own = None if weights is None else weights[span]
-        given = X[span, :], (table, own, k), origins
-        sums = [summed("column_moments", k * d, 3, *given)]
-        if matrices:
-            sums.append(summed("cross_moments", k * len(corners), _SIDE**2, *given, *patches))
-        if likelihoods is None:
-            sums.append(xp.zeros_like(sums[0][:1]))
-        else:
-            sums.append(xp.sum(likelihoods if own is None else likelihoods * own, keepdims=True))
-        total = total + xp.concat(sums)
-    columns, crossed, likelihood = np.split(to_host(total), [3 * k * d, -1])
-    counts, offsets, squares = np.moveaxis(columns.reshape(k, d, 3), 2, 0).copy()
-    if matrices:
-        squares = _assemble(crossed.reshape(k, -1, _SIDE, _SIDE), corners // _SIDE, d)
-    return about, counts[:, 0].copy(), offsets, squares, float(likelihood[0])
-
-
-def _assemble(patches: np.ndarray, places: np.ndarray, d: int) -> np.ndarray:
-    """Symmetric matrices from the patches that cover their upper triangles."""
-    k, side = len(patches), places.max() + 1
-    blocks = np.zeros((k, side, side, _SIDE, _SIDE))
-    blocks[:, places[:, 0], places[:, 1]] = patches
-    upper = blocks.swapaxes(2, 3).reshape(k, side * _SIDE, -1)[:, :d, :d]
-    return np.triu(upper) + np.triu(upper, 1).mT
+    (xp, device), origins, side = backend, backend.put(about), -(-d // _SIDE)
+    n_patches = side * (side + 1) // 2
+    n_owners = k * n_patches if matrices else -(-k // _GROUP) * (d + 1)
+    parts = strands_for(X.shape[0], n_owners)
+    size = k * (1 + d + (d * d if matrices else d)) + 1
+    sums = xp.zeros((size, parts), dtype=xp.float64, device=device)
+    kernel, sizes = ("cross_moments", [n_patches]) if matrices else ("column_moments", [])
+    for span, table in shares:
+        given = X[span, :], table, origins, *sizes, (sums, parts)
+        launch(f"gaussian_moments.{kernel}", blocks_for(parts * n_owners), *given)
+    return xp.sum(sums, axis=1)

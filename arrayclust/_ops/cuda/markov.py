@@ -1,57 +1,83 @@
-"""Hidden Markov inference on a GPU, parallel over sequences and states."""
+"""Hidden Markov inference on a GPU, parallel over pieces of sequences and over states."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import Array, Backend, backend_of, to_host
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.rows import Block
 from arrayclust._ops.cuda.groups import group_rows
 from arrayclust._ops.cuda.kmeans import cluster_sums
-from arrayclust._ops.cuda.launcher import blocks_for, launch, strands_for
+from arrayclust._ops.cuda.launcher import BUSY_THREADS, blocks_for, launch, strands_for
 from arrayclust._ops.cuda.source import WARP
 
 # A team keeps its rows in shared memory.
 MAX_STATES = 256
+# In steps, for a few states. Each further level of pieces costs launches, like four such walks.
+PIECE_LENGTH = 64
 
 
 class _Chain(NamedTuple):
+    """See markov.cuh."""
+
     log_start: Array
     moves: Array
     log_moves: Array
+    table: Array
+    symbols: Array
     edges: Array
+    first_pieces: Array
     order: Array
     n_sequences: int
+    n_pieces: int
+    n_steps: int
+    piece_length: int
     k: int
     team: int
 
     @property
     def grid(self) -> int:
-        return blocks_for(self.n_sequences * self.team)
+        return blocks_for(self.n_pieces * self.team)
+
+    def empty(self, *shape: int, dtype: str = "float64") -> Array:
+        xp, device = backend_of(self.table)
+        return xp.empty(shape, dtype=getattr(xp, dtype), device=device)
 
 
-def _chain(start: np.ndarray, moves: np.ndarray, edges: np.ndarray, backend: Backend) -> _Chain:
-    with np.errstate(divide="ignore"):
-        arrays = np.log(start), moves, np.log(moves), edges, np.argsort(-np.diff(edges))
-    k = len(start)
-    team = min(WARP, 1 << (k - 1).bit_length())
-    return _Chain._make([*map(backend.put, arrays), len(edges) - 1, k, team])
-
-
-def _forward(
-    chain: _Chain,
+def _levels(
+    start: np.ndarray,
+    transition: np.ndarray,
     table: Array,
     index: Array | None,
-    rows: Array | None = None,
-    priors: Array | None = None,
-    pointers: Array | None = None,
-    lasts: Array | None = None,
-) -> Array:
-    xp = backend_of(table).xp
-    likelihoods = xp.empty_like(chain.order, dtype=xp.float64)
-    kept = rows, priors, pointers, lasts
-    launch("markov.forward", chain.grid, chain, table, index, *kept, likelihoods)
-    return likelihoods
+    edges: np.ndarray,
+    *,
+    best: bool = False,
+) -> list[_Chain]:
+    """The chain comes last. While cutting one pays, the chain of its pieces comes before it."""
+    backend, k = backend_of(table), len(start)
+    with np.errstate(divide="ignore"):
+        model = *map(backend.put, (np.log(start), transition, np.log(transition))), table, index
+    team, length = min(WARP, 1 << (k - 1).bit_length()), max(PIECE_LENGTH, 2 * k)
+    placed = backend.put(edges)
+    levels: list[_Chain] = []
+    while True:
+        lengths, n_steps = np.diff(edges), int(edges[-1])
+        first_pieces = np.concatenate([edges[:1], (-(-lengths // length)).cumsum()])
+        n_pieces = int(first_pieces[-1])
+        # Walks from every state are k times the work, which only idle threads do for nothing.
+        steps_in_turn = length * (4 + 2 * n_pieces * k * team / BUSY_THREADS)
+        # Their matrices must not take more memory than the forward rows.
+        if lengths.max() <= steps_in_turn or n_pieces * k > n_steps:
+            order = backend.xp.argsort(placed[:-1] - placed[1:])
+            sizes = len(lengths), len(lengths), n_steps, length, k, team
+            return [_Chain._make([*model, placed, None, order, *sizes]), *levels]
+        sizes = len(lengths), n_pieces, n_steps, length, k, team
+        chain = _Chain._make([*model, placed, backend.put(first_pieces), None, *sizes])
+        log_moves, shifts = chain.empty(n_pieces, k, k), chain.empty(n_pieces, k)
+        launch("markov.transfer", blocks_for(n_pieces * k * team), chain, best, log_moves, shifts)
+        model = None, None, log_moves, shifts, None
+        edges, placed = first_pieces, chain.first_pieces
+        levels.insert(0, chain)
 
 
 def forward_backward(
@@ -61,27 +87,29 @@ def forward_backward(
     index: Array | None,
     edges: np.ndarray,
     weights: np.ndarray,
-    by_step: bool,
-) -> tuple[Any, ...]:
-    backend, n_steps, k = backend_of(table), int(edges[-1]), len(start)
-    (xp, device), chain = backend, _chain(start, transition, edges, backend)
-    rows, priors, visits = (
-        xp.empty((n_steps, k), dtype=xp.float64, device=device) for _ in range(3)
-    )
-    likelihoods = _forward(chain, table, index, rows, priors)
-    given = chain.moves.T, rows, priors, backend.put(weights, xp.float64)
-    launch("markov.smooth", chain.grid, chain, *given, visits)
-    parts = strands_for(n_steps, k * k)
-    moves = xp.empty((parts, k * k), dtype=xp.float64, device=device)
-    grid = blocks_for(moves.size)
-    launch("markov.count_moves", grid, chain, n_steps, rows, priors, visits, parts, moves)
-    firsts = xp.sum(xp.take(visits, chain.edges[:-1], axis=0), axis=0)
-    found = to_host(xp.concat([firsts, xp.sum(moves, axis=0), likelihoods]))
-    if not by_step:
+    out: Array | None,
+) -> tuple[Array, Array, Array]:
+    backend, k = backend_of(table), len(start)
+    xp, levels = backend.xp, _levels(start, transition, table, index, edges)
+    likelihoods, weights = levels[0].empty(len(weights)), backend.put(weights, xp.float64)
+    rows: Array = None
+    visits: Array = None
+    for chain in levels:
+        above, rows, priors = rows, chain.empty(chain.n_steps, k), chain.empty(chain.n_steps, k)
+        launch("markov.filter", chain.grid, chain, above, rows, priors, likelihoods)
+        last = chain is levels[-1]
+        given = visits, chain.moves.T if last else None, rows, priors, weights if last else None
+        visits = out if last and out is not None else chain.empty(chain.n_steps, k)
+        launch("markov.smooth", chain.grid, chain, *given, visits)
+    parts = strands_for(chain.n_steps, k * k)
+    moves = chain.empty(k, k, parts)
+    launch("markov.count_moves", blocks_for(moves.size), chain, rows, priors, visits, parts, moves)
+    firsts = xp.sum(xp.take(visits, chain.edges[:-1], axis=0), axis=0, keepdims=True)
+    if out is None:
         symbols = group_rows(xp.astype(index, xp.int32), table.shape[0])
         visits = cluster_sums(Block(visits), xp.zeros_like(table), False, symbols).offset
-    firsts, moves, likelihoods = np.split(found, [k, k + k * k])
-    return np.where(weights > 0, likelihoods, 0.0), firsts, moves.reshape(k, k), visits
+    counts = xp.concat([firsts, xp.sum(moves, axis=2)])
+    return xp.where(weights > 0, likelihoods, 0.0), counts, visits
 
 
 def forward(
@@ -92,25 +120,25 @@ def forward(
     edges: np.ndarray,
     filtered: bool,
 ) -> tuple[np.ndarray, Array | None]:
-    backend = backend_of(table)
-    xp, chain = backend.xp, _chain(start, transition, edges, backend)
-    if not filtered:
-        return to_host(_forward(chain, table, index)), None
-    rows = xp.empty((int(edges[-1]), chain.k), dtype=xp.float64, device=backend.device)
-    likelihoods = _forward(chain, table, index, rows)
-    # The greatest of a row is one, unless the sequence has become impossible.
-    rows = xp.exp(rows)
-    return to_host(likelihoods), rows / xp.maximum(xp.sum(rows, axis=1, keepdims=True), 1.0)
+    xp, levels = backend_of(table).xp, _levels(start, transition, table, index, edges)
+    likelihoods, rows = levels[0].empty(len(edges) - 1), None
+    for chain in levels if filtered else levels[:1]:
+        above, rows = rows, chain.empty(chain.n_steps, chain.k) if filtered else None
+        launch("markov.filter", chain.grid, chain, above, rows, None, likelihoods)
+    if filtered:
+        # The greatest of a row is one, unless the sequence has become impossible.
+        rows = xp.exp(rows)
+        rows /= xp.maximum(xp.sum(rows, axis=1, keepdims=True), 1.0)
+    return to_host(likelihoods), rows
 
 
 def viterbi(
     start: np.ndarray, transition: np.ndarray, table: Array, index: Array | None, edges: np.ndarray
 ) -> tuple[np.ndarray, Array]:
-    backend, n_steps = backend_of(table), int(edges[-1])
-    (xp, device), chain = backend, _chain(start, transition, edges, backend)
-    pointers = xp.empty((n_steps, chain.k), dtype=xp.uint16, device=device)
-    lasts = xp.empty_like(chain.order, dtype=xp.int32)
-    likelihoods = _forward(chain, table, index, pointers=pointers, lasts=lasts)
-    path = xp.empty(n_steps, dtype=xp.int64, device=device)
-    launch("markov.trace_back", blocks_for(chain.n_sequences), chain, pointers, lasts, path)
+    levels = _levels(start, transition, table, index, edges, best=True)
+    likelihoods, path = levels[0].empty(len(edges) - 1), None
+    for chain in levels:
+        above, path = path, chain.empty(chain.n_steps, dtype="int64")
+        pointers = chain.empty(chain.n_steps, chain.k, dtype="uint16")
+        launch("markov.decode", chain.grid, chain, above, pointers, path, likelihoods)
     return to_host(likelihoods), path

@@ -1,12 +1,11 @@
 """Passes of Gaussian components in the array API, a tile of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.threads import spans
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.device import tile_spans
 
 Parameters = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -15,7 +14,7 @@ TILE_CELLS = 2**22
 
 def _tiles(X: Array, k: int) -> Iterator[tuple[slice, Array]]:
     xp = backend_of(X).xp
-    for span in spans(X.shape[0], TILE_CELLS // (k * X.shape[1])):
+    for span in tile_spans(X.shape[0], k * X.shape[1], TILE_CELLS, X):
         yield span, xp.astype(X[span, :], xp.float64, copy=False)
 
 
@@ -48,12 +47,12 @@ def _moments(
     about: np.ndarray,
     matrices: bool,
     share_out: Callable[[slice, Array], tuple[Array, Array]],
-) -> tuple[Any, ...]:
+) -> Array:
     backend = backend_of(X)
     xp = backend.xp
-    (k, d), origins = about.shape, backend.put(about)
+    origins = backend.put(about)
     total: Array = 0.0
-    for span, tile in _tiles(X, k):
+    for span, tile in _tiles(X, len(about)):
         shares, likelihoods = share_out(span, tile)
         if weights is not None:
             shares, likelihoods = shares * weights[span][:, None], likelihoods * weights[span]
@@ -61,13 +60,10 @@ def _moments(
         parts = shares.T[:, :, None] * gaps
         with np.errstate(over="ignore", invalid="ignore"):
             squares = parts.mT @ gaps if matrices else xp.sum(parts * gaps, axis=1)
+            squares = (squares + squares.mT) / 2 if matrices else squares
         sums = xp.sum(shares, axis=0), xp.sum(parts, axis=1), squares, xp.sum(likelihoods)
         total = total + xp.concat([xp.reshape(part, (-1,)) for part in sums])
-    total = to_host(total)
-    squares = total[k + k * d : -1].reshape((k, d, d) if matrices else (k, d))
-    if matrices:
-        squares = (squares + squares.mT) / 2
-    return about, total[:k], total[k : k + k * d].reshape(k, d), squares, float(total[-1])
+    return total
 
 
 def em_step(
@@ -78,7 +74,7 @@ def em_step(
     matrices: bool,
     narrow: bool,
     hard: bool,
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, Array]:
     xp, device = backend_of(X)
     score = _scorer(X, gaussians)
 
@@ -89,12 +85,12 @@ def em_step(
         chosen = xp.argmax(scores, axis=1, keepdims=True) == xp.arange(len(about), device=device)
         return xp.astype(chosen, xp.float64), xp.max(scores, axis=1)
 
-    return _moments(X, weights, about, matrices, share_out)
+    return about, _moments(X, weights, about, matrices, share_out)
 
 
-def weighted_moments(
+def moment_sums(
     X: Array, weights: Array | None, shares: Array, about: np.ndarray, matrices: bool
-) -> tuple[Any, ...]:
+) -> Array:
     xp = backend_of(X).xp
 
     def share_out(span: slice, tile: Array) -> tuple[Array, Array]:
@@ -103,7 +99,7 @@ def weighted_moments(
     return _moments(X, weights, about, matrices, share_out)
 
 
-def evaluate(X: Array, gaussians: Parameters, output: str) -> Array:
+def evaluate(X: Array, gaussians: Parameters, output: str, out: Array) -> None:
     xp = backend_of(X).xp
     score = _scorer(X, gaussians)
     finishes: dict[str, Callable[[Array], Array]] = {
@@ -112,4 +108,5 @@ def evaluate(X: Array, gaussians: Parameters, output: str) -> Array:
         "posteriors": lambda scores: _softmax(scores)[0],
         "log_densities": lambda scores: scores,
     }
-    return xp.concat([finishes[output](score(tile)) for _, tile in _tiles(X, len(gaussians[0]))])
+    for span, tile in _tiles(X, len(gaussians[0])):
+        out[span, ...] = finishes[output](score(tile))

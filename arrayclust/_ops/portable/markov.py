@@ -1,12 +1,11 @@
 """Hidden Markov inference in the array API: on logarithms, with all sequences in step."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.threads import spans
+from arrayclust._core.device import tile_spans
 
 TILE_CELLS = 2**24
 
@@ -33,7 +32,7 @@ class _Lockstep:
         self.order = np.argsort(-lengths, kind="stable")
         self.blocks = []
         rows = []
-        for span in spans(len(lengths), TILE_CELLS // len(start) ** 2):
+        for span in tile_spans(len(lengths), len(start) ** 2, TILE_CELLS, table):
             own = self.order[span]
             running = np.searchsorted(-lengths[own], -np.arange(lengths[own[0]])).tolist()
             self.blocks.append((own, running))
@@ -56,8 +55,8 @@ class _Lockstep:
     def by_step(self, parts: list[Array]) -> Array:
         return self.xp.take(self.xp.concat(parts), self.backend.put(np.argsort(self.rows)), axis=0)
 
-    def by_sequence(self, parts: list[Array]) -> np.ndarray:
-        return to_host(self.xp.concat(parts))[np.argsort(self.order)]
+    def by_sequence(self, parts: list[Array]) -> Array:
+        return self.xp.take(self.xp.concat(parts), self.backend.put(np.argsort(self.order)))
 
     def finite(self, values: Array) -> Array:
         return self.xp.where(values > -np.inf, values, 0.0)
@@ -94,8 +93,8 @@ def forward_backward(
     index: Array | None,
     edges: np.ndarray,
     weights: np.ndarray,
-    by_step: bool,
-) -> tuple[Any, ...]:
+    out: Array | None,
+) -> tuple[Array, Array, Array]:
     run = _Lockstep(start, transition, table, index, edges)
     xp, put = run.xp, run.backend.put
     firsts, moves = xp.zeros_like(run.start), xp.zeros_like(run.transition)
@@ -115,9 +114,12 @@ def forward_backward(
             posteriors[t][:count, :] = xp.sum(pairs, axis=2)
         firsts += xp.sum(posteriors[0], axis=0)
         visits += posteriors
-    visited = run.by_step(visits) if by_step else _sum_by(run.index, xp.concat(visits), table)
-    scores = np.where(weights > 0, run.by_sequence(likelihoods), 0.0)
-    return scores, to_host(firsts), to_host(moves), visited
+    if out is None:
+        out = _sum_by(run.index, xp.concat(visits), table)
+    else:
+        out[...] = run.by_step(visits)
+    scores = xp.where(put(weights) > 0, run.by_sequence(likelihoods), 0.0)
+    return scores, xp.concat([firsts[None, :], moves]), out
 
 
 def _sum_by(index: Array, rows: Array, table: Array) -> Array:
@@ -125,7 +127,7 @@ def _sum_by(index: Array, rows: Array, table: Array) -> Array:
     xp, device = backend_of(rows)
     names = xp.arange(table.shape[0], device=device)[:, None]
     total = xp.zeros_like(table)
-    for span in spans(rows.shape[0], TILE_CELLS // table.shape[0]):
+    for span in tile_spans(rows.shape[0], table.shape[0], TILE_CELLS, table):
         total += xp.astype(names == index[span], xp.float64) @ rows[span, :]
     return total
 
@@ -140,7 +142,7 @@ def forward(
 ) -> tuple[np.ndarray, Array | None]:
     run = _Lockstep(start, transition, table, index, edges)
     results = [run.recurse(steps) for _, steps in run.walk()]
-    likelihoods = run.by_sequence([totals for _, totals in results])
+    likelihoods = to_host(run.by_sequence([totals for _, totals in results]))
     if not filtered:
         return likelihoods, None
     return likelihoods, run.xp.exp(run.by_step([row for rows, _ in results for row in rows]))
@@ -160,4 +162,4 @@ def viterbi(
             row[: states[-1].shape[0], :] += xp.take(run.transition.T, states[-1], axis=0)
             states.append(xp.argmax(row, axis=1))
         path += reversed(states)
-    return run.by_sequence(likelihoods), run.by_step(path)
+    return to_host(run.by_sequence(likelihoods)), run.by_step(path)
