@@ -1,11 +1,13 @@
 """The passes of k-medoids over a block of prepared points. Medoids and candidates are points."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.rows import Block
+from arrayclust._ext.dispatch import simd
 from arrayclust._ops.cpu import medoids as cpu
 from arrayclust._ops.cuda import medoids as cuda
 from arrayclust._ops.cuda.measure import if_measurable
@@ -15,18 +17,19 @@ from arrayclust._ops.portable import medoids as portable
 
 
 class SwapScores(NamedTuple):
-    """Changes of cost, on the host. ``added[c]`` comes from making candidate c one more medoid, and
-    ``added[c] + removed[c, m]`` from putting it in the place of medoid m. Unless they are
-    `exact`, those two are lower bounds.
+    """The `cost` and its changes, on the backend. ``added[c]`` comes from making candidate c one
+    more medoid, and ``added[c] + removed[c, m]`` from putting it in the place of medoid m. Unless
+    they are `exact`, those two are lower bounds.
     """
 
-    added: np.ndarray
-    removed: np.ndarray
+    cost: Array
+    added: Array
+    removed: Array
     exact: bool = True
 
     def merge(self, later: Self) -> "SwapScores":
-        exact = self.exact and later.exact
-        return SwapScores(self.added + later.added, self.removed + later.removed, exact)
+        sums = self.cost + later.cost, self.added + later.added, self.removed + later.removed
+        return SwapScores(*sums, self.exact and later.exact)
 
 
 def nearest_medoid(block: Block, medoids: Array, metric: Metric) -> Array:
@@ -41,9 +44,7 @@ def medoid_distance(block: Block, medoids: Array, metric: Metric) -> Array:
 
 def medoid_cost(block: Block, medoids: Array, metric: Metric) -> float:
     """The weighted sum of `medoid_distance`."""
-    distances = medoid_distance(block, medoids, metric)
-    xp = backend_of(distances).xp
-    return float(xp.sum(distances if block.weights is None else distances * block.weights))
+    return float(_cost(block, medoid_distance(block, medoids, metric)))
 
 
 def swap_scores(block: Block, medoids: Array, candidates: Array, metric: Metric) -> SwapScores:
@@ -55,27 +56,60 @@ def swap_scores(block: Block, medoids: Array, candidates: Array, metric: Metric)
         cuda=if_measurable(metric, cuda.swap_scores),
     )
     nearest = _two_nearest(block, medoids, metric)
-    totals = to_host(form(block, nearest, medoids.shape[0], candidates, metric))
-    return SwapScores(totals[:, -1], totals[:, :-1])
+    totals = form(block, nearest, medoids.shape[0], candidates, metric)
+    return SwapScores(_cost(block, nearest[1]), totals[:, -1], totals[:, :-1])
 
 
-def swap_bounds(block: Block, medoids: Array, candidates: Array, metric: Metric) -> SwapScores:
-    """Close lower bounds on `swap_scores` where those are quicker; otherwise the scores."""
+def swap_bounds(
+    block: Block, medoids: Array, candidates: Array, metric: Metric, limit: float = math.inf
+) -> SwapScores:
+    """Close lower bounds on `swap_scores` where those are quicker; otherwise the scores.
+
+    If the cost reaches `limit`, the changes may be anything.
+    """
     if form := choose(block.X, portable=None, cpu=cpu.swap_bounds):
-        nearest = _two_nearest(block, medoids, metric)
+        nearest, shape = _two_nearest(block, medoids, metric), (len(candidates), len(medoids))
+        if (cost := _cost(block, nearest[1])) >= limit:
+            return SwapScores(cost, np.zeros(shape[0]), np.zeros(shape))
         if (totals := form(block, nearest, len(medoids), candidates, metric)) is not None:
-            return SwapScores(totals[:, -1], totals[:, :-1], exact=False)
+            return SwapScores(cost, totals[:, -1], totals[:, :-1], exact=False)
     return swap_scores(block, medoids, candidates, metric)
 
 
+def descend_on_matrix(
+    matrix: np.ndarray,
+    weights: np.ndarray | None,
+    medoids: np.ndarray,
+    *,
+    position: int,
+    patience: int,
+    most_trials: float,
+    rounding: float,
+) -> tuple[float, int, bool]:
+    """Swap the int64 `medoids` in place until `patience` rows in a row, from `position` on, fail to
+    gain more than the share `rounding`. Return the cost, the trials and whether it came to that.
+    """
+    kernels = simd("medoids")
+    if (missing := kernels.LEAST_WIDTH - len(matrix)) > 0:
+        matrix = np.concat([matrix, np.zeros((len(matrix), missing))], axis=1)
+    descent = kernels.Descent(matrix, weights, medoids)
+    n_trials, ended = descent.run(position, patience, most_trials, rounding)
+    return descent.cost, n_trials, ended
+
+
+def _cost(block: Block, distances: Array) -> Array:
+    xp = backend_of(distances).xp
+    return xp.sum(distances if block.weights is None else distances * block.weights)
+
+
 def _two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Array, Array]:
-    key = to_host(medoids).tobytes()
-    if block.cache.get("medoids") != key:
+    # To compare the values would be to wait for the device.
+    if block.cache.get("medoids") is not medoids:
         form = choose(
             block.X,
             portable=portable.two_nearest,
             cpu=cpu.two_nearest,
             cuda=if_measurable(metric, cuda.two_nearest),
         )
-        block.cache.update(two_nearest=form(block, medoids, metric), medoids=key)
+        block.cache.update(two_nearest=form(block, medoids, metric), medoids=medoids)
     return block.cache["two_nearest"]

@@ -1,84 +1,101 @@
 """PAM, FasterPAM, CLARANS and CLARA: four ways through the sets of medoids."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from arrayclust._core.backend import Array
 from arrayclust._core.progress import progress
+from arrayclust.partition.medoid_descents import BatchedDescent, ShuffledMatrix
 from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects
 
-# A batch of fewer distances than this takes less time than the call that scores it.
-_LEAST_DISTANCES = 2**19
+# Up to this many rows, a matrix and one thread beat batches on all threads or on a GPU.
+_FEW_ROWS = 2000
+_LAST_RANK = 2**16 - 1
 
 
 class Outcome(NamedTuple):
-    medoids: MedoidSet
+    indices: np.ndarray
     n_passes: int
     converged: bool
 
 
-def pam(medoids: MedoidSet, max_passes: float) -> Outcome:
-    """Make the best of all swaps until none gains (Kaufman and Rousseeuw 1990)."""
-    eligible = medoids.objects.eligible
-    n_passes = 0
+def pam(objects: Objects, indices: np.ndarray, max_passes: float) -> Outcome:
+    """Make the best of all swaps until none gains (Kaufman and Rousseeuw 1990), on held objects."""
+    n_passes, earlier = 0, None
     with progress("PAM swaps") as advance:
         while n_passes < max_passes:
             n_passes += 1
-            medoids = medoids.in_order()
-            slots, changes = medoids.best_swaps(eligible)
-            best = medoids.first_least(changes)
-            better = medoids.swapped(slots[best], eligible[best])
-            if better.cost >= medoids.cost * (1 - ROUNDING):
-                return Outcome(medoids, n_passes, True)
-            medoids = better
+            medoids = MedoidSet(objects, np.sort(indices))
+            slot, row, change = medoids.best_swap()
+            if earlier is not None and medoids.cost >= earlier.cost:  # the gain was only rounding
+                return Outcome(earlier.indices, n_passes, True)
+            if change >= -ROUNDING * medoids.cost:
+                return Outcome(indices, n_passes, True)
+            earlier, indices = medoids, medoids.indices.copy()
+            indices[slot] = row
             advance(1)
-    return Outcome(medoids, n_passes, False)
+    return Outcome(indices, n_passes, False)
 
 
-def faster_pam(medoids: MedoidSet, max_passes: float, rng: np.random.RandomState) -> Outcome:
-    """Swap eagerly until no row gains (Schubert and Rousseeuw 2021).
+def faster_pam(
+    objects: Objects, indices: np.ndarray, max_passes: float, rng: np.random.RandomState
+) -> Outcome:
+    """Swap eagerly until no row gains (Schubert and Rousseeuw 2021), on held objects.
 
-    Random rows move the medoids to the right regions. After that the most promising rows go first,
-    so that the last swap comes early and little more than the one pass that finds none remains.
+    Among many rows, random ones move the medoids to the right regions. After that the most
+    promising go first, so that the last swap comes early and little more than one pass remains.
     """
+    n = objects.rows.n_rows
     if not max_passes:
-        return Outcome(medoids, 0, False)
-    eligible = medoids.objects.eligible
-    n, least = len(eligible), _least_batch(medoids)
-    if least < n:
-        medoids = random_descent(medoids, least, rng)
-    changes, visits = np.zeros(n), np.zeros(n, np.int64)
-    n_scored = 0
+        return Outcome(indices, 0, False)
+    if n <= _FEW_ROWS:
+        matrix = ShuffledMatrix(objects, rng)
+        indices, _, n_scored, converged = matrix.descend(indices, 0, n, max_passes * n)
+        return Outcome(indices, -(-n_scored // n), converged)
+    descent = BatchedDescent(MedoidSet(objects, indices))
+    _descend_at_random(descent, descent.least_batch, rng)
+    queue, n_scored = _Queue(objects), 0
     with progress("Rows tried as medoids") as advance:
         while n_scored < max_passes * n:
-            order = _by_promise(medoids, changes, visits) if least < n else np.arange(n)
-            for span in _growing_spans(medoids, n):
-                batch = order[span]
-                better, changes[batch] = medoids.improved(eligible[batch])
-                visits[batch] += 1
-                n_scored += len(batch)
-                advance(len(batch))
-                if better is not None:
-                    medoids = better
+            queue.sort(descent.medoids)
+            count = int(min(n, max_passes * n - n_scored))
+            for span in descent.spans(count):
+                moved, changes = descent.step(queue.rows[span])
+                queue.note(span, changes)
+                n_scored += len(changes)
+                advance(len(changes))
+                if moved:
                     break
             else:
-                return Outcome(medoids, -(-n_scored // n), True)
-    return Outcome(medoids, n_scored // n, False)
+                return Outcome(descent.medoids.indices, -(-n_scored // n), count == n)
+    return Outcome(descent.result().indices, n_scored // n, False)
 
 
-def random_descent(medoids: MedoidSet, patience: int, rng: np.random.RandomState) -> MedoidSet:
-    """One search of CLARANS (Ng and Han 2002): stop when `patience` random rows in a row fail."""
-    order = rng.permutation(medoids.objects.eligible)
-    position = 0
-    while True:
-        for span in _growing_spans(medoids, min(patience, len(order))):
-            batch = order.take(position + np.arange(span.start, span.stop), mode="wrap")
-            if (better := medoids.improved(batch)[0]) is not None:
-                medoids, position = better, (position + span.stop) % len(order)
-                break
+def clarans(
+    objects: Objects, k: int, n_searches: int, patience: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """The best of searches that end when `patience` random rows in a row fail (Ng and Han 2002)."""
+    n, matrix, found = objects.n_eligible, None, []
+    # A search tries several times `patience` rows, and a matrix costs as much as half of all.
+    if 8 * n_searches * patience >= n:
+        if n <= _FEW_ROWS:
+            matrix = ShuffledMatrix(objects, rng)
         else:
-            return medoids
+            objects = objects.stored_if_worthwhile()
+    with progress("CLARANS searches", n_searches) as advance:
+        for search in range(n_searches):
+            start = objects.draw(k, rng)
+            if matrix:
+                found.append(matrix.descend(start, search * n // n_searches, patience)[:2])
+            else:
+                descent = BatchedDescent(MedoidSet(objects, start))
+                _descend_at_random(descent, patience, rng)
+                found.append((descent.medoids.indices, descent.medoids.cost))
+            advance(1)
+    least = min(cost for _, cost in found)
+    return next(indices for indices, cost in found if cost <= least * (1 + ROUNDING))
 
 
 def clara(
@@ -99,36 +116,59 @@ def clara(
             counts = np.bincount(places[:sample_size], minlength=len(sample)).astype(np.float64)
             found = solve(objects.sampled(sample, counts))
             n_passes, converged = max(n_passes, found.n_passes), converged and found.converged
-            if (rival := MedoidSet(objects, sample[found.medoids.indices])).cost < best.cost:
+            if (rival := MedoidSet(objects, sample[found.indices])).cost < best.cost:
                 best = rival
             advance(1)
-    return Outcome(best, n_passes, converged)
+    return Outcome(best.indices, n_passes, converged)
 
 
-def _least_batch(medoids: MedoidSet) -> int:
-    wanted = max(64, 4 * len(medoids.indices), _LEAST_DISTANCES // medoids.objects.rows.n_rows)
-    return min(medoids.largest_batch, wanted) // 32 * 32
+def _descend_at_random(descent: BatchedDescent, patience: int, rng: np.random.RandomState) -> None:
+    order = rng.permutation(descent.medoids.objects.eligible)
+    position = 0
+    while True:
+        for span in descent.spans(min(patience, len(order))):
+            batch = order.take(position + np.arange(span.start, span.stop), mode="wrap")
+            if descent.step(batch)[0]:
+                position = (position + span.stop) % len(order)
+                break
+        else:
+            return
 
 
-def _growing_spans(medoids: MedoidSet, total: int) -> Iterator[slice]:
-    start, size = 0, _least_batch(medoids)
-    while start < total:
-        yield slice(start, min(start + size, total))
-        start += size
-        # Growing by a share of the failures so far bounds the work that a late swap wastes.
-        size = max(size, min(medoids.largest_batch, start // 64 * 32))
+class _Queue:
+    """All rows in the order of their trials, with how each has fared. It stays on the backend."""
 
+    def __init__(self, objects: Objects) -> None:
+        self._backend = xp, device = objects.rows.backend
+        self.rows = xp.arange(objects.rows.n_rows, device=device)
+        self._changes = xp.zeros_like(self.rows, dtype=xp.float64)
+        self._visits = xp.zeros_like(self.rows)
 
-def _by_promise(medoids: MedoidSet, changes: np.ndarray, visits: np.ndarray) -> np.ndarray:
-    """Positions of eligible rows. In each cluster, those lead that scored best or, if they have not
-    been scored, that are nearest to the medoid. Rows that have often failed fall back.
-    """
-    eligible, seen = medoids.objects.eligible, visits > 0
-    groups = 2 * medoids.labels()[eligible] + seen
-    order = np.argsort(np.where(seen, changes, medoids.distances()[eligible]))
-    narrow = groups.astype(np.min_scalar_type(2 * len(medoids.indices)))  # allows a radix sort
-    order = order[np.argsort(narrow[order], kind="stable")]
-    sizes = np.bincount(groups)
-    ranks = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    priority = np.minimum(ranks * (1 + visits[order]), 2**16 - 1).astype(np.uint16)
-    return order[np.argsort(priority, kind="stable")]
+    def note(self, span: slice, changes: np.ndarray) -> None:
+        self._changes[span] = self._backend.put(changes)
+        self._visits[span] += 1
+
+    def sort(self, medoids: MedoidSet) -> None:
+        """In each cluster, those lead that scored best or, if they have not been scored, that are
+        nearest to the medoid. Rows that have often failed fall back.
+        """
+        xp, device = self._backend
+        labels, distances = (xp.take(values, self.rows) for values in medoids.nearest())
+        seen, n_groups = self._visits > 0, 2 * len(medoids.indices)
+        order = xp.argsort(self._coarse(xp.where(seen, self._changes, distances)), stable=True)
+        groups = xp.take(2 * labels + xp.astype(seen, labels.dtype), order)
+        narrow = xp.astype(groups, xp.uint16) if n_groups <= _LAST_RANK else groups
+        by_group = xp.argsort(narrow, stable=True)
+        order, groups = xp.take(order, by_group), xp.take(groups, by_group)
+        starts = xp.searchsorted(groups, xp.arange(n_groups, device=device))
+        ranks = xp.arange(order.shape[0], device=device) - xp.take(starts, groups)
+        turns = xp.minimum(ranks * (1 + xp.take(self._visits, order)), _LAST_RANK)
+        order = xp.take(order, xp.argsort(xp.astype(turns, xp.uint16), stable=True))
+        kept = self.rows, self._changes, self._visits
+        self.rows, self._changes, self._visits = (xp.take(values, order) for values in kept)
+
+    def _coarse(self, values: Array) -> Array:
+        """Their order in 16 bits, which a radix sort takes and rounding errors seldom change."""
+        xp = self._backend.xp
+        shares = xp.maximum(values, 0.0) / xp.maximum(xp.max(values), 1e-300)
+        return xp.astype(_LAST_RANK + 1024 * xp.log2(shares + 2.0**-63), xp.uint16)

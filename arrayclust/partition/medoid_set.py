@@ -1,11 +1,13 @@
 """A set of medoids and the swaps that lead from it: what every k-medoids search moves through."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from arrayclust._core.backend import Array, to_host
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import fetch
 from arrayclust._core.memory import fits_in_memory, require_memory
 from arrayclust._core.rows import Block, Rows, as_rows
 from arrayclust._core.threads import spans
@@ -58,12 +60,20 @@ class Objects:
         """Different eligible rows, at random."""
         if self.rows.n_weighted > max(_MOST_SHUFFLED, 2 * count):
             return self.rows.sample(count, rng)
-        return rng.choice(self.eligible, count, replace=False)
+        return rng.permutation(self.eligible)[:count]
 
     def sampled(self, indices: np.ndarray, weights: np.ndarray | None) -> "Objects":
         """These rows, in memory and with new weights."""
         rows = as_rows(self.rows.take(indices), weights, self.rows.backend, finite=False)
         return Objects(rows, self.metric, all_eligible=True)
+
+    def held(self) -> "Objects":
+        """The eligible rows alone, as one block in memory."""
+        if self.rows.is_local and self.n_eligible == self.rows.n_rows:
+            self.rows.whole()
+            return self
+        kept, weights = self.eligible, self.weights
+        return self.sampled(kept, None if weights is None else weights[kept])
 
     def stored_if_worthwhile(self) -> "Objects":
         """The same objects, with a matrix of their distances if it is small and they are slow."""
@@ -80,85 +90,81 @@ class Objects:
 
 
 class MedoidSet:
-    """The medoids with these row numbers, and their cost."""
+    """The medoids with these row numbers. Candidates are row numbers too, on any backend."""
 
     def __init__(self, objects: Objects, indices: np.ndarray) -> None:
         self.objects, self.indices = objects, indices
         self.points: Array = objects.rows.take(indices)
-        self.cost = sum(objects.rows.each(medoid_cost, self.points, objects.metric))
         self.largest_batch = max(32, min(2048, _MOST_SCORES // len(indices)))
 
-    def labels(self) -> np.ndarray:
-        return to_host(self.objects.rows.map(nearest_medoid, self.points, self.objects.metric))
+    @cached_property
+    def cost(self) -> float:
+        """It takes a pass and a wait, unless scores have brought it along."""
+        return sum(self.objects.rows.each(medoid_cost, self.points, self.objects.metric))
 
-    def distances(self) -> np.ndarray:
-        return to_host(self.objects.rows.map(medoid_distance, self.points, self.objects.metric))
+    def nearest(self) -> tuple[Array, Array]:
+        """Each row's medoid and its distance, on the backend. The objects must be held."""
+        given = self.objects.rows.whole(), self.points, self.objects.metric
+        return nearest_medoid(*given), medoid_distance(*given)
 
-    def scores(self, candidates: np.ndarray) -> SwapScores:
+    def scores(self, candidates: Array) -> SwapScores:
         rows, metric = self.objects.rows, self.objects.metric
         return rows.reduce(swap_scores, self.points, rows.take(candidates), metric)
 
-    def screened_scores(self, candidates: np.ndarray) -> SwapScores:
-        """`scores`, but a candidate that cannot gain may get lower bounds that show it."""
+    def screened_scores(
+        self, candidates: Array, points: Array, limit: float = np.inf
+    ) -> SwapScores:
+        """`scores`, but a candidate that cannot gain may get lower bounds that show it. If the cost
+        reaches `limit`, nothing else is of use.
+        """
         rows, metric = self.objects.rows, self.objects.metric
-        added, removed, exact = rows.reduce(swap_bounds, self.points, rows.take(candidates), metric)
-        if not exact:
+        found = rows.reduce(swap_bounds, self.points, points, metric, limit)
+        if not found.exact:
+            _, added, removed, _ = found
             is_medoid = np.isin(candidates, self.indices)
             added[is_medoid] = removed[is_medoid] = 0
             if (hopeful := added + removed.min(axis=1) < 0).any():
-                added[hopeful], removed[hopeful], _ = self.scores(candidates[hopeful])
-        return SwapScores(added, removed, exact)
+                _, added[hopeful], removed[hopeful], _ = self.scores(candidates[hopeful])
+        return found
 
-    def best_swaps(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each candidate, the medoid that it replaces best, and the change of cost."""
-        slots, changes = np.empty(len(candidates), np.intp), np.empty(len(candidates))
-        for span in spans(len(candidates), self.largest_batch):
-            added, removed, _ = self.screened_scores(candidates[span])
-            slots[span] = self.first_least(removed)
-            changes[span] = added + removed.min(axis=1)
-        return slots, changes
+    def best_swap(self) -> tuple[int, int, float]:
+        """Of all swaps among held objects: the slot, the row and the change of cost. One wait."""
+        rows = self.objects.rows
+        xp, device = rows.backend
+        numbers, X = xp.arange(rows.n_rows, device=device), rows.whole().X
+        slots, changes = [], []
+        for span in spans(rows.n_rows, self.largest_batch):
+            cost, added, removed, _ = self.screened_scores(numbers[span], X[span, :])
+            slot, least = first_least(removed, cost)
+            slots.append(slot)
+            changes.append(added + least)
+        best, change = first_least(xp.concat(changes)[None, :], cost)
+        slot, best, change, cost = fetch(xp.take(xp.concat(slots), best), best, change, cost)
+        self.cost = float(cost)
+        return int(slot[0]), int(best[0]), float(change[0])
 
-    def first_least(self, changes: np.ndarray) -> np.ndarray:
-        """Along the last axis, the first position whose change is the least, but for rounding."""
-        least = changes.min(axis=-1, keepdims=True)
-        return np.argmax(changes <= least + ROUNDING * self.cost, axis=-1)
-
-    def in_order(self) -> "MedoidSet":
-        return MedoidSet(self.objects, np.sort(self.indices))
-
-    def swapped(self, slots: Array, candidates: Array) -> "MedoidSet":
+    def swapped(self, swaps: Iterable[tuple[int, int]]) -> "MedoidSet":
+        """The set with each of these slots given to a row."""
         indices = self.indices.copy()
-        indices[slots] = candidates
+        for slot, row in swaps:
+            indices[slot] = row
         return MedoidSet(self.objects, indices)
 
-    def improved(self, candidates: np.ndarray) -> tuple["MedoidSet | None", np.ndarray]:
-        """The set after the best swap, or None if none gains; and each candidate's best change.
+    def growing_spans(self, total: int, least: int) -> Iterator[slice]:
+        """Batches that grow by a share of those so far, which bounds what a late find wastes."""
+        start, size = 0, min(least, self.largest_batch) // 32 * 32
+        while start < total:
+            yield slice(start, min(start + size, total))
+            start += size
+            size = max(size, min(self.largest_batch, start // 64 * 32))
 
-        Swaps that touch other clusters are made with it, if together they gain more.
-        """
-        added, removed, _ = self.screened_scores(candidates)
-        changes = added + removed.min(axis=1)
-        gaining = np.flatnonzero(changes < -ROUNDING * self.cost)
-        if not gaining.size:
-            return None, changes
-        gaining = gaining[np.argsort(changes[gaining], kind="stable")]
-        arrivals = Block(self.objects.rows.take(candidates[gaining]))
-        hosts = to_host(nearest_medoid(arrivals, self.points, self.objects.metric))
-        slots, chosen = [], []
-        for best in np.sort(np.unique(hosts, return_index=True)[1]).tolist():
-            c, host = gaining[best], hosts[best]
-            slot = removed[c].argmin()
-            if removed[c, host] < np.inf and added[c] + removed[c, slot] < 0:
-                slots.append(slot)
-                chosen.append(candidates[c])
-                removed[:, slot] = removed[:, host] = np.inf
-        count = len(slots)
-        while count:
-            better = self.swapped(slots[:count], chosen[:count])
-            if better.cost < self.cost + (changes[gaining[0]] if count > 1 else 0):
-                return better, changes
-            count //= 2
-        return None, changes
+
+def first_least(changes: Array, cost: Array) -> tuple[Array, Array]:
+    """In each row, the first place whose change is the least but for rounding, and that least."""
+    xp = backend_of(changes).xp
+    least = xp.min(changes, axis=1)
+    ties = changes <= (least + ROUNDING * cost)[:, None]
+    return xp.argmax(xp.astype(ties, xp.int8), axis=1), least
 
 
 def _weights(block: Block) -> np.ndarray:

@@ -1,50 +1,52 @@
-"""Where a k-medoids search starts."""
+"""Where a k-medoids search starts: the numbers of k rows. All but `at_random` need held objects."""
 
 import numpy as np
 
-from arrayclust._core.threads import spans
-from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects
+from arrayclust._core.device import fetch
+from arrayclust._core.draws import passing
+from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects, first_least
+
+_LEAST_BATCH = 256
 
 
-def at_random(objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
-    return MedoidSet(objects, objects.draw(k, rng))
+def at_random(objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
+    return objects.draw(k, rng)
 
 
-def spread_out(objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+def spread_out(objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
     """k-medoids++: draw each medoid with odds that grow with its distance to the earlier ones."""
-    eligible = objects.eligible
-    weights = np.ones(len(eligible)) if objects.weights is None else objects.weights[eligible]
-    free, nearest = np.ones(len(eligible), bool), np.full(len(eligible), np.inf)
-    odds = weights
-    for _ in range(k):
-        odds = odds if odds.any() else free
-        chosen = rng.choice(len(eligible), 1, p=odds / odds.sum())
-        free[chosen] = False
-        nearest = np.minimum(nearest, MedoidSet(objects, eligible[chosen]).distances()[eligible])
+    xp, device = objects.rows.backend
+    free = xp.ones(objects.rows.n_rows, dtype=xp.float64, device=device)
+    given = objects.rows.whole().weights
+    weights = xp.ones_like(free) if given is None else given
+    chosen, odds, nearest = np.empty(k, np.intp), weights, xp.full_like(free, xp.inf)
+    for slot in range(k):
+        odds = xp.where(xp.any(odds > 0), odds, free)
+        chosen[slot] = row = int(passing(odds / xp.sum(odds), rng.random_sample(1))[0])
+        free[row] = 0
+        nearest = xp.minimum(nearest, MedoidSet(objects, np.array([row])).nearest()[1])
         odds = weights * nearest * free
-    return MedoidSet(objects, eligible[~free])
+    return np.sort(chosen)
 
 
-def build(objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+def build(objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
     """PAM's BUILD: the most central row, then each time the row that lowers the cost most."""
-    eligible = objects.eligible
-    medoids = MedoidSet(objects, eligible[:1])
-    medoids = medoids.swapped(0, eligible[medoids.first_least(medoids.best_swaps(eligible)[1])])
+    chosen = [MedoidSet(objects, np.zeros(1, np.intp)).best_swap()[1]]
     # A row gains less as medoids are added, so a stale gain bounds its present one.
-    changes = np.where(eligible == medoids.indices[0], np.inf, -np.inf)
-    for n_chosen in range(1, k):
-        order = np.argsort(changes, kind="stable")[:-n_chosen]
-        least = np.inf
-        for span in spans(len(order), min(256, medoids.largest_batch)):
+    changes = np.full(objects.rows.n_rows, -np.inf)
+    while len(chosen) < k:
+        medoids = MedoidSet(objects, np.array(chosen))
+        changes[chosen[-1]] = np.inf
+        order = np.argsort(changes, kind="stable")[: -len(chosen)]
+        least, cost = np.inf, np.zeros(())
+        for span in medoids.growing_spans(len(order), _LEAST_BATCH):
             batch = order[span]
-            if changes[batch[0]] > least + ROUNDING * medoids.cost:
+            if changes[batch[0]] > least + ROUNDING * cost:
                 break
-            changes[batch] = medoids.scores(eligible[batch]).added
+            cost, changes[batch] = fetch(*medoids.scores(batch)[:2])
             least = min(least, changes[batch].min())
-        chosen = medoids.first_least(changes)
-        changes[chosen] = np.inf
-        medoids = MedoidSet(objects, np.append(medoids.indices, eligible[chosen]))
-    return medoids
+        chosen.append(int(first_least(changes[None, :], cost)[0][0]))
+    return np.array(chosen)
 
 
 STARTS = {"random": at_random, "k-medoids++": spread_out, "build": build}

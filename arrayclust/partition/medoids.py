@@ -11,8 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, seeded
-from arrayclust._core.progress import progress
+from arrayclust._core.params import (
+    ParameterError,
+    Seed,
+    check_choice,
+    check_cluster_count,
+    check_int,
+    seeded,
+)
 from arrayclust._core.rows import Block
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.medoids import medoid_cost, nearest_medoid
@@ -20,7 +26,7 @@ from arrayclust._ops.metric import Metric
 from arrayclust.distances import MetricEstimator, MetricLike, Prepared
 from arrayclust.distances.points import original_rows
 from arrayclust.partition.centre_model import warn_of_empty_clusters
-from arrayclust.partition.medoid_searches import Outcome, clara, faster_pam, pam, random_descent
+from arrayclust.partition.medoid_searches import Outcome, clara, clarans, faster_pam, pam
 from arrayclust.partition.medoid_set import MedoidSet, Objects
 from arrayclust.partition.medoid_starts import STARTS, at_random
 
@@ -32,22 +38,18 @@ class _MedoidEstimator(
     random_state: Seed
     _takes_sparse_rows = True
 
-    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
         raise NotImplementedError
 
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Choose the medoids. A row of weight zero gets a label, but is never a medoid."""
-        k = check_int("n_clusters", self.n_clusters, 1)
         prepared = self._points(X, sample_weight, fit=True)
-        objects = Objects(prepared.rows, prepared.metric)
-        if objects.n_eligible < k:
-            counted = " with a weight above zero" * prepared.rows.weighted
-            raise ValueError(
-                f"n_samples={objects.n_eligible}{counted} should be >= n_clusters={k}."
-            )
+        rows = prepared.rows
+        k = check_cluster_count(self.n_clusters, rows.n_rows, rows.n_rows - rows.n_weighted)
+        objects = Objects(rows, prepared.metric)
         with seeded(self.random_state) as rng:
-            indices = np.sort(self._search(objects, k, rng).indices)
+            indices = np.sort(self._search(objects, k, rng))
         self._keep(X, prepared, MedoidSet(objects, indices))
         return self
 
@@ -59,7 +61,8 @@ class _MedoidEstimator(
         self.labels_ = rows.map(nearest_medoid, medoids.points, metric)
         self.inertia_ = medoids.cost
         # Only a medoid that is at distance 0 from another can be left without rows.
-        if len(_labels_used(Block(medoids.points), medoids.points, metric)) < k:
+        own = to_host(nearest_medoid(Block(medoids.points), medoids.points, metric))
+        if len(set(own.tolist())) < k:
             used = set().union(*rows.each(_labels_used, medoids.points, metric))
             warn_of_empty_clusters(len(used), k, stacklevel=5)
 
@@ -196,7 +199,7 @@ class KMedoids(_MedoidEstimator):
     def _instead_on_dask(self) -> str | None:  # type: ignore[override]
         return None if self.method == "clara" else "method='clara', or CLARANS"
 
-    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
         method = check_choice("method", self.method, ("fasterpam", "pam", "clara"))
         max_passes = math.inf if self.max_iter is None else check_int("max_iter", self.max_iter, 0)
         n_draws = check_int("n_draws", self.n_draws, 1)
@@ -210,19 +213,18 @@ class KMedoids(_MedoidEstimator):
 
         def solve(objects: Objects, given: np.ndarray | None = None) -> Outcome:
             objects = objects.stored_if_worthwhile()
-            first = start(objects, k, rng) if given is None else MedoidSet(objects, given)
-            return pam(first, max_passes) if method == "pam" else faster_pam(first, max_passes, rng)
+            first = start(objects, k, rng) if given is None else given
+            if method == "pam":
+                return pam(objects, first, max_passes)
+            return faster_pam(objects, first, max_passes, rng)
 
         if method == "clara" and size < objects.n_eligible:
-            first = at_random(objects, k, rng) if given is None else MedoidSet(objects, given)
-            outcome = clara(first, solve, n_draws, size, rng)
-        elif objects.rows.is_local:
-            outcome = solve(objects, given)
-        else:  # CLARA's sample is all the rows that count
-            kept, weights = objects.eligible, objects.weights
-            sample = objects.sampled(kept, None if weights is None else weights[kept])
-            outcome = solve(sample, None if given is None else np.searchsorted(kept, given))
-            outcome = outcome._replace(medoids=MedoidSet(objects, kept[outcome.medoids.indices]))
+            first = at_random(objects, k, rng) if given is None else given
+            outcome = clara(MedoidSet(objects, first), solve, n_draws, size, rng)
+        else:
+            kept = objects.eligible
+            outcome = solve(objects.held(), None if given is None else kept.searchsorted(given))
+            outcome = Outcome(kept[outcome.indices], outcome.n_passes, outcome.converged)
         medoids, self.n_iter_, self.converged_ = outcome
         if max_passes and not self.converged_:
             message = f"The search was stopped at max_iter={max_passes}; swaps may still gain."
@@ -320,18 +322,10 @@ class CLARANS(_MedoidEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> MedoidSet:
+    def _search(self, objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
         n_searches = check_int("num_local", self.num_local, 1)
         if self.max_neighbors is None:
             patience = max(250, min(k, 4) * (objects.n_eligible - k) // 80)
         else:
             patience = check_int("max_neighbors", self.max_neighbors, 1)
-        # A search tries several times `patience` rows, and a matrix costs as much as half of all.
-        if 8 * n_searches * patience >= objects.n_eligible:
-            objects = objects.stored_if_worthwhile()
-        found = []
-        with progress("CLARANS searches", n_searches) as advance:
-            for _ in range(n_searches):
-                found.append(random_descent(at_random(objects, k, rng), patience, rng))
-                advance(1)
-        return min(found, key=lambda medoids: medoids.cost)
+        return clarans(objects, k, n_searches, patience, rng)

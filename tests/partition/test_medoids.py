@@ -16,6 +16,7 @@ from arrayclust._core.backend import HOST, backend_of, to_host
 from arrayclust._ops.cpu import medoids as cpu_medoids
 from arrayclust._ops.medoids import swap_bounds, swap_scores
 from arrayclust.distances import learn_points
+from arrayclust.partition import medoid_descents, medoid_searches
 from tests.contract import CONTAINERS, through_pickle
 from tests.distances.reference import METRICS, R, distances, sample
 
@@ -28,6 +29,14 @@ MODELS = {
     ),
     "clarans": lambda k, **options: CLARANS(k, random_state=0, **options),
 }
+
+
+@pytest.fixture(params=["on a matrix", "in batches"])
+def descent(request, monkeypatch):
+    """Send few rows the way that many take, too."""
+    if request.param == "in batches":
+        monkeypatch.setattr(medoid_searches, "_FEW_ROWS", 0)
+        monkeypatch.setattr(medoid_descents, "_LEAST_DISTANCES", 0)
 
 
 def costs_with_one_more(D, medoids, weights):
@@ -89,7 +98,7 @@ def test_pam_follows_the_classic_path(backend, k):
 
 
 @pytest.mark.parametrize(("metric", "params"), METRICS)
-def test_every_metric(backend, metric, params):
+def test_every_metric(backend, descent, metric, params):
     X = sample(metric, 70, 16)
     model = KMedoids(3, metric=metric, metric_params=params, random_state=0).fit(backend.put(X))
     D = distances(X, X, metric, **params)
@@ -103,7 +112,7 @@ def test_every_metric(backend, metric, params):
 
 
 @pytest.mark.parametrize(("d", "k", "whole"), [(2, 35, False), (20, 5, False), (20, 5, True)])
-def test_fasterpam_ends_where_no_swap_gains(backend, d, k, whole):
+def test_fasterpam_ends_where_no_swap_gains(backend, descent, d, k, whole):
     X = sample("euclidean", 900, d)
     X = np.round(X * 5) if whole else X
     model = KMedoids(k, random_state=0).fit(backend.put(X))
@@ -114,6 +123,7 @@ def test_fasterpam_ends_where_no_swap_gains(backend, d, k, whole):
 @pytest.mark.parametrize("outlier", [1, 1e5])
 def test_screening_on_a_lattice_hides_no_gain(instruction_set, monkeypatch, metric, outlier):
     monkeypatch.setattr(cpu_medoids, "_LATTICE_ROWS", 0)
+    monkeypatch.setattr(medoid_searches, "_FEW_ROWS", 0)
     X, weights = sample(metric, 300, 100) * 1e-9, np.random.default_rng(0).random(300)
     X[7] *= outlier
     points = learn_points(X, None, HOST, metric).whole()
@@ -130,7 +140,7 @@ def test_screening_on_a_lattice_hides_no_gain(instruction_set, monkeypatch, metr
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_rows_of_weight_zero_change_nothing(backend, name):
+def test_rows_of_weight_zero_change_nothing(backend, descent, name):
     X, weights = sample("euclidean", 150), np.random.default_rng(0).integers(0, 4, 150)
     model = MODELS[name](3).fit(backend.put(X), sample_weight=weights)
     assert_describes(model, distances(X, X), weights, optimal=False)
@@ -140,7 +150,7 @@ def test_rows_of_weight_zero_change_nothing(backend, name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_precomputed_and_functions_match_coordinates(name):
+def test_precomputed_and_functions_match_coordinates(descent, name):
     X, new = sample("euclidean", 100), sample("euclidean", 130, seed=1)
     expected = MODELS[name](4).fit(X).predict(new)
     for dtype in (np.float32, np.float64):
@@ -159,7 +169,7 @@ def test_sampling_searches_come_close():
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_degenerate_input(backend, name):
+def test_degenerate_input(backend, descent, name):
     make, X = MODELS[name], sample("euclidean", 9, 1)
     assert make(1).fit(backend.put(X[:1])).inertia_ == 0
     assert_array_equal(to_host(make(9).fit_predict(backend.put(X))), np.arange(9))
@@ -179,10 +189,32 @@ def test_starts_are_distinct_even_among_duplicates(init):
         assert len(set(KMedoids(7, init=init, random_state=0).fit(X).medoid_indices_)) == 7
 
 
-def test_max_iter_is_reported():
+@pytest.mark.parametrize("name", ["pam", "fasterpam"])
+def test_max_iter_is_reported(descent, name):
+    X, start = sample("l2", 700), np.arange(40)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        model = KMedoids(4, method="pam", init=[0, 1, 2, 3], max_iter=1).fit(sample("l2", 99))
-    assert not model.converged_
+        model = MODELS[name](40, init=start, max_iter=1).fit(X)
+    assert (model.n_iter_, model.converged_) == (1, False)
+    assert model.inertia_ < distances(X[start], X).min(axis=0).sum()
+
+
+@given(st.integers(1, 70), st.integers(1, 20), st.booleans(), st.integers(0, 999))
+def test_any_dissimilarities_end_where_no_swap_gains(instruction_set, descent, n, k, tied, seed):
+    rng = np.random.default_rng(seed)
+    D = np.tril(rng.integers(1, 4, (n, n)) / 4 if tied else rng.random((n, n)), -1)
+    D, weights, k = D + D.T, rng.random(n) + 0.1, min(n, k)
+    for model in (KMedoids(k), CLARANS(k, max_neighbors=n)):
+        model.set_params(metric="precomputed", random_state=seed).fit(D, sample_weight=weights)
+        assert_describes(model, D, weights)
+
+
+@pytest.mark.parametrize("name", ["pam", "fasterpam", "clarans"])
+def test_a_search_ends_if_promised_gains_never_come(monkeypatch, name):
+    score = cpu_medoids.swap_scores
+    monkeypatch.setattr(cpu_medoids, "swap_scores", lambda *given: score(*given) - 0.5)
+    monkeypatch.setattr(medoid_searches, "_FEW_ROWS", 0)
+    X = sample("euclidean", 200)
+    assert_describes(MODELS[name](3).fit(X), distances(X, X), np.ones(200), optimal=False)
 
 
 @pytest.mark.parametrize("name", ["fasterpam", "clara", "clarans"])
@@ -239,7 +271,7 @@ def test_contract(model):
 
 @pytest.mark.parametrize("metric", ["cosine", "manhattan", "correlation"])
 @pytest.mark.parametrize("model", [KMedoids(3), KMedoids(3, method="clara", sample_size=30)])
-def test_sparse_rows_cluster_as_dense_ones(model, metric):
+def test_sparse_rows_cluster_as_dense_ones(descent, model, metric):
     X = random_array((90, 200), density=0.05, random_state=0).tocsr()
     dense = model.set_params(metric=metric, random_state=0).fit(X.toarray())
     inertia, centres, found = dense.inertia_, dense.cluster_centers_, dense.transform(X[:9])

@@ -10,12 +10,13 @@ using V = simd::Vec<double>;
 constexpr int LANES = simd::lanes<double>;
 constexpr int BREADTH = 32;
 
-// `tile` holds BREADTH candidates for each of `n_rows` rows. `added` gets the change of cost if a
-// candidate joins the medoids; row m of `removed`, the further change if medoid m then leaves.
-static void score(const double* tile, ptrdiff_t n_rows, const int64_t* slot, const double* first,
-                  const double* second, const double* weights, double* added, double* removed) {
+// `tile` holds BREADTH candidates for each of `n_rows` rows, `stride` apart. `added` gets the change
+// of cost if a candidate joins the medoids; row m of `removed`, the further change if m then leaves.
+static void score(const double* tile, ptrdiff_t stride, ptrdiff_t n_rows, const int64_t* slot,
+                  const double* first, const double* second, const double* weights, double* added,
+                  double* removed) {
     V gains[BREADTH / LANES] = {};
-    for (ptrdiff_t i = 0; i < n_rows; ++i, tile += BREADTH) {
+    for (ptrdiff_t i = 0; i < n_rows; ++i, tile += stride) {
         const V nearest = simd::splat(first[i]), margin = simd::splat(second[i] - first[i]);
         const double weight = weights ? weights[i] : 1;
         double* losses = removed + slot[i] * BREADTH;

@@ -11,13 +11,16 @@ import numpy as np
 cdef extern from "medoids.hpp" namespace "medoids" nogil:
     enum: BREADTH
     void score(
-        const double* tile, Py_ssize_t n_rows, const int64_t* slot, const double* first,
-        const double* second, const double* weights, double* added, double* removed,
+        const double* tile, Py_ssize_t stride, Py_ssize_t n_rows, const int64_t* slot,
+        const double* first, const double* second, const double* weights, double* added,
+        double* removed,
     )
     int64_t two_least(const double* values, Py_ssize_t count, double* first, double* second)
 
 cdef enum:
     DEPTH = 64
+
+include "medoid_descent.pxi"
 
 
 def two_nearest(
@@ -55,7 +58,7 @@ def swap_scores(
                 end = min(i + DEPTH, stop)
                 tiles.fill(i, end, j, min(count, j + BREADTH), tile, BREADTH)
                 score(
-                    tile, end - i, &slot[i], &first[i], &second[i],
+                    tile, BREADTH, end - i, &slot[i], &first[i], &second[i],
                     &weights[i] if weights is not None else <const double*>NULL,
                     &totals[panel, k, 0], &totals[panel, 0, 0],
                 )

@@ -8,7 +8,7 @@ import numpy as np
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.dispatch import simd
-from arrayclust._ext.tiles import PythonTiles, StoredTiles, write_rows
+from arrayclust._ext.tiles import PythonTiles, StoredTiles
 from arrayclust._ops.cpu.preparation import squared_lengths
 from arrayclust._ops.metric import FLAG_AGREEMENTS, SPHERE_RADII, SQUARE_FACTORS, Metric
 from arrayclust._ops.portable import distances as portable
@@ -120,12 +120,10 @@ def distance_matrix(
         parallel_map(write_columns, spans(len(targets), width))
         return matrix
     tiles = make_tiles(sources, targets, metric, exact=exact)
-    by_panels = isinstance(tiles, simd("distances").ComputedTiles)
-    copy_rows = tiles.write_rows if by_panels else partial(write_rows, tiles)
 
     def write(span: slice) -> None:
         if mirrored or matrix.dtype != np.float64:
-            copy_rows(matrix, span.start, span.stop, mirrored)
+            tiles.write_rows(matrix, span.start, span.stop, mirrored)
         else:
             tiles.write(matrix[span], span.start)
 

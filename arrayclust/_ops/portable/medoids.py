@@ -1,8 +1,8 @@
 """The passes of k-medoids in the array API."""
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.device import tile_spans
 from arrayclust._core.rows import Block
-from arrayclust._core.threads import spans
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Metric
 from arrayclust._ops.portable.distances import TILE_CELLS
@@ -12,7 +12,7 @@ def two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Ar
     xp, device = backend_of(block.X)
     slots = xp.arange(medoids.shape[0], device=device)
     parts = []
-    for span in spans(block.X.shape[0], TILE_CELLS // medoids.shape[0]):
+    for span in tile_spans(block.X.shape[0], medoids.shape[0], TILE_CELLS, block.X):
         tile = distance_tile(block.X[span, :], medoids, metric)
         slot = xp.argmin(tile, axis=1)
         others = xp.where(slot[:, None] == slots, xp.inf, tile)
@@ -27,7 +27,7 @@ def swap_scores(
     xp, device = backend_of(block.X)
     slots = xp.arange(k, device=device)
     totals = xp.zeros((candidates.shape[0], k + 1), dtype=xp.float64, device=device)
-    for span in spans(block.X.shape[0], TILE_CELLS // max(k, candidates.shape[0])):
+    for span in tile_spans(block.X.shape[0], max(k, candidates.shape[0]), TILE_CELLS, block.X):
         slot, first, second = (values[span][:, None] for values in nearest)
         change = distance_tile(block.X[span, :], candidates, metric) - first
         gain = xp.where(change < 0, change, 0.0)

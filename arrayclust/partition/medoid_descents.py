@@ -1,0 +1,100 @@
+"""Swapping as soon as a gain is found: on a matrix for few rows, and in batches for many."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from arrayclust._core.backend import Array, to_host
+from arrayclust._core.device import fetch
+from arrayclust._core.rows import Block
+from arrayclust._ops.distances import distance_matrix
+from arrayclust._ops.medoids import descend_on_matrix, nearest_medoid
+from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects
+
+# A batch of fewer distances than this takes less time than the call that scores it.
+_LEAST_DISTANCES = 2**19
+
+
+class ShuffledMatrix:
+    """The distances among the eligible rows, in a random order and on the host."""
+
+    def __init__(self, objects: Objects, rng: np.random.RandomState) -> None:
+        self._order = order = rng.permutation(objects.eligible)
+        self._places = np.empty(objects.rows.n_rows, np.int64)
+        self._places[order] = np.arange(len(order))
+        self._weights = None if objects.weights is None else objects.weights[order]
+        points, dtype = objects.rows.take(order), objects.rows.backend.xp.float64
+        self._matrix = to_host(distance_matrix(points, None, objects.metric, dtype, exact=False))
+
+    def descend(
+        self, start: np.ndarray, position: int, patience: int, most_trials: float = math.inf
+    ) -> tuple[np.ndarray, float, int, bool]:
+        """The medoids, their cost, the trials, and whether `patience` rows in a row have failed."""
+        medoids = self._places[start]
+        ending = descend_on_matrix(
+            self._matrix,
+            self._weights,
+            medoids,
+            position=position,
+            patience=min(patience, len(self._order)),
+            most_trials=most_trials,
+            rounding=ROUNDING,
+        )
+        return self._order[medoids], *ending
+
+
+class BatchedDescent:
+    """Each step scores a batch, and makes its best swap along with those in other clusters.
+
+    To score a set of medoids takes one pass and one wait for the device. So what the swaps gain
+    together is only learnt with the next scores; if it is nothing, half of them are taken back.
+    """
+
+    def __init__(self, medoids: MedoidSet) -> None:
+        self.medoids = self._earlier = medoids
+        self._swaps: list[tuple[int, int]] = []
+        self._limit, self._best_gain, self._least_gain = math.inf, 0.0, 0.0
+        wanted = 4 * len(medoids.indices), _LEAST_DISTANCES // medoids.objects.n_eligible
+        self.least_batch = min(medoids.largest_batch, max(64, *wanted)) // 32 * 32
+
+    def spans(self, total: int) -> Iterator[slice]:
+        return self.medoids.growing_spans(total, self.least_batch)
+
+    def step(self, candidates: Array) -> tuple[bool, np.ndarray]:
+        """Whether the medoids have changed, and each candidate's best change of cost."""
+        rows, metric = self.medoids.objects.rows, self.medoids.objects.metric
+        points = rows.take(candidates)
+        while True:
+            medoids = self.medoids
+            scores = medoids.screened_scores(candidates, points, self._limit)
+            hosts = nearest_medoid(Block(points), medoids.points, metric)
+            wanted = *scores[:3], hosts, rows.backend.put(candidates)
+            cost, added, removed, hosts, numbers = fetch(*wanted)
+            if cost < self._limit:
+                break
+            self._take_back()
+        medoids.cost, changes = float(cost), added + removed.min(axis=1)
+        gaining = np.flatnonzero(changes < -max(ROUNDING * medoids.cost, self._least_gain))
+        if not gaining.size:
+            return False, changes
+        gaining = gaining[np.argsort(changes[gaining], kind="stable")]
+        self._swaps, self._best_gain = [], -changes[gaining[0]]
+        for c in gaining[np.sort(np.unique(hosts[gaining], return_index=True)[1])].tolist():
+            slot, host = int(removed[c].argmin()), hosts[c]
+            if not self._swaps or (removed[c, host] < np.inf and added[c] + removed[c, slot] < 0):
+                self._swaps.append((slot, numbers[c]))
+                removed[:, slot] = removed[:, host] = np.inf
+        self._earlier, self._limit = medoids, medoids.cost
+        self.medoids = medoids.swapped(self._swaps)
+        return True, changes
+
+    def result(self) -> MedoidSet:
+        return self.medoids if self.medoids.cost < self._limit else self._earlier
+
+    def _take_back(self) -> None:
+        del self._swaps[len(self._swaps) // 2 :]
+        self.medoids = self._earlier.swapped(self._swaps)
+        if not self._swaps:
+            # Even the best swap's gain was only rounding, and it must not be tried for ever.
+            self._limit, self._least_gain = math.inf, 2 * self._best_gain
