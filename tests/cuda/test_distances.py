@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from arrayclust import CLARANS, KMedoids
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block
 from arrayclust._ops import medoids, validity
-from arrayclust._ops.cuda import groups, launcher, tiles
+from arrayclust._ops.cuda import groups, launcher, strips, tiles
 from arrayclust._ops.cuda import medoids as cuda_medoids
 from arrayclust._ops.distances import distance_matrix, distance_tile
-from arrayclust._ops.metric import Metric
-from tests.cuda.samples import SAMPLES, sample
+from arrayclust._ops.metric import Metric, Points
+from arrayclust.partition import medoid_descents, medoid_searches
+from tests.cuda import samples
+from tests.cuda.samples import SAMPLES
+from tests.cuda.syncs import counting_syncs
 from tests.kmeans.reference import blobs
 
 
@@ -20,8 +24,44 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(groups, "WINDOW", 20)
     monkeypatch.setattr(tiles, "_SPAN_VALUES", 200)
     monkeypatch.setattr(cuda_medoids, "_PARTIAL_SUMS", 1)
+    monkeypatch.setattr(strips, "PRODUCT_CELLS", 4000)
+    monkeypatch.setattr(cuda_medoids, "PRODUCT_CELLS", 1)
     monkeypatch.setattr(launcher, "BUSY_THREADS", 280)
     monkeypatch.setattr(launcher, "_TURN_COST", 1)
+
+
+@pytest.fixture
+def products(monkeypatch):
+    """For each matrix product so far, the number of its sources."""
+    counts, strip = [], strips.Centred.strip
+    monkeypatch.setattr(strips.Centred, "strip", lambda *a: counts.append(a[-1]) or strip(*a))
+    return counts
+
+
+def sample(name, n_rows, card):
+    """Also rows wide enough for dot products, with what those cannot measure: a group far from the
+    rest, and near copies.
+    """
+    if name not in ("products", "integers"):
+        return samples.sample(name, n_rows, card)
+    X = blobs(n_rows, 33) + 1e6
+    X[5:9] += 1e5
+    X[-3:] = X[:3] + np.array([[0], [1e-7], [1e-3]])
+    X = X.round() if name == "integers" else X
+    return Points(X), Points(card.put(X)), distance_tile(X, X, Points(X).metric)
+
+
+@pytest.mark.parametrize("name", ["products", "integers", "gower", "precomputed"])
+def test_matrices_by_strips_and_across_the_diagonal(card, launched, products, name):
+    _, points, matrix = sample(name, 75, card)
+    X, tolerance = points.X, 1e-12 * (name == "products")
+    found = to_host(distance_matrix(X, None, points.metric, card.xp.float64, exact=False))
+    assert "distances.fill" in launched
+    assert products == [53, 75] * (name in ("products", "integers"))
+    assert_allclose(found, matrix, rtol=tolerance)
+    assert_array_equal(found, found.T)
+    found = distance_matrix(X, X[9:50, :], points.metric, card.xp.float32, exact=False)
+    assert_allclose(to_host(found), matrix[:, 9:50], rtol=6e-8)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -64,6 +104,21 @@ def test_silhouette_and_dunn_terms(card, launched, name):
     assert validity.separation_and_diameter(points, sizes) == extremes
 
 
+def test_silhouette_and_dunn_terms_by_products(card, launched, products, monkeypatch):
+    monkeypatch.setattr(launcher, "_THREAD_COST", 700)
+    _, points, matrix = sample("products", 100, card)
+    sizes = np.array([1, 39, 1, 50, 9])
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    members, together = labels[:, None] == np.arange(len(sizes)), labels[:, None] == labels
+    own, other = map(to_host, validity.silhouette_terms(points, sizes))
+    assert_allclose(own, (matrix @ members)[members], rtol=1e-12)
+    assert_allclose(other, np.where(members, np.inf, matrix @ members / sizes).min(1), rtol=1e-12)
+    assert launched.count("validity.silhouette_terms") > 3
+    extremes = matrix[~together].min(), matrix[together].max()
+    assert_allclose(validity.separation_and_diameter(points, sizes), extremes, rtol=1e-12)
+    assert products == [100, 100, 100, 40, 80, 100]
+
+
 def test_deviations_leave_out_noise(card, launched):
     X, labels = blobs(200, 3).astype(np.float32), np.arange(200) % 5 - 1
     centres = blobs(4, 3)
@@ -75,9 +130,9 @@ def test_deviations_leave_out_noise(card, launched):
     assert "validity.offset_lengths" in launched
 
 
-@pytest.mark.parametrize("name", ["lattice", "wide", "gower", "precomputed"])
+@pytest.mark.parametrize("name", ["lattice", "products", "gower", "precomputed"])
 @pytest.mark.parametrize("k", [1, 18])
-def test_swap_scores_are_the_changes_of_cost(card, launched, name, k):
+def test_swap_scores_are_the_changes_of_cost(card, launched, products, name, k):
     _, points, matrix = sample(name, 90, card)
     weights = np.random.default_rng(0).integers(0, 3, 90) * 0.7
     block, chosen = Block(points.X, card.put(weights)), points.X[:k, :]
@@ -85,8 +140,42 @@ def test_swap_scores_are_the_changes_of_cost(card, launched, name, k):
     assert_array_equal(to_host(slots), matrix[:, :k].argmin(axis=1))
     scores = medoids.swap_scores(block, chosen, points.X[50:, :], points.metric)
     assert {"medoids.two_nearest", "medoids.swap_changes"} <= set(launched)
+    assert products == [32, 8] * (name == "products")
     cost = weights @ matrix[:, :k].min(axis=1)
+    assert float(scores.cost) == pytest.approx(cost)
+    added, removed = to_host(scores.added), to_host(scores.removed)
     for slot in range(k):
         rest = np.delete(matrix[:, :k], slot, axis=1).min(axis=1, initial=np.inf)
         swapped = weights @ np.minimum(rest[:, None], matrix[:, 50:])
-        assert_allclose(cost + scores.added + scores.removed[:, slot], swapped, rtol=1e-12)
+        assert_allclose(cost + added + removed[:, slot], swapped, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KMedoids(4, init="k-medoids++", random_state=0),
+        KMedoids(2, method="pam"),
+        CLARANS(3, num_local=1, max_neighbors=40, random_state=0),
+    ],
+    ids=repr,
+)
+def test_a_search_waits_once_per_step_and_leaves_the_rows_on_the_card(card, monkeypatch, model):
+    monkeypatch.setattr(groups, "WINDOW", 512)
+    monkeypatch.setattr(tiles, "_SPAN_VALUES", 2**24)
+    monkeypatch.setattr(medoid_searches, "_FEW_ROWS", 0)
+    monkeypatch.setattr(medoid_descents, "_LEAST_DISTANCES", 0)
+    X, steps = blobs(150, 2), []
+    expected = model.fit(X).medoid_indices_
+    score = cuda_medoids.swap_scores
+    monkeypatch.setattr(
+        cuda_medoids, "swap_scores", lambda *given: steps.append(0) or score(*given)
+    )
+    with counting_syncs() as syncs:
+        model.fit(card.put(X))
+    assert_array_equal(to_host(model.medoid_indices_), expected)
+    if card.xp.__name__ == "array_api_strict":
+        others = [size for place, size in syncs if "device.py" not in place]
+        assert len(syncs) - len(others) == len(steps) > 2
+        # The check of X, the draws of the start, the final cost and the look for empty clusters.
+        assert len(others) <= 3 + model.n_clusters * (getattr(model, "init", "") == "k-medoids++")
+        assert max(others) <= model.n_clusters

@@ -1,16 +1,19 @@
-#include "measure.cuh"
+#include "strips.cuh"
 
 // The distance between the thread's own point i and other point j goes to
-// out[i * own_stride + j * other_stride], of which one is given.
-KERNEL fill(Turn turn, Measure measure, Tiles own, Tiles others, i64 own_stride, i64 other_stride,
-            float* floats, double* doubles) {
-    i64 i = turn.item(), last = turn.edge(others.count(), 1);
+// out[i * own_stride + j * other_stride], of which one is given. If `mirrored`, the points are the
+// same, and each pair is measured once and written twice.
+KERNEL fill(Turn turn, Strip strip, Measure measure, Tiles own, Tiles others, i64 own_stride,
+            i64 other_stride, bool mirrored, float* floats, double* doubles) {
+    i64 i = turn.item(), first = greater(strip.edge(turn, 0), mirrored ? i : 0);
     if (i >= turn.stop) return;
-    for (i64 tile = turn.edge(others.count(), 0); tile < last; ++tile)
-        visit_tile(measure, own.point(i), others, tile, 0, others.rows, [&](i64 j, double key) {
-            i64 at = i * own_stride + j * other_stride;
-            double distance = measure.distance(key);
-            if (floats) floats[at] = float(distance);
-            else doubles[at] = distance;
-        });
+    auto write = [&](i64 at, double distance) {
+        if (floats) floats[at] = float(distance);
+        else doubles[at] = distance;
+    };
+    strip.visit(measure, own, i, others, first, strip.edge(turn, 1), [&](i64 j, double key) {
+        double distance = measure.distance(key);
+        write(i * own_stride + j * other_stride, distance);
+        if (mirrored) write(j * own_stride + i * other_stride, distance);
+    });
 }

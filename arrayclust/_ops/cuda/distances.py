@@ -1,11 +1,13 @@
-"""Matrices of distances on a GPU, with the bits of the CPU's where they need no arc or power."""
+"""Matrices of distances on a GPU. Exact ones have the CPU's bits, but for arcs and powers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops.cuda.launcher import launch_in_turns, parts_for
 from arrayclust._ops.cuda.measure import measure_of
 from arrayclust._ops.cuda.source import WARP
+from arrayclust._ops.cuda.strips import Strip, strips, takes_products
 from arrayclust._ops.cuda.tiles import TILE, pack, packed_spans
 from arrayclust._ops.metric import Metric
 
@@ -17,18 +19,26 @@ def distance_tile(sources: Array, targets: Array, metric: Metric) -> Array:
 def distance_matrix(
     sources: Array, targets: Array | None, metric: Metric, dtype: Any, exact: bool
 ) -> Array:
-    backend = backend_of(sources)
+    backend, mirrored = backend_of(sources), targets is None
     xp, measure = backend.xp, measure_of(metric, backend)
-    columns = pack(sources if targets is None else targets)
-    matrix = xp.empty((sources.shape[0], columns.n_rows), dtype=dtype, device=backend.device)
-    for span, rows in packed_spans(sources):
+    targets = sources if targets is None else targets
+    columns, width = pack(targets), targets.shape[0]
+    matrix = xp.empty((sources.shape[0], width), dtype=dtype, device=backend.device)
+    by_products = not exact and takes_products(metric, sources) and min(matrix.shape) >= WARP
+    for span, rows in [(slice(None), columns)] if mirrored else packed_spans(sources):
         out = (None, matrix[span, :]) if dtype == xp.float64 else (matrix[span, :], None)
         # Where there are enough targets, threads own them, so that a warp writes a run of cells.
-        if columns.n_rows < WARP:
-            form, own, others, strides = measure, rows, columns, (columns.n_rows, 1)
+        if width < WARP:
+            form, own, others, strides = measure, rows, columns, (width, 1)
+            runs: Iterable[Strip] = [Strip(0, width, rows.n_rows)]
         else:
-            form, own, others, strides = measure.backwards(), columns, rows, (1, columns.n_rows)
-        parts = min(parts_for(own.n_rows), -(-others.n_rows // TILE))
-        cost, given = others.n_rows * form.cost(own.n_columns), (form, own, others, *strides, *out)
-        launch_in_turns("distances.fill", own.n_rows, cost, *given, parts=max(1, parts))
+            form, own, others, strides = measure.backwards(), columns, rows, (1, width)
+            part = sources if mirrored else sources[span, :]
+            runs = strips(targets, part, by_products, triangle=mirrored)
+        for strip in runs:
+            n, count = strip.n_sources, strip.stop - strip.start
+            parts = max(1, min(parts_for(n), count // TILE))
+            given = strip, form, own, others, *strides, mirrored, *out
+            cost = count * form.cost(own.n_columns)
+            launch_in_turns("distances.fill", n, cost, *given, parts=parts)
     return matrix

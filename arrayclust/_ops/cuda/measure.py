@@ -28,6 +28,9 @@ class Formula(IntEnum):
     BRAYCURTIS = 12
 
 
+_NAMES = frozenset([*map(str.lower, Formula.__members__), *FLAG_AGREEMENTS])
+
+
 class Measure(NamedTuple):
     formula: Formula
     constant: float = 1.0
@@ -47,9 +50,9 @@ class Measure(NamedTuple):
 
 def if_measurable(metric: Metric, form: Form) -> Form | None:
     """`form`, if the kernels have a formula for the metric and can read its matrix."""
-    names = *map(str.lower, Formula.__members__), *FLAG_AGREEMENTS, "precomputed"
-    known = metric.is_euclidean or metric.name in names
-    return form if known and not issparse(metric.matrix) else None
+    if metric.matrix is not None:
+        return None if issparse(metric.matrix) else form
+    return form if metric.is_euclidean or metric.name in _NAMES else None
 
 
 def measure_of(metric: Metric, backend: Backend) -> Measure:

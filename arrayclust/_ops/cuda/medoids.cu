@@ -1,5 +1,5 @@
 #include "groups.cuh"
-#include "measure.cuh"
+#include "strips.cuh"
 
 KERNEL two_nearest(Measure measure, Tiles rows, Tiles medoids, i64* slots, double* firsts,
                    double* seconds) {
@@ -17,7 +17,7 @@ KERNEL two_nearest(Measure measure, Tiles rows, Tiles medoids, i64* slots, doubl
 // `rows` are sorted by medoid, and `terms` has the first and second distance and the weight of
 // each. A warp takes one piece of the rows and up to WARP candidates. The piece's row of `changes`
 // gets what removing its medoid costs for each candidate, and then what adding each one saves.
-KERNEL swap_changes(Measure measure, Tiles candidates, Tiles rows, const double* terms,
+KERNEL swap_changes(Strip strip, Measure measure, Tiles candidates, Tiles rows, const double* terms,
                     Groups groups, double* changes) {
     i64 warps_per_piece = (candidates.rows + WARP - 1) / WARP;
     i64 number = warp_number() / warps_per_piece;
@@ -25,13 +25,13 @@ KERNEL swap_changes(Measure measure, Tiles candidates, Tiles rows, const double*
     if (number >= groups.n_pieces || candidate >= candidates.rows) return;
     Piece piece = groups.piece(number);
     double removed = 0, added = 0;
-    visit_targets(measure, candidates.point(candidate), rows, piece.start, piece.stop,
-                  [&](i64 j, double key) {
-                      double first = terms[3 * j], second = terms[3 * j + 1];
-                      double change = measure.distance(key) - first;
-                      if (change < 0) added += terms[3 * j + 2] * change;
-                      else removed += terms[3 * j + 2] * lesser(change, second - first);
-                  });
+    auto add = [&](i64 j, double key) {
+        double first = terms[3 * j], second = terms[3 * j + 1], weight = terms[3 * j + 2];
+        double change = measure.distance(key) - first, gain = lesser(change, 0.0);
+        added = fma(weight, gain, added);
+        removed = fma(weight, lesser(change, second - first) - gain, removed);
+    };
+    strip.visit(measure, candidates, candidate, rows, piece.start, piece.stop, add);
     changes[2 * number * candidates.rows + candidate] = removed;
     changes[(2 * number + 1) * candidates.rows + candidate] = added;
 }

@@ -1,13 +1,14 @@
 """The passes of k-medoids on a GPU."""
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.device import tile_spans
 from arrayclust._core.rows import Block
-from arrayclust._core.threads import spans
-from arrayclust._ops.cuda.groups import group_rows, join_pieces
+from arrayclust._ops.cuda.groups import Groups, group_rows, join_pieces
 from arrayclust._ops.cuda.launcher import blocks_for, blocks_for_warps, launch
 from arrayclust._ops.cuda.measure import measure_of
 from arrayclust._ops.cuda.source import WARP
-from arrayclust._ops.cuda.tiles import pack, packed_spans
+from arrayclust._ops.cuda.strips import PRODUCT_CELLS, Centred, Strip, takes_products
+from arrayclust._ops.cuda.tiles import Tiles, pack, packed_spans
 from arrayclust._ops.metric import Metric
 
 _PARTIAL_SUMS = 2**23
@@ -29,18 +30,38 @@ def swap_scores(
 ) -> Array:
     backend = backend_of(block.X)
     xp, measure = backend.xp, measure_of(metric, backend).backwards()
-    slots, first, second = nearest
-    groups = group_rows(xp.astype(slots, xp.int32), k)
-    weights = xp.ones_like(first) if block.weights is None else block.weights
-    terms = xp.take(xp.stack([first, second, weights], axis=1), groups.order, axis=0)
-    rows, scores = pack(block.X, groups.order), []
-    for span in spans(candidates.shape[0], max(WARP, _PARTIAL_SUMS // groups.n_pieces)):
-        count = span.stop - span.start
+    groups, rows, terms = _by_medoid(block, nearest, k)
+    wide = takes_products(metric, block.X)
+    if wide and "centred" not in block.cache:
+        block.cache["centred"] = Centred.of(block.X)
+    width, most = (rows.n_rows, PRODUCT_CELLS) if wide else (groups.n_pieces, _PARTIAL_SUMS)
+    scores = []
+    for span in tile_spans(candidates.shape[0], width, max(most, WARP * width), block.X):
+        tried, count = candidates[span, :], span.stop - span.start
+        strip = Strip(0, rows.n_rows, count)
+        if wide:
+            centred = block.cache["centred"]
+            strip = centred.strip(slice(0, rows.n_rows), Centred.of(tried, centred.origin), count)
         changes = xp.empty((groups.n_pieces, 2 * count), dtype=xp.float64, device=backend.device)
         grid = blocks_for_warps(groups.n_pieces * -(-count // WARP))
-        tried = pack(candidates[span, :])
-        launch("medoids.swap_changes", grid, measure, tried, rows, terms, groups, changes)
+        given = strip._replace(order=groups.order), measure, pack(tried), rows, terms, groups
+        launch("medoids.swap_changes", grid, *given, changes)
         totals = join_pieces(groups, changes)
         added = xp.sum(totals[:, count:], axis=0, keepdims=True)
         scores.append(xp.concat([totals[:, :count], added]).T)
     return xp.concat(scores)
+
+
+def _by_medoid(
+    block: Block, nearest: tuple[Array, Array, Array], k: int
+) -> tuple[Groups, Tiles, Array]:
+    """The rows and their terms, sorted by medoid. They are kept for as long as the medoids are."""
+    if block.cache.get("sorted for") is not nearest:
+        block.cache.pop("by medoid", None)  # frees its memory first
+        xp, (slots, first, second) = backend_of(block.X).xp, nearest
+        groups = group_rows(xp.astype(slots, xp.int32), k)
+        weights = xp.ones_like(first) if block.weights is None else block.weights
+        terms = xp.take(xp.stack([first, second, weights], axis=1), groups.order, axis=0)
+        block.cache["by medoid"] = groups, pack(block.X, groups.order), terms
+        block.cache["sorted for"] = nearest
+    return block.cache["by medoid"]

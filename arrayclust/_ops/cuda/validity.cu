@@ -1,39 +1,43 @@
 // The points are sorted by cluster: cluster g is [ends[g - 1], ends[g]), and none is empty.
-#include "measure.cuh"
+#include "strips.cuh"
 
-KERNEL silhouette_terms(Turn turn, Measure measure, Tiles points, const i64* ends, double* own,
-                        double* other) {
-    i64 i = turn.item(), first = turn.edge(points.rows, 0), last = turn.edge(points.rows, 1);
-    if (i >= turn.stop) return;
-    i64 cluster = 0, start = 0, end = *ends;
-    double sum = 0, least = infinity();
-    turn.restore(cluster, start, end, sum, least);
-    visit_targets(measure, points.point(i), points, first, last, [&](i64 j, double key) {
-        if (j == end) start = end, end = ends[++cluster], sum = 0;
+INLINE i64 cluster_of(i64 point, const i64* ends, i64 n_clusters) {
+    return first_where(n_clusters, [&](i64 g) { return ends[g] > point; });
+}
+
+// The launches take the targets in order. `running` carries the sum of a cluster that they cut.
+KERNEL silhouette_terms(Turn turn, Strip strip, Measure measure, Tiles points, const i64* ends,
+                        i64 n_clusters, double* running, double* own, double* other) {
+    i64 i = turn.item(), first = strip.edge(turn, 0), last = strip.edge(turn, 1);
+    if (i >= turn.stop || first == last) return;
+    i64 cluster = cluster_of(first, ends, n_clusters);
+    i64 start = cluster ? ends[cluster - 1] : 0, end = ends[cluster];
+    double sum = first ? running[i] : 0, least = first ? other[i] : infinity();
+    strip.visit(measure, points, i, points, first, last, [&](i64 j, double key) {
         sum += measure.distance(key);
         if (j + 1 < end) return;
         if (start <= i && i < end) own[i] = sum;
         else least = lesser(least, sum / double(end - start));
+        start = end, sum = 0;
+        if (end < last) end = ends[++cluster];
     });
-    turn.save(cluster, start, end, sum, least);
-    other[i] = least;
+    running[i] = sum, other[i] = least;
 }
 
-// Among the earlier points: the least distance to another cluster, and the greatest within one.
-KERNEL extremes(Turn turn, Measure measure, Tiles points, const i64* ends, i64 n_clusters,
-                double* separations, double* diameters) {
-    i64 i = turn.item(), first = turn.edge(points.rows, 0), last = turn.edge(points.rows, 1);
+// Among the later points, so that the longest threads start first. `bits` is lowered to those of
+// the least key between clusters, and to the inverted ones of the greatest key within one.
+KERNEL extremes(Turn turn, Strip strip, Measure measure, Tiles points, const i64* ends,
+                i64 n_clusters, u64* bits) {
+    i64 i = turn.item(), first = greater(strip.edge(turn, 0), i + 1);
     if (i >= turn.stop) return;
-    i64 cluster = first_where(n_clusters, [&](i64 g) { return ends[g] > i; });
-    i64 start = cluster ? ends[cluster - 1] : 0;
+    i64 end = ends[cluster_of(i, ends, n_clusters)];
     double least = infinity(), greatest = 0;
-    turn.restore(least, greatest);
-    visit_targets(measure, points.point(i), points, first, lesser(last, i), [&](i64 j, double key) {
-        if (j < start) least = lesser(least, key);
-        else greatest = greater(greatest, key);
+    strip.visit(measure, points, i, points, first, strip.edge(turn, 1), [&](i64 j, double key) {
+        if (j < end) greatest = greater(greatest, key);
+        else least = lesser(least, key);
     });
-    turn.save(least, greatest);
-    separations[i] = measure.distance(least), diameters[i] = measure.distance(greatest);
+    lower_to(bits, bits_of(fabs(least)));
+    lower_to(bits + 1, ~bits_of(greatest));
 }
 
 KERNEL offset_lengths(Matrix X, const int* labels, Matrix centres, double* lengths) {

@@ -1,38 +1,47 @@
 """The passes behind the internal validity indices, on a GPU."""
 
-from typing import Any
-
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.rows import Block
 from arrayclust._ops.cuda.groups import group_rows, reduce_groups
 from arrayclust._ops.cuda.kmeans import cluster_sums
-from arrayclust._ops.cuda.launcher import blocks_for, launch, launch_in_turns
-from arrayclust._ops.cuda.measure import measure_of
-from arrayclust._ops.cuda.tiles import pack
+from arrayclust._ops.cuda.launcher import blocks_for, launch, launch_in_turns, parts_for
+from arrayclust._ops.cuda.measure import distances_of, measure_of
+from arrayclust._ops.cuda.strips import strips, takes_products
+from arrayclust._ops.cuda.tiles import TILE, pack
 from arrayclust._ops.metric import Points
 
 
 def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
-    return _over_all_pairs("validity.silhouette_terms", points, sizes)
+    xp, device = backend_of(points.X)
+    running, own, other = (xp.empty(len(points), dtype=xp.float64, device=device) for _ in range(3))
+    _over_pairs("validity.silhouette_terms", points, sizes, running, own, other, triangle=False)
+    return own, other
 
 
 def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
-    xp = backend_of(points.X).xp
-    separations, diameters = _over_all_pairs("validity.extremes", points, sizes, len(sizes))
-    return float(xp.min(separations)), float(xp.max(diameters))
+    inverted = np.array([0, 2**64 - 1], np.uint64)
+    bits = backend_of(points.X).put(np.array([np.inf, 0]).view(np.uint64) ^ inverted)
+    _over_pairs("validity.extremes", points, sizes, bits, triangle=True)
+    keys = (to_host(bits) ^ inverted).view(np.float64)
+    separation, diameter = distances_of(keys, points.metric).tolist()
+    return separation, diameter
 
 
-def _over_all_pairs(
-    kernel: str, points: Points, sizes: np.ndarray, *extra: Any
-) -> tuple[Array, Array]:
-    backend, (n, d) = backend_of(points.X), points.X.shape
-    xp, ends = backend.xp, backend.put(np.cumsum(sizes, dtype=np.int64))
-    first, second = (xp.empty(n, dtype=xp.float64, device=backend.device) for _ in range(2))
-    given = measure_of(points.metric, backend), pack(points.X), ends
-    launch_in_turns(kernel, n, n * points.metric.pair_cost(d), *given, *extra, first, second)
-    return first, second
+def _over_pairs(
+    kernel: str, points: Points, sizes: np.ndarray, *results: Array, triangle: bool
+) -> None:
+    X, backend = points.X, backend_of(points.X)
+    measure, ends = (
+        measure_of(points.metric, backend),
+        backend.put(np.cumsum(sizes, dtype=np.int64)),
+    )
+    given = measure, pack(X), ends, len(sizes), *results
+    for strip in strips(X, X, takes_products(points.metric, X), triangle=triangle):
+        n, count = strip.n_sources, strip.stop - strip.start
+        parts = max(1, min(parts_for(n), count // TILE)) if triangle else 1
+        launch_in_turns(kernel, n, count * measure.cost(X.shape[1]), strip, *given, parts=parts)
 
 
 def deviations(X: Array, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.threads import spans
+from arrayclust._core.device import tile_spans
 from arrayclust._ops.metric import FLAG_AGREEMENTS, GowerTerms, Metric
 
 TILE_CELLS = 2**22
@@ -23,7 +23,7 @@ def distance_matrix(
     targets = sources if targets is None else targets
     n_sources, n_targets = sources.shape[0], targets.shape[0]
     matrix = xp.empty((n_sources, n_targets), dtype=dtype, device=device)
-    for span in spans(n_sources, TILE_CELLS // n_targets):
+    for span in tile_spans(n_sources, n_targets, TILE_CELLS, sources):
         matrix[span, :] = xp.astype(distance_tile(sources[span, :], targets, metric), dtype)
     return matrix
 

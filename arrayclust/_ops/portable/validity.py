@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from arrayclust._core.backend import Array, Backend, backend_of, to_host
+from arrayclust._core.device import tile_spans
 from arrayclust._core.threads import spans
 from arrayclust._ops.distances import distance_tile
 from arrayclust._ops.metric import Points
@@ -19,7 +20,7 @@ def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
     labels = np.repeat(np.arange(k), sizes)
     counts, clusters = backend.put(sizes, xp.float64), backend.put(np.arange(k))
     own, other = [], []
-    for span in spans(len(labels), TILE_CELLS // max(k, _RUN)):
+    for span in tile_spans(len(labels), max(k, _RUN), TILE_CELLS, X):
         sums = xp.zeros((span.stop - span.start, k), dtype=xp.float64, device=backend.device)
         for run, present, members in _runs(labels, backend):
             sums[:, present] += distance_tile(X[span, :], X[run, :], points.metric) @ members
@@ -34,7 +35,7 @@ def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, f
     xp = backend.xp
     labels = backend.put(np.repeat(np.arange(len(sizes)), sizes))
     separations, diameters = [], []
-    for span in spans(len(points), TILE_CELLS // len(points)):
+    for span in tile_spans(len(points), len(points), TILE_CELLS, X):
         tile = distance_tile(X[span, :], X[span.start :, :], points.metric)
         together = labels[span][:, None] == labels[span.start :]
         separations.append(xp.min(xp.where(together, xp.inf, tile)))

@@ -1,0 +1,69 @@
+"""Targets a strip at a time, with dot products from the library's matrix product; see strips.cuh.
+
+That product does one operation per column where a difference takes three, and on tensor cores.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import tile_spans
+from arrayclust._ops.metric import Metric
+
+PRODUCT_CELLS = 2**27
+# Below this, writing and reading a product takes longer than summing the differences.
+_PRODUCT_COLUMNS = 32
+
+
+class Strip(NamedTuple):
+    start: int
+    stop: int
+    n_sources: int
+    products: Array | None = None
+    source_squares: Array | None = None
+    target_squares: Array | None = None
+    order: Array | None = None
+
+
+class Centred(NamedTuple):
+    """Points in float64 about an `origin` in their midst, which leaves less to cancel."""
+
+    X: Array
+    squares: Array
+    origin: Array
+
+    @classmethod
+    def of(cls, X: Array, origin: Array | None = None) -> "Centred":
+        xp = backend_of(X).xp
+        X = xp.astype(X, xp.float64, copy=False)
+        if origin is None:
+            # Unlike the mean, a row near it leaves integers whole, and so their products exact.
+            spread = cls.of(X, xp.mean(X, axis=0)).squares
+            origin = xp.take(X, xp.argmin(spread, keepdims=True), axis=0)
+        X = X - origin
+        return cls(X, xp.sum(X * X, axis=1), origin)
+
+    def strip(self, span: slice, sources: "Centred", n_sources: int) -> Strip:
+        products = self.X[span, :] @ sources.X[:n_sources, :].T
+        return Strip(span.start, span.stop, n_sources, products, sources.squares, self.squares)
+
+
+def takes_products(metric: Metric, X: Array) -> bool:
+    return metric.is_euclidean and X.shape[1] >= _PRODUCT_COLUMNS
+
+
+def strips(
+    sources: Array, targets: Array, by_products: bool, *, triangle: bool = False
+) -> Iterator[Strip]:
+    """All targets. In a `triangle` they are the sources, of which each meets no earlier one."""
+    n_sources, n_targets = sources.shape[0], targets.shape[0]
+    if not by_products:
+        yield Strip(0, n_targets, n_sources)
+        return
+    first = Centred.of(sources)
+    second = first if targets is sources else Centred.of(targets, first.origin)
+    pieces = tile_spans(n_targets, n_sources, PRODUCT_CELLS, sources)
+    for span in pieces:
+        yield second.strip(span, first, span.stop if triangle else n_sources)
+        if len(pieces) > 1:
+            to_host(first.squares[0])  # lets Ctrl-C in
