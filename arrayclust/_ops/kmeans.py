@@ -46,7 +46,9 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
 
 def block_inertia(block: Block, centres: Array, spherical: bool) -> float:
     """The weighted sum of the squared distances to the nearest centres."""
-    if not issparse(block.X):
+    if (form := _form(block)) is cpu:
+        return cpu.inertia(block, centres, spherical)
+    if form is not sparse:
         scatter = lloyd_step(block, centres, spherical, False).scatter
         return float(backend_of(scatter).xp.sum(scatter))
     squares = sparse.own_squared_distances(block, centres, spherical)

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block, as_rows
-from arrayclust._ops.kmeans import lloyd_step, nearest_centres
+from arrayclust._ext.dispatch import SUPPORTED
+from arrayclust._ops.cpu import kmeans_layouts
+from arrayclust._ops.kmeans import block_inertia, lloyd_step, nearest_centres
 from arrayclust.partition.seeding import kmeans_plusplus
 from tests.kmeans.reference import assert_nearest, blobs, cluster_sums, squared_distances, unit
 
@@ -33,6 +35,18 @@ STRAINS = {
 }
 
 
+@pytest.fixture(params=["sketched", "direct"])
+def either_way(request, monkeypatch):
+    """Inputs this small would seldom be sketched, and larger ones always."""
+    is_sketched = request.param == "sketched"
+    if not is_sketched and request.node.callspec.params.get("backend") not in (None, *SUPPORTED):
+        pytest.skip("only the CPU form has a sketch")
+    monkeypatch.setattr(kmeans_layouts, "_pays_to_sketch", lambda *shape: is_sketched)
+
+
+pytestmark = pytest.mark.usefixtures("either_way")
+
+
 @pytest.mark.parametrize("strain", STRAINS)
 @pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 21), (3, 50), (2, 2), (6, 50), (37, 19)])
 def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
@@ -49,6 +63,10 @@ def test_steps_match_brute_force(backend, strain, n_columns, n_centres):
         assert_allclose(sums[0], weight, rtol=1e-10)
         assert np.all(abs(sums[1] - offset) <= 1e-10 * np.sqrt(weight * scatter)[:, None])
         assert_allclose(sums[2], scatter, rtol=1e-9)
+        fresh = Block(block.X, block.weights)
+        assert block_inertia(fresh, backend.put(centres), False) == pytest.approx(
+            scatter.sum(), rel=1e-9, abs=0
+        )
         centres = centres + offset / np.where(weight > 0, weight, 1)[:, None]
 
 
@@ -110,7 +128,7 @@ def plain_plusplus(X, weights, n_clusters, rng):
 
 
 @pytest.mark.parametrize("strain", ["plain", "float32-utm", "outliers", "tight-groups-far-apart"])
-@pytest.mark.parametrize(("n_columns", "spherical"), [(2, False), (5, False), (5, True)])
+@pytest.mark.parametrize(("n_columns", "spherical"), [(2, False), (5, False), (11, True)])
 def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, n_columns, spherical):
     rng = np.random.default_rng(1)
     X = STRAINS["outliers" if spherical and strain != "plain" else strain](
@@ -123,7 +141,7 @@ def test_seeding_draws_the_rows_of_the_plain_algorithm(backend, strain, n_column
     assert_array_equal(found, plain_plusplus(points, weights, 12, np.random.RandomState(3)))
 
 
-@pytest.mark.parametrize("n_columns", [5, 8, 13, 64])
+@pytest.mark.parametrize("n_columns", [5, 8, 13, 16, 64])
 def test_near_ties_fall_alike_in_a_crowd_and_alone(instruction_set, n_columns):
     rng = np.random.default_rng(0)
     # Rows on the diagonal are equally far from all these centres, but for rounding.

@@ -57,8 +57,9 @@ cdef class Assignment:
     def __init__(self, Points points):
         self.points = points
         self.labels = aligned_words(points.n_batches * BATCH)
-        self.previous = aligned_words(points.n_batches * BATCH)
-        self.margins = np.asarray(aligned_words(points.n_batches * BATCH)).view(np.float32)
+        self.previous = aligned_words(points.n_batches * BATCH, False)
+        if points.sketched:
+            self.margins = new_labels(points.n_batches * BATCH).view(np.float32)
         self.changed = np.zeros(points.n_batches, np.uint64)
 
     def current_labels(self):
@@ -106,16 +107,55 @@ cdef class Assignment:
             if self.points.sketched:
                 self._filter(start, stop, &work)
             else:
-                for index in range(start * BATCH, min(stop * BATCH, self.points.n_rows)):
-                    self._compare_with_all(index)
+                for index in range(start, stop):
+                    self._compare_batch(index)
             for index in range(start, stop):
                 n_changed += count_bits(self.changed[index])
         return n_changed
+
+    def inertia(self, span):
+        """The weighted squared distances of these batches' rows from their centres."""
+        cdef Py_ssize_t row, start = span.start * BATCH
+        cdef Py_ssize_t stop = min(span.stop * BATCH, self.points.n_rows)
+        cdef const double[:, ::1] centres = self.centres.exact
+        cdef Table table = self.points.table
+        cdef double weight, total = 0
+        with nogil:
+            for row in range(start, stop):
+                weight = self.points.weight(row)
+                if weight:
+                    total += weight * squared_distance(table, row, &centres[self.labels[row], 0])
+        return total
 
     cdef inline void _relabel(self, Py_ssize_t row, int32_t label) noexcept nogil:
         cdef int32_t old = self.labels[row]
         self.changed[row // BATCH] |= <uint64_t>(label != old) << row % BATCH
         self.previous[row], self.labels[row] = old, label
+
+    cdef void _compare_batch(self, Py_ssize_t index) noexcept nogil:
+        cdef uint64_t present = self.points.rows_of(index), doubtful = present
+        cdef Py_ssize_t lane, first = index * BATCH
+        cdef int32_t nearest[BATCH]
+        cdef Columns columns
+        if count_bits(present) * LANES >= 128 and self.points.n_columns <= NARROW:
+            columns.read(self.points.table, first)
+            doubtful &= columns.write_nearest(&self.centres.exact[0, 0], self.centres.count, nearest)
+            self._relabel_batch(first, nearest, present & ~doubtful)
+        while doubtful:
+            lane, doubtful = lowest_bit(doubtful), doubtful & (doubtful - 1)
+            self._compare_with_all(first + lane)
+
+    cdef inline void _relabel_batch(
+        self, Py_ssize_t first, const int32_t* nearest, uint64_t chosen
+    ) noexcept nogil:
+        cdef int32_t* labels = &self.labels[first]
+        cdef int32_t* previous = &self.previous[first]
+        cdef Py_ssize_t lane
+        chosen &= unequal(nearest, labels)
+        self.changed[first // BATCH] |= chosen
+        while chosen:
+            lane, chosen = lowest_bit(chosen), chosen & (chosen - 1)
+            previous[lane], labels[lane] = labels[lane], nearest[lane]
 
     cdef void _compare_with_all(self, Py_ssize_t row) noexcept nogil:
         cdef int32_t centre, best = 0
@@ -203,13 +243,13 @@ cdef class Assignment:
         if rows:
             for lane in range(count_bits(present)):
                 self.margins[rows[lane]], labels[lane] = margins[lane], self.labels[rows[lane]]
+            bits = present & ~doubtful & unequal(nearest, labels)
+            while bits:
+                lane, bits = lowest_bit(bits), bits & (bits - 1)
+                self._relabel(rows[lane], nearest[lane])
         else:
             memcpy(&self.margins[first], margins, sizeof(margins))
-            memcpy(labels, &self.labels[first], sizeof(labels))
-        bits = present & ~doubtful & unequal(nearest, labels)
-        while bits:
-            lane, bits = lowest_bit(bits), bits & (bits - 1)
-            self._relabel(rows[lane] if rows else first + lane, nearest[lane])
+            self._relabel_batch(first, nearest, present & ~doubtful)
         if doubtful:
             self._enqueue(&work.doubtful, batch, stride, first, rows, upper, doubtful, work)
 

@@ -16,7 +16,7 @@ cdef class Seeds:
     def __init__(self, Points points):
         cdef Py_ssize_t index
         self.points, self.is_empty = points, True
-        self.closest_words = aligned_words(2 * points.n_rows)
+        self.closest_words = aligned_words(2 * points.n_batches * BATCH)
         self.closest = <double*>&self.closest_words[0]
         self.masses = np.empty(points.n_batches)
         self.touched = np.zeros(points.n_batches, np.uint8)
@@ -82,6 +82,12 @@ cdef class Seeds:
         return found
 
 
+cdef inline int32_t lane_reach(
+    double distance, const int32_t* half_norms, Py_ssize_t lane
+) noexcept nogil:
+    return reach_of(distance + (<const float*>half_norms)[BATCH + lane], half_norms[lane])
+
+
 @cython.final
 cdef class SketchSeeds(Seeds):
     cdef Centres candidates
@@ -92,7 +98,7 @@ cdef class SketchSeeds(Seeds):
         Seeds.__init__(self, points)
         self.hits = None
         if points.sketched:
-            self.reach = aligned_words(points.n_batches * BATCH)
+            self.reach = aligned_words(points.n_batches * BATCH, False)
 
     def propose(self, const double[:, ::1] candidates):
         self.candidates = Centres(self.points, candidates)
@@ -103,42 +109,70 @@ cdef class SketchSeeds(Seeds):
         return aligned_words(self.points.n_lines * BATCH) if self.points.sketched else None
 
     def try_out(self, span):
-        cdef Py_ssize_t index, candidate, row, start = span.start, stop = span.stop
-        cdef Table table = self.points.table
+        cdef Py_ssize_t index, start = span.start, stop = span.stop
         cdef int32_t[::1] scratch = self._scratch()
-        cdef uint64_t bits
-        cdef const double* exact
-        cdef double gain, saved
+        cdef bint is_dense, next_is_dense
         result = np.zeros(self.candidates.count)
         cdef double[::1] gains = result
         with nogil:
             # The filter runs a batch ahead, so that the rows which it lets through can be fetched.
-            self._filter(start, scratch)
+            next_is_dense = self._filter(start, scratch)
             for index in range(start, stop):
+                is_dense = next_is_dense
                 if index + 1 < stop:
-                    self._filter(index + 1, scratch)
-                for candidate in range(self.candidates.count):
-                    bits, gain = self.hits[index, candidate] & self.points.rows_of(index), 0
-                    exact = &self.candidates.exact[candidate, 0]
-                    while bits:
-                        row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
-                        saved = self.closest[row] - squared_distance(table, row, exact)
-                        gain += max(saved, 0) * self.points.weight(row)
-                    gains[candidate] += gain
+                    next_is_dense = self._filter(index + 1, scratch)
+                if is_dense:
+                    self._try_batch(index, &gains[0])
+                else:
+                    self._try_hits(index, &gains[0])
         return result
 
-    cdef inline void _filter(self, Py_ssize_t index, int32_t[::1] scratch) noexcept nogil:
-        cdef Py_ssize_t candidate
+    cdef inline void _try_hits(self, Py_ssize_t index, double* gains) noexcept nogil:
+        cdef Py_ssize_t candidate, row
+        cdef Table table = self.points.table
+        cdef uint64_t bits
+        cdef const double* exact
+        cdef double gain, saved
+        for candidate in range(self.candidates.count):
+            bits, gain = self.hits[index, candidate] & self.points.rows_of(index), 0
+            exact = &self.candidates.exact[candidate, 0]
+            while bits:
+                row, bits = index * BATCH + lowest_bit(bits), bits & (bits - 1)
+                saved = self.closest[row] - squared_distance(table, row, exact)
+                gain += max(saved, 0) * self.points.weight(row)
+            gains[candidate] += gain
+
+    cdef void _try_batch(self, Py_ssize_t index, double* gains) noexcept nogil:
+        cdef Py_ssize_t candidate, lane, first = index * BATCH
+        cdef const double* closest = self.closest + first
+        cdef const double* weights = self.points.weights + first if self.points.weights else NULL
+        cdef double saved[BATCH]
+        cdef Columns columns
+        columns.read(self.points.table, first)
+        for candidate in range(self.candidates.count):
+            columns.write_squares(&self.candidates.exact[candidate, 0], saved)
+            for lane in range(BATCH):
+                saved[lane] = max(closest[lane] - saved[lane], 0)
+            gains[candidate] += weighted_sum(saved, weights, 0, min(BATCH, self.points.n_rows - first))
+
+    cdef inline bint _filter(self, Py_ssize_t index, int32_t[::1] scratch) noexcept nogil:
+        """Find the rows that each candidate may bring closer, and say whether they are many."""
+        cdef Py_ssize_t candidate, n_hits = 0
         cdef uint64_t bits = 0
         if not self.points.sketched:
-            return
+            return self.points.pays_to_transpose(BATCH * self.candidates.count)
         within_reach(
             self.points.batch(index, &scratch[0]), BATCH, self.candidates.panel,
             self.points.after(index), &self.reach[index * BATCH], &self.hits[index, 0],
         )
         for candidate in range(self.candidates.count):
-            bits |= self.hits[index, candidate] & self.points.rows_of(index)
+            self.hits[index, candidate] &= self.points.rows_of(index)
+            bits |= self.hits[index, candidate]
+            n_hits += count_bits(self.hits[index, candidate])
+        if self.points.pays_to_transpose(n_hits):
+            return True
         self._fetch(index, bits)
+        return False
 
     cdef inline void _fetch(self, Py_ssize_t index, uint64_t bits) noexcept nogil:
         cdef Py_ssize_t row
@@ -149,19 +183,17 @@ cdef class SketchSeeds(Seeds):
 
     def accept(self, Py_ssize_t candidate, span):
         """Make a seed of a candidate that was tried out, or of the very first one."""
-        cdef Py_ssize_t index, lane, row, start = span.start, stop = span.stop
-        cdef Table table = self.points.table
+        cdef Py_ssize_t index, lane, start = span.start, stop = span.stop
         cdef int32_t[::1] scratch = self._scratch()
         cdef const double* exact = &self.candidates.exact[candidate, 0]
         cdef const int32_t* half_norms = NULL
-        # No later candidate can have a larger rounding error than this.
-        cdef double distance, error = 0.5 * sqrt(self.points.n_columns) + FLOAT_SLACK
         cdef uint64_t bits
         with nogil:
             for index in range(start, stop):
                 if self.points.is_stored and index + 4 < stop and self.hits[index + 4, candidate]:
                     bits = self.hits[index + 4, candidate] & self.points.rows_of(index + 4)
-                    self._fetch(index + 4, bits)
+                    if not self.points.pays_to_transpose(count_bits(bits)):
+                        self._fetch(index + 4, bits)
                     half_norms = self.points.after(index + 3) + (self.points.n_lines - 2) * BATCH
                     for lane in range(0, 2 * BATCH, 16):
                         prefetch(half_norms + lane)
@@ -172,17 +204,36 @@ cdef class SketchSeeds(Seeds):
                 if self.points.sketched:
                     half_norms = self.points.batch(index, &scratch[0])
                     half_norms += (self.points.n_lines - 2) * BATCH
-                while bits:
-                    lane, bits = lowest_bit(bits), bits & (bits - 1)
-                    row = index * BATCH + lane
-                    distance = squared_distance(table, row, exact)
-                    if not self.is_empty:
-                        distance = min(distance, self.closest[row])
-                    self.closest[row] = distance
-                    if half_norms:
-                        distance = sqrt(distance) * self.points.scale + error
-                        distance += (<const float*>half_norms)[BATCH + lane]
-                        self.reach[row] = reach_of(distance, half_norms[lane])
+                self._approach(index * BATCH, bits, exact, half_norms)
+
+    cdef inline void _approach(
+        self, Py_ssize_t first, uint64_t bits, const double* seed, const int32_t* half_norms
+    ) noexcept nogil:
+        """Bring these rows of a batch up to date with a new seed."""
+        cdef Table table = self.points.table
+        cdef double* closest = self.closest + first
+        cdef int32_t* reach = &self.reach[first] if half_norms else NULL
+        # No later candidate can have a larger rounding error than this.
+        cdef double scale = self.points.scale, error = 0.5 * sqrt(table.n_columns) + FLOAT_SLACK
+        cdef double squares[BATCH]
+        cdef Py_ssize_t lane
+        cdef Columns columns
+        if self.is_empty:
+            for lane in range(BATCH):
+                closest[lane] = INFINITY
+        if self.points.pays_to_transpose(count_bits(bits)):
+            columns.read(table, first)
+            columns.write_squares(seed, squares)
+            for lane in range(BATCH):
+                closest[lane] = min(squares[lane], closest[lane])
+            for lane in range(BATCH if reach else 0):
+                reach[lane] = lane_reach(sqrt(closest[lane]) * scale + error, half_norms, lane)
+            return
+        while bits:
+            lane, bits = lowest_bit(bits), bits & (bits - 1)
+            closest[lane] = min(squared_distance(table, first + lane, seed), closest[lane])
+            if reach:
+                reach[lane] = lane_reach(sqrt(closest[lane]) * scale + error, half_norms, lane)
 
 
 @cython.final

@@ -4,7 +4,7 @@
 // A batch holds BATCH rows, one per lane. Its lines are the pairs of columns, then each row's
 // half squared norm, then each row's rounding error as a float.
 #pragma once
-#include "simd.hpp"
+#include "transpose.hpp"
 
 namespace sketch {
 using namespace simd;
@@ -28,6 +28,36 @@ struct Table {
         const double factor = factors ? factors[i] : 1.0;
         return single ? body((const float*)values + i * n_columns, factor)
                       : body((const double*)values + i * n_columns, factor);
+    }
+
+    // A square of the table, transposed: columns[c] holds column j + c of a vector of rows. Lanes
+    // beyond the last row repeat it, and columns beyond the last are arbitrary.
+    __attribute__((always_inline)) void read_square(ptrdiff_t first, ptrdiff_t j, Doubles* columns) const {
+        constexpr int N = lanes<double>;
+        with_row(0, [&](auto* start, double) __attribute__((always_inline)) {
+            if ((first + N - 1) * n_columns + j + N <= n_rows * n_columns) {
+                for (int l = 0; l < N; ++l) {
+                    columns[l] = load_as<double>(start + (first + l) * n_columns + j);
+                    __builtin_prefetch(start + (first + l + 2 * N) * n_columns + j);
+                }
+                if (factors)
+                    for (int l = 0; l < N; ++l) columns[l] *= factors[first + l];
+            } else {
+                Doubles last[N];
+                read_last_square(first, j, last);
+                for (int l = 0; l < N; ++l) columns[l] = last[l];
+            }
+            return 0;
+        });
+        transpose(columns);
+    }
+
+    __attribute__((noinline)) void read_last_square(ptrdiff_t first, ptrdiff_t j, Doubles* rows) const {
+        for (int l = 0; l < lanes<double>; ++l)
+            with_row(first + l < n_rows ? first + l : n_rows - 1, [&](auto* row, double factor) {
+                for (int c = 0; c < lanes<double>; ++c) rows[l][c] = j + c < n_columns ? row[j + c] * factor : 0;
+                return 0;
+            });
     }
 
     __attribute__((always_inline)) void prefetch(ptrdiff_t i) const {
@@ -99,36 +129,31 @@ static void round_batch(const Table& table, ptrdiff_t first, const double* origi
     // Adding this rounds to an integer and leaves it in the low bits.
     const Doubles magic = splat(0x1.8p52);
     const auto low_bits = [](Doubles v) { return __builtin_convertvector((Vec<uint64_t>)v, Words); };
-    table.with_row(0, [&](auto* values, double) {
-        for (int lane = 0; lane < BATCH; lane += N) {
-            decltype(values) rows[N];
-            Doubles factor = splat(1.0), norm{}, error{};
-            for (int l = 0; l < N; ++l) {
-                const ptrdiff_t i = first + lane + l < table.n_rows ? first + lane + l : first;
-                rows[l] = values + i * d;
-                if (table.factors) factor[l] = table.factors[i];
-            }
-            const auto column = [&](ptrdiff_t j) __attribute__((always_inline)) {
-                typename Pack<std::decay_t<decltype(*values)>, N>::type raw;
-                for (int l = 0; l < N; ++l) raw[l] = rows[l][j];
-                const Doubles x = (__builtin_convertvector(raw, Doubles) * factor - origin[j]) * scale;
+    for (int lane = 0; lane < BATCH; lane += N) {
+        Doubles norm{}, error{};
+        for (ptrdiff_t j = 0; j < d; j += N) {
+            Doubles exact[N];
+            table.read_square(first + lane, j, exact);
+            const auto column = [&](int c) __attribute__((always_inline)) {
+                const Doubles x = (exact[c] - origin[j + c]) * scale;
                 const Doubles shifted = x + magic, rounded = shifted - magic;
                 norm = fma(rounded, rounded, norm);
                 error = fma(x - rounded, x - rounded, error);
                 return low_bits(shifted);
             };
-            for (ptrdiff_t p = 0; p < pairs; ++p) {
-                Words both = column(2 * p) & 0xffff;
-                if (2 * p + 1 < d) both |= column(2 * p + 1) << 16;
-                store((uint32_t*)batch + p * BATCH + lane, both);
+#pragma GCC unroll 4
+            for (int c = 0; c < N; c += 2) {
+                if (j + c >= d) break;
+                Words both = column(c) & 0xffff;
+                if (j + c + 1 < d) both |= column(c + 1) << 16;
+                store((uint32_t*)batch + (j + c) / 2 * BATCH + lane, both);
             }
-            error = norm <= radius * radius ? sqrt(error) : splat(__builtin_inf());
-            store((uint32_t*)batch + pairs * BATCH + lane, low_bits(norm * 0.5 - 0.25 + magic));
-            store((float*)batch + (pairs + 1) * BATCH + lane,
-                  __builtin_convertvector(error, Pack<float, N>::type));
         }
-        return 0;
-    });
+        error = norm <= radius * radius ? sqrt(error) : splat(__builtin_inf());
+        store((uint32_t*)batch + pairs * BATCH + lane, low_bits(norm * 0.5 - 0.25 + magic));
+        store((float*)batch + (pairs + 1) * BATCH + lane,
+              __builtin_convertvector(error, Pack<float, N>::type));
+    }
 }
 
 // Rows beyond the radius hold arbitrary values, so their sums must be allowed to wrap.

@@ -48,30 +48,39 @@ cdef extern from "sketch.hpp" namespace "sketch" nogil:
     uint64_t unequal(const int32_t*, const int32_t*)
     void pack_lanes(const int32_t*, Py_ssize_t, unsigned, Py_ssize_t, int32_t*, Py_ssize_t)
 
-BATCH_ROWS = BATCH
+cdef extern from "narrow.hpp" namespace "sketch" nogil:
+    enum:
+        NARROW
+
+    cdef cppclass Columns:
+        void read(const Table&, Py_ssize_t)
+        void write_squares(const double*, double*)
+        uint64_t write_nearest(const double*, Py_ssize_t, int32_t*)
+
+BATCH_ROWS, NARROW_COLUMNS = BATCH, NARROW
 # The largest radius at which half a squared diameter fits in 31 bits.
 cdef double RADIUS = 32700
 # Covers the float32 arithmetic on bounds, which are below 2 * RADIUS.
 cdef double FLOAT_SLACK = 0.05
 
 
-cdef int32_t[::1] aligned_words(Py_ssize_t count):
-    """Zeroed words that start on a cache line or, if they are many, fill huge pages."""
+cdef int32_t[::1] aligned_words(Py_ssize_t count, bint zeroed=True):
+    """Words that start on a cache line or, if they are many, fill huge pages."""
     # NumPy asks for huge pages from 4 MiB on. Faulting small ones in costs as much as ten passes.
     cdef size_t boundary = 1 << 21 if count >= 1 << 17 else 64
-    cdef int32_t[::1] words = np.zeros(count + boundary // 2, np.int32)
+    cdef int32_t[::1] words = (np.zeros if zeroed else np.empty)(count + boundary // 2, np.int32)
     cdef Py_ssize_t start = (boundary - <size_t>&words[0] % boundary) % boundary // 4
     return words[start:start + count]
 
 
 def new_labels(Py_ssize_t count):
-    return np.asarray(aligned_words(count))
+    return np.asarray(aligned_words(count, False))
 
 
 cdef inline int32_t reach_of(double distance, int32_t half_norm) noexcept nogil:
     """The highest score of a centre that is within `distance` of a row, on the grid."""
     cdef double score = 0.5 * distance * distance + 1 - half_norm
-    return <int32_t>score if score < INT32_MAX else INT32_MAX
+    return <int32_t>(score if score < INT32_MAX else INT32_MAX)
 
 
 @cython.final
@@ -116,7 +125,7 @@ cdef class Points:
 
     def store(self, run_in_parallel):
         """Keep the sketch, which each pass would otherwise make anew."""
-        self.stored = aligned_words(self.n_batches * self.n_lines * BATCH)
+        self.stored = aligned_words(self.n_batches * self.n_lines * BATCH, False)
         run_in_parallel(self._store_batches)
         self.is_stored = True
 
@@ -143,6 +152,10 @@ cdef class Points:
     cdef inline uint64_t rows_of(self, Py_ssize_t index) noexcept nogil:
         """A bit for each row of a batch; the last batch may be short."""
         return ~(<uint64_t>0) >> max(0, (index + 1) * BATCH - self.n_rows)
+
+    cdef inline bint pays_to_transpose(self, Py_ssize_t n_distances) noexcept nogil:
+        """Whether to measure a whole batch as `Columns`, of which so many distances are wanted."""
+        return self.n_columns <= NARROW and n_distances * LANES >= 32 * (self.n_columns + 6)
 
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         return self.weights[row] if self.weights else 1

@@ -49,6 +49,14 @@ def nearest_centres(block: Block, centres: np.ndarray, spherical: bool) -> np.nd
     return state.assignment.current_labels().copy()
 
 
+def inertia(block: Block, centres: np.ndarray, spherical: bool) -> float:
+    if boxes_of(block, spherical, len(centres), reused=False) is not None:
+        return float(lloyd_step(block, centres, spherical, False).scatter.sum())
+    state = _take_state(block, centres, spherical, reused=False)
+    state.assign(centres)
+    return sum(parallel_map(state.assignment.inertia, batch_spans(state.points, 8)))
+
+
 def move_centres(centres: np.ndarray, sums: ClusterSums, spherical: bool) -> Move:
     if spherical:
         return portable.move_centres(centres, sums, spherical)

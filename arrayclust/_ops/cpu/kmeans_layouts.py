@@ -12,7 +12,7 @@ from arrayclust._ext.dispatch import simd
 from arrayclust._ops.portable.kmeans import unit_factors
 
 BATCH_ROWS = 64
-# Below this many rows times centres times columns, a pass in float64 is over sooner.
+# Below about this many rows times centres times columns, a pass in float64 is over sooner.
 LEAST_WORK_TO_SKETCH = 2**17
 _GRID_SAMPLE = 512
 
@@ -67,10 +67,12 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
 
 
 def _pays_to_sketch(n_rows: int, n_columns: int, n_centres: int, reused: bool) -> bool:
+    is_narrow = n_columns <= simd("kmeans").NARROW_COLUMNS
+    per_centre = (n_columns + 8) / 4 if is_narrow else n_columns + 32
     if reused:
-        return n_rows >= 16 and n_rows * n_centres * (n_columns + 8) >= LEAST_WORK_TO_SKETCH
+        return n_rows >= 16 and n_rows * n_centres * per_centre >= LEAST_WORK_TO_SKETCH
     # Sketching a row costs as much as measuring it against eight centres.
-    saving = n_centres * (n_columns + 32) - 8 * (n_columns + 4)
+    saving = (n_centres - 8) * per_centre
     return n_rows * saving >= LEAST_WORK_TO_SKETCH * (3 + n_columns / 64)
 
 
