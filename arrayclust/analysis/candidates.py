@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from arrayclust._core.backend import backend_of, resolve_backend, to_host
 from arrayclust._core.params import ParameterError, check_int
@@ -27,7 +26,7 @@ class Candidate(NamedTuple):
     """
 
     params: dict[str, Any]
-    front: Pipeline | None
+    front: Any
     estimator: Any
     front_params: dict[str, Any]
     own_params: dict[str, Any]
@@ -40,8 +39,13 @@ class Candidate(NamedTuple):
         )
 
 
+def is_pipeline(estimator: Any) -> bool:
+    # To import Pipeline would take as long as importing several families of algorithms.
+    return hasattr(estimator, "named_steps")
+
+
 def last_step(estimator: Any) -> Any:
-    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    return estimator[-1] if is_pipeline(estimator) else estimator
 
 
 def check_grid(estimator: Any, grid: Any, named: dict[str, Any], n_rows: int) -> dict[str, list]:
@@ -76,7 +80,7 @@ def _usual_grid(estimator: Any, n_rows: int) -> dict[str, Any]:
 
 def expand(estimator: Any, grid: dict[str, list]) -> Iterator[Candidate]:
     """Every combination of the values. The last parameter varies fastest."""
-    piped = isinstance(estimator, Pipeline)
+    piped = is_pipeline(estimator)
     prefix = f"{estimator.steps[-1][0]}__" if piped else ""
     known = estimator.get_params()
     full = {name: prefix + name if prefix + name in known else name for name in grid}

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from arrayclust._core.backend import XpLike, dask_refusal, is_dask
 from arrayclust._core.device import on_input_device
@@ -20,6 +19,7 @@ from arrayclust.analysis.candidates import (
     Candidate,
     check_grid,
     expand,
+    is_pipeline,
     last_step,
     propose_radii,
 )
@@ -134,7 +134,7 @@ def sweep(
         warnings.warn(f"{message} best_params_ and best_estimator_ are None.", stacklevel=2)
     else:
         model = search.model(best)
-        if isinstance(estimator, Pipeline):
+        if is_pipeline(estimator):
             front = search.stage(candidates[best]).front
             steps = [*(front.steps if front else []), (estimator.steps[-1][0], model)]
             model = clone(estimator).set_params(steps=steps)
@@ -161,7 +161,7 @@ def _with_shape(X: Any) -> Any:
 
 
 class _Stage(NamedTuple):
-    front: Pipeline | None
+    front: Any
     workspace: Workspace
 
 
