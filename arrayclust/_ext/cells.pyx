@@ -231,14 +231,14 @@ def label_table(const int32_t[:, ::1] cells, const int32_t[::1] labels, tuple sh
 
 
 def filter_last_axis(
-    const int32_t[:, ::1] cells, const double[::1] values, const double[::1] taps, Py_ssize_t limit
+    const int32_t[:, ::1] cells, const double[::1] values, vector[double] taps, Py_ssize_t limit
 ):
     """``out[o] = sum(taps[j] * values[2 * o + 1 - j])`` along the last axis of sorted cells.
 
     That axis becomes the first of the result, which is sorted too, and None if it would have more
     than `limit` cells.
     """
-    cdef Py_ssize_t n = cells.shape[0], d = cells.shape[1], first = 0, last = taps.shape[0] - 1
+    cdef Py_ssize_t n = cells.shape[0], d = cells.shape[1], first = 0, last = taps.size() - 1
     cdef Py_ssize_t i, j, o, reached = 0, size = 0, position, place
     while taps[first] == 0:
         first += 1
@@ -276,3 +276,20 @@ def filter_last_axis(
                         out_cells[place, j + 1] = cells[i, j]
                 out[ends[o] - 1] += taps[2 * o + 1 - position] * values[i]
     return found
+
+
+def crop(const int32_t[:, ::1] cells, vector[int32_t] first, vector[int32_t] shape):
+    """The cells in a box of this `shape` from cell `first` on, counted from there; their places."""
+    cdef Py_ssize_t n = cells.shape[0], d = cells.shape[1], i, j, count = 0
+    cdef bint inside
+    found = np.empty((n, d), np.int32), np.empty(n, np.intp)
+    cdef int32_t[:, ::1] out = found[0]
+    cdef Py_ssize_t[::1] places = found[1]
+    for i in range(n):
+        inside = True
+        for j in range(d):
+            out[count, j] = cells[i, j] - first[j]
+            inside &= 0 <= out[count, j] < shape[j]
+        places[count] = i
+        count += inside
+    return found[0][:count], found[1][:count]

@@ -113,7 +113,7 @@ def sum_neighbours(cells: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def filter_cells(
-    cells: np.ndarray, values: np.ndarray, filters: Sequence[np.ndarray], limit: int
+    cells: np.ndarray, values: np.ndarray, filters: Sequence[Sequence[float]], limit: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Convolve each axis with its filter and keep the odd places, as a wavelet transform does.
 
@@ -124,6 +124,11 @@ def filter_cells(
             return None
         cells, values = filtered
     return cells, values
+
+
+def crop_cells(cells: np.ndarray, first: list[int], shape: list[int]) -> tuple[np.ndarray, ...]:
+    """The cells in a box of this `shape` from cell `first` on, counted from there; their places."""
+    return native.crop(cells, first, shape)
 
 
 def group_starts(sorted_groups: np.ndarray, n_groups: int) -> np.ndarray:

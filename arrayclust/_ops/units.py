@@ -23,6 +23,7 @@ from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust._ops.portable import units as portable
 
 CROWDED = 512
+_FIRST = "first cluster"
 
 
 class Totals(NamedTuple):
@@ -135,14 +136,17 @@ def cluster_labels(block: Block, grid: Grid, cover: Cover, labels: np.ndarray) -
     backend = backend_of(block.X)
     refuse_non_finite(block.X, first_row=block.start)
     table = backend.put(np.append(-1, labels).astype(np.int32))
-    return backend.xp.take(table, first_cluster(block, grid, cover) + 1)
+    known, first = block.cache.pop(_FIRST, (None, None))
+    first = first if known is cover else first_cluster(block, grid, cover)
+    return backend.xp.take(table, first + 1)
 
 
 def first_cluster_weights(block: Block, grid: Grid, cover: Cover) -> Totals:
     """The weight of the rows for which each cluster is the first."""
     weights = None if block.weights is None else to_host(block.weights)
-    first = to_host(first_cluster(block, grid, cover))
-    return Totals(np.bincount(first + 1, weights, cover.n_clusters + 1)[1:])
+    first = first_cluster(block, grid, cover)
+    block.cache[_FIRST] = cover, first  # the labels come next
+    return Totals(np.bincount(to_host(first) + 1, weights, cover.n_clusters + 1)[1:])
 
 
 def cluster_members(block: Block, grid: Grid, cover: Cover) -> list[np.ndarray]:

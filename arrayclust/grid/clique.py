@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_flag, check_int
 from arrayclust._core.rows import Block, Rows
 from arrayclust._ops.cells import Grid
-from arrayclust._ops.grid import IntervalStats, interval_stats
+from arrayclust._ops.grid import interval_stats
 from arrayclust._ops.units import (
     Cover,
     cluster_labels,
@@ -63,30 +64,34 @@ class SubspaceCluster:
 
 def _find_clusters(
     grid: Grid, levels: list[DenseUnits], describer: Describer
-) -> list[dict[str, Any]]:
-    """The fields of every cluster but its members, by falling dimensionality and then weight."""
-    clusters = []
+) -> tuple[list[dict[str, Any]], tuple[np.ndarray, np.ndarray]]:
+    """The fields of every cluster but its members, by falling dimensionality and then weight.
+
+    With them come their units as `make_cover` takes them, and the cluster of each.
+    """
+    clusters: list[dict[str, Any]] = []
+    padded = [np.empty((0, max(1, len(levels))), np.int32)]
     for level in reversed(levels):
         found = connect_units(grid, level)
-        boxes = minimal_covers(found.cells, found.starts)
-        for i in np.argsort(-found.weights, kind="stable").tolist():
-            axes = tuple(found.axes[i].tolist())
-            fields = {"dimensions": axes, "description": describer.describe(axes, boxes[i])}
-            units = found.cells[found.starts[i] : found.starts[i + 1]]
-            clusters.append(
-                fields | {"weight": float(found.weights[i]), "units": units, "boxes": boxes[i]}
+        padded.append(found.units.take(range(len(levels)), axis=1, mode="clip"))
+        clusters += [
+            {
+                "dimensions": tuple(axes),
+                "description": describer.describe(axes, boxes),
+                "weight": weight,
+                "units": found.cells[start:stop],
+                "boxes": boxes,
+            }
+            for axes, weight, (start, stop), boxes in zip(
+                found.axes.tolist(),
+                found.weights.tolist(),
+                pairwise(found.starts.tolist()),
+                minimal_covers(found.cells, found.starts),
+                strict=True,
             )
-    return clusters
-
-
-def _padded_units(grid: Grid, clusters: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
-    """The clusters' units as `make_cover` takes them, and the cluster of each."""
-    width, first = len(clusters[0]["dimensions"]) if clusters else 1, grid.first_intervals
-    parts = [np.empty((0, width), np.int32)]
-    for cluster in clusters:
-        units = cluster["units"] + first.take(cluster["dimensions"])
-        parts.append(units.take(range(width), axis=1, mode="clip"))
-    return np.concatenate(parts), np.repeat(np.arange(len(clusters)), [len(p) for p in parts[1:]])
+        ]
+    owners = np.arange(len(clusters)).repeat([len(cluster["units"]) for cluster in clusters])
+    return clusters, (np.concatenate(padded), owners)
 
 
 def _block_members(block: Block, grid: Grid, cover: Cover, dtype: type) -> list[np.ndarray]:
@@ -118,8 +123,7 @@ class CLIQUE(GridEstimator):
     ----------
     n_intervals : int, sequence of int or "auto", default="auto"
         Equal intervals per column. "auto" follows the density of the rows in up to three columns,
-        and in up to eight if the rows form compact clusters in all of them together. Otherwise it
-        is 10, or fewer below 1,000 rows.
+        and in more if the rows form plain blobs. Otherwise it is 10, or fewer below 1,000 rows.
     density_threshold : float or "auto", default="auto"
         A unit is dense if it holds more than this share of the rows (or their weight). "auto" lies
         above the background in those same cases, and otherwise above what two unrelated columns
@@ -158,6 +162,9 @@ class CLIQUE(GridEstimator):
     edges_ : list of ndarray
         The edges of each column's intervals.
     density_threshold_ : float
+    dimensions_ : tuple of int
+        The columns that were searched: all that vary. Only if both settings are "auto", and the
+        rows form blobs in too many columns for units to hold them, just a few that part the blobs.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -208,7 +215,7 @@ class CLIQUE(GridEstimator):
         store_members = check_flag("store_members", self.store_members)
         rows = self._rows(X, sample_weight, fit=True, finite=False)
         sample = Sample.of(rows)
-        grid, share = choose_settings(
+        grid, axes, share = choose_settings(
             rows,
             sample,
             check_shape("n_intervals", self.n_intervals, rows.n_columns),
@@ -217,26 +224,32 @@ class CLIQUE(GridEstimator):
             check_int("max_units", self.max_units, 1),
         )
         intervals = rows.reduce(interval_stats, grid)
-        levels = self._search(rows, grid, intervals, sample, share)
+        if share is None:
+            share = chance_share(grid, intervals.counts, sample)
+        searched = np.bincount(axes, minlength=rows.n_columns).take(grid.interval_axes)
+        levels = self._search(rows, grid, intervals.counts * searched, sample, share)
+        self.dimensions_ = tuple(axes.tolist())
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(rows.n_columns)])
         dtype = np.float32 if rows.dtype == rows.backend.xp.float32 else float
-        clusters = _find_clusters(grid, levels, Describer(grid, intervals.ranges, names, dtype))
+        describer = Describer(grid, intervals.ranges, names, dtype)
+        clusters, self._units = _find_clusters(grid, levels, describer)
 
-        self.edges_, self._units = list(grid.edges), _padded_units(grid, clusters)
-        cover = make_cover(grid, *self._units)
+        self.edges_, cover = list(grid.edges), make_cover(grid, *self._units)
         members: Sequence[np.ndarray | None] = [None] * len(clusters)
         if store_members and rows.is_local:
             coverage = sum(cluster["weight"] for cluster in clusters) / sample.survey.weight
             members = _members(rows, grid, cover, coverage * rows.n_rows)
         labelling = rows.reduce(first_cluster_weights, grid, cover).values > 0
         order = np.argsort(~labelling, kind="stable")
-        self.clusters_ = [SubspaceCluster(**clusters[i], members=members[i]) for i in order]
+        self.clusters_ = [
+            SubspaceCluster(**clusters[i], members=members[i]) for i in order.tolist()
+        ]
         self.n_clusters_, self._positions = int(labelling.sum()), np.argsort(order)
         self.labels_ = rows.map(cluster_labels, grid, cover, self._positions)
         return self
 
     def _search(
-        self, rows: Rows, grid: Grid, intervals: IntervalStats, sample: Sample, share: float | None
+        self, rows: Rows, grid: Grid, counts: np.ndarray, sample: Sample, share: float
     ) -> list[DenseUnits]:
         max_axes = rows.n_columns if self.max_dimensions is None else self.max_dimensions
         limits: dict[str, Any] = {
@@ -245,16 +258,14 @@ class CLIQUE(GridEstimator):
             "prune_by": sample.row_weight if check_flag("prune", self.prune) else None,
         }
         total = sample.survey.weight
-        if share is None:
-            share = chance_share(grid, intervals.counts, sample)
         first_share = share
         while True:
             try:
-                levels = search(rows, grid, intervals.counts, share * total, **limits)
+                levels = search(rows, grid, counts, share * total, **limits)
                 break
             except SearchTooLargeError:
                 share = 1.5 * max(share, 1 / sample.n_observations)
-                if self.density_threshold != "auto" or share * total >= intervals.counts.max():
+                if self.density_threshold != "auto" or share * total >= counts.max():
                     raise
         if share > first_share:
             warnings.warn(

@@ -1,30 +1,47 @@
 """Chooses CLIQUE's intervals and threshold where the user has left them to the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from arrayclust._core.rows import Block, Rows
-from arrayclust._ops.cells import CellStats, Grid, label_cells
+from arrayclust._ops.cells import Grid, distinct_cells, label_cells
 from arrayclust._ops.grid import Ranges, cell_labels, grid_stats
+from arrayclust.grid.blobs import Blobs, find_blobs
 from arrayclust.grid.layout import adaptive_grid, even_grid
 from arrayclust.grid.sample import WIDEST_SIDE, Sample
 from arrayclust.grid.threshold import choose_cut
 
 # The defaults suit clusters in all columns together: always in up to _FEW_COLUMNS, and in up to
-# _SEVERAL_COLUMNS if the rows form such clusters. Each of those has 2**columns projections.
+# _SEVERAL_COLUMNS if the rows form blobs. Each of those has 2**columns projections.
 _FEW_COLUMNS, _SEVERAL_COLUMNS = 3, 8
 _USUAL_INTERVALS = 10
-_WIDENING, _MAX_WIDENINGS = 1.2, 7
-_GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.9, 0.6
+_WIDENING, _MAX_WIDENINGS = 1.2, 8
+_GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.97, 0.3
+# Thresholds are tried that leave out so much more of the rows than the wanted labels do.
+_EXTRA_SHARES = np.array([-0.1, -0.04, 0, 0.02, 0.06, 0.15])
 
 
 class Settings(NamedTuple):
-    """A grid and a share of the rows, which is None if `chance_share` is to give it."""
+    """A grid, the axes to search, and a share of the rows, or None for `chance_share`."""
 
     grid: Grid
+    axes: np.ndarray
     share: float | None
+
+
+class _Wanted(NamedTuple):
+    """Some rows, their weights, and the labels that they should get."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    labels: np.ndarray
+
+
+class _Tried(NamedTuple):
+    agreement: float
+    settings: Settings | None
 
 
 def chance_share(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
@@ -36,91 +53,102 @@ def chance_share(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
     return min(1.2 * chance + 4 * np.sqrt(chance / sample.n_observations), 0.9 * typical)
 
 
-def _sample_labels(sample: Sample, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return cell_labels(Block(sample.rows), grid, cells, labels)
+def _varying(grid: Grid) -> np.ndarray:
+    """A constant column would double every subspace and tell nothing."""
+    return np.array([j for j, edges in enumerate(grid.edges) if edges[0] < edges[-1]] or [0])
 
 
-def _agreement(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
-    """Of the pairs of rows that either labelling puts in one cluster, the share that both do."""
-    joint = np.unique((first.astype(np.int64) << 32) + second, return_inverse=True)[1]
-    joint[(first < 0) | (second < 0)] = -1
+def _agreement(pairs: np.ndarray, weights: np.ndarray) -> float:
+    """The adjusted Rand index of the two columns of `pairs`, whose `weights` sum to 1."""
     one, other, both = (
-        np.square(np.bincount(labels + 1, weights / weights.max())[1:]).sum()
-        for labels in (first, second, joint)
+        np.square(np.bincount(labels, weights)).sum()
+        for labels in (*pairs.T, distinct_cells(pairs)[1])
     )
-    return both / (one + other - both) if both else 0.0
+    most = (one + other) / 2 - one * other
+    return float((both - one * other) / most) if most > 1e-9 else 1.0
 
 
-def _are_compact(sample: Sample, labels: np.ndarray) -> bool:
-    """Whether most rows lie in clusters that are narrow in every column."""
-    weights, narrow = sample.weights / sample.weights.sum(), 0.0
-    varies = sample.lengths > 0
-    shares = np.bincount(labels + 1, weights)[1:]
-    for label in np.flatnonzero(shares > 0.02):
-        inside = labels == label
-        lower, upper = np.quantile(
-            sample.rows[inside][:, varies],
-            [0.1, 0.9],
-            axis=0,
-            weights=weights[inside],
-            method="inverted_cdf",
-        )
-        narrow += shares[label] * np.all(upper - lower < 0.65 * sample.lengths[varies])
-    return narrow > 0.6 and shares.max() < 0.95
+def _thresholds(counts: np.ndarray, left_out: float) -> list[float]:
+    """Thresholds between the `counts`, which leave out about that share of their total."""
+    ordered = np.sort(counts)
+    below = ordered.cumsum()
+    places = below[:-1].searchsorted((left_out + _EXTRA_SHARES) * below[-1])
+    ends = {*ordered.searchsorted(ordered[places]).tolist()}
+    ends |= {int(ordered.searchsorted(ordered[places[2]], "right"))} - {len(ordered)}
+    return [(ordered[end] + (ordered[end - 1] if end else 0)) / 2 for end in sorted(ends)]
 
 
-def _thresholds(stats: CellStats, by_cell: np.ndarray) -> Iterator[float]:
-    """Single thresholds to stand in for those of the cells, the likeliest first."""
-    counts = np.sort(stats.counts)
-    below = np.cumsum(counts)
-    leave_half = by_cell[by_cell < counts[np.searchsorted(below, below[-1] / 2)]]
-    yield (highest := leave_half.max(initial=by_cell.min()))
-    yield 0.75 * highest
-    if (trimming := counts[np.searchsorted(below, below[-1] / 20)]) > highest:
-        yield trimming
-
-
-def _whole_space(
-    rows: Rows, sample: Sample, grids: Iterator[Grid], max_cells: float
-) -> Settings | None:
-    """The settings under which faces best join what corners join in the first of `grids`.
-
-    The result is None if, in more than a few columns, those are no compact clusters.
-    """
-    few = np.count_nonzero(sample.lengths) <= _FEW_COLUMNS
-    best, wanted = None, None
-    most, good = -1 if few else _FAIR_AGREEMENT, _GOOD_AGREEMENT
-    for grid in grids:
-        stats = rows.reduce(grid_stats, grid)
-        if not len(stats.cells):
-            return Settings(grid, 0.0)
-        cut = choose_cut(stats.cells, stats.counts, sample.row_weight, corners=True)
-        if wanted is None:
-            wanted = _sample_labels(sample, grid, stats.cells, cut.labels)
-            if not (few or _are_compact(sample, wanted)):
-                return None
-            if few and wanted.max() < 1:  # faces may yet part what corners join
-                good = 0.0
-        for threshold in _thresholds(stats, cut.thresholds):
-            dense = stats.counts > threshold
-            if not few and np.count_nonzero(dense) > max_cells:
+def _best_match(
+    rows: Rows, wanted: _Wanted, grids: Iterable[Grid], axes: np.ndarray, max_units: float
+) -> _Tried:
+    """The grid and threshold under which dense cells of these `axes` best give `wanted`."""
+    best, shares = _Tried(-np.inf, None), wanted.weights / wanted.weights.sum()
+    for whole in grids:
+        grid, most = whole.project(axes), -np.inf
+        cells, counts, _ = rows.reduce(grid_stats, grid)
+        if not len(cells):
+            break
+        homes = cell_labels(Block(wanted.rows), grid, cells, np.arange(len(cells)))
+        pairs, places = distinct_cells(np.column_stack([homes, wanted.labels]) + 1)
+        weights, homes = np.bincount(places, shares), pairs[:, 0].copy()
+        for threshold in _thresholds(counts, weights @ (pairs[:, 1] == 0)):
+            if np.count_nonzero(dense := counts > threshold) > max_units / 2 ** len(axes):
                 continue
-            labels = label_cells(stats.cells, dense, corners=False)
-            found = _sample_labels(sample, grid, stats.cells, labels)
-            if (agreement := _agreement(wanted, found, sample.weights)) > most:
-                best, most = Settings(grid, threshold / sample.survey.weight), agreement
-            if most >= good:
-                return best
+            labels = label_cells(cells, dense, corners=False)
+            pairs[:, 0] = np.concatenate([[0], labels + 1]).take(homes)
+            most = max(most, agreement := _agreement(pairs, weights))
+            if agreement > best.agreement:
+                best = _Tried(agreement, Settings(whole, axes, threshold))
+        if best.agreement > 0.995 or (most < best.agreement and best.agreement > 0.8):
+            break
     return best
 
 
-def _widening_grids(rows: Rows, sample: Sample, bounds: Ranges | None) -> Iterator[Grid]:
-    side = sample.cell_side()
+def _widening_grids(
+    rows: Rows, sample: Sample, side: float, bounds: Ranges | None
+) -> Iterator[Grid]:
     for _ in range(_MAX_WIDENINGS):
         yield adaptive_grid(rows, sample, side, bounds)
         if side == WIDEST_SIDE:
             return
         side = min(side * _WIDENING, WIDEST_SIDE)
+
+
+def _for_shapes(rows: Rows, sample: Sample, fine: Grid, grids: Iterator[Grid]) -> Settings:
+    """Faces and one threshold should give what STING finds in the `fine` grid."""
+    axes, (cells, counts, _) = _varying(fine), rows.reduce(grid_stats, fine)
+    cut = choose_cut(cells, counts, sample.row_weight, corners=True, n_blended=len(axes))
+    labels = cell_labels(Block(sample.rows), fine, cells, cut.labels)
+    found = _best_match(rows, _Wanted(sample.rows, sample.weights, labels), grids, axes, np.inf)
+    return found.settings or Settings(fine, axes, 0.0)
+
+
+def _for_blobs(
+    rows: Rows,
+    blobs: Blobs,
+    column_sets: Iterable[np.ndarray],
+    grids: Callable[[np.ndarray], Iterator[Grid]],
+    max_units: int,
+) -> Settings | None:
+    """The first of the `column_sets` that gives the blobs, or else the one that comes nearest."""
+    wanted = _Wanted(blobs.rows, np.ones(len(blobs.rows)), blobs.labels)
+    best = _Tried(_FAIR_AGREEMENT, None)
+    for axes in column_sets:
+        tried = _best_match(rows, wanted, grids(axes), axes, max_units)
+        if tried.agreement > best.agreement + 0.01:
+            best = tried
+        if best.agreement > _GOOD_AGREEMENT:
+            break
+    return best.settings
+
+
+def _column_sets(blobs: Blobs, every: np.ndarray) -> Iterator[np.ndarray]:
+    if len(every) <= _SEVERAL_COLUMNS:
+        yield every
+    # More columns part blobs better, but spread each over more units.
+    for count in blobs.n_needed + np.array([0, 1, -1, -2, -3]):
+        if 0 < count <= min(len(blobs.columns), len(every) - 1):
+            yield np.sort(blobs.columns[:count])
 
 
 def choose_settings(
@@ -132,17 +160,31 @@ def choose_settings(
     max_units: int,
 ) -> Settings:
     """Fill in the `shape` and the `share` where they are None."""
-    n_axes = int(np.count_nonzero(np.less(*sample.survey.ranges)))
-    if shape is None:
-        grids = _widening_grids(rows, sample, bounds)
-    else:
-        grids = iter([even_grid(rows, sample, shape, bounds)])
-    if share is None and n_axes <= _SEVERAL_COLUMNS:
-        if found := _whole_space(rows, sample, grids, max_units / 2**n_axes):
-            return found
-    elif shape is not None or n_axes <= _FEW_COLUMNS:
-        return Settings(next(grids), share)
-    if shape is None:
+
+    def grids(axes: np.ndarray) -> Iterator[Grid]:
+        if shape is not None:
+            return iter([even_grid(rows, sample, shape, bounds)])
+        seen = sample if len(axes) == len(every) else sample.of_columns(axes)
+        return _widening_grids(rows, sample, seen.cell_side(), bounds)
+
+    every, found = np.flatnonzero(np.less(*sample.survey.ranges)), None
+    few = len(every) <= _FEW_COLUMNS
+    if share is None and few:
+        if shape is None:
+            fine = adaptive_grid(rows, sample, sample.blended_side(), bounds)
+        else:
+            fine = even_grid(rows, sample, shape, bounds)
+        found = _for_shapes(rows, sample, fine, grids(every))
+    elif (
+        share is None
+        and (shape is None or len(every) <= _SEVERAL_COLUMNS)
+        and (blobs := find_blobs(sample, _SEVERAL_COLUMNS))
+    ):
+        column_sets = _column_sets(blobs, every) if shape is None else [every]
+        found = _for_blobs(rows, blobs, column_sets, grids, max_units)
+    if found is not None and found.share is not None:
+        return found._replace(share=found.share / sample.survey.weight)  # it was a weight
+    if shape is None and not few:
         size = np.clip(np.sqrt(sample.n_observations / 10), 3, _USUAL_INTERVALS)
         shape = [int(size)] * rows.n_columns
-    return Settings(even_grid(rows, sample, shape, bounds), share)
+    return Settings(grid := next(grids(every)), _varying(grid), share)

@@ -10,6 +10,7 @@ from arrayclust._ops.cells import Grid
 from arrayclust._ops.grid import Ranges
 
 _LEEWAY = 0.01
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def _text(number: float) -> str:
@@ -43,6 +44,7 @@ class Describer:
         ]
         self._dtype = dtype
         self._printed: dict[tuple[int, int], str] = {}
+        self._conditions: dict[tuple[int, int, int], str] = {}
 
     def _shorten(self, axis: int, index: int) -> float:
         edges, after = self._edges[axis], self._first[axis] + index
@@ -52,8 +54,8 @@ class Describer:
         leeway = _LEEWAY * (edges[-1] / last - edges[0] / last)
         for number in _numbers_near(edge, leeway):
             # NumPy compares a float32 column with the number rounded to float32.
-            with np.errstate(over="ignore"):
-                low, high = sorted([number, float(self._dtype(number))])
+            rounded = float(self._dtype(number)) if abs(number) < _FLOAT32_MAX else number
+            low, high = sorted([number, rounded])
             if (below <= low if index == last else below < low) and high <= above:
                 return number
         # Only rounding to float32 takes an edge down to the value below it.
@@ -65,10 +67,12 @@ class Describer:
         return self._printed[axis, index]
 
     def _condition(self, axis: int, first: int, last: int) -> str:
-        sign = "<=" if last + 2 == len(self._edges[axis]) else "<"
-        return (
-            f"{self._edge(axis, first)} <= {self._names[axis]} {sign} {self._edge(axis, last + 1)}"
-        )
+        if (text := self._conditions.get((axis, first, last))) is None:
+            low, high = self._edge(axis, first), self._edge(axis, last + 1)
+            sign = "<=" if last + 2 == len(self._edges[axis]) else "<"
+            text = f"{low} <= {self._names[axis]} {sign} {high}"
+            self._conditions[axis, first, last] = text
+        return text
 
     def describe(self, axes: Sequence[int], boxes: np.ndarray) -> str:
         """The union of `boxes`, each of which is its lowest cell and its highest."""

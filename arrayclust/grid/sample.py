@@ -14,10 +14,13 @@ from arrayclust._core.rows import Rows
 from arrayclust._ops import spacing
 from arrayclust._ops.cells import find_cells
 from arrayclust._ops.grid import Ranges, Survey, survey_rows, weighted_by_start
+from arrayclust.grid.threshold import MAX_SMOOTHED_AXES
 
 SAMPLE_ROWS = 2**13
 # With fewer than three cells on every axis, all cells would touch.
 WIDEST_SIDE = 1 / 3
+# Smoothing pools the rows of nearby cells, so those may be smaller.
+SMOOTHED_FULLNESS, _LEAST_BLENDED_ROWS = 0.6, 6
 _PROBES = 256
 # A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 3 of 300, and 10 of 5,000.
 _OCCUPANCY, _GROWTH = 0.35, 0.4
@@ -51,6 +54,10 @@ class Sample:
             starts, counts = zip(*rows.each(weighted_by_start), strict=True)
             first_ranks = dict(zip(starts, accumulate(counts, initial=0), strict=False))
         return cls(rows.reduce(survey_rows, _sampled(rows.n_weighted), first_ranks))
+
+    def of_columns(self, columns: np.ndarray) -> Self:
+        ranges = Ranges(*(ends[columns] for ends in self.survey.ranges))
+        return type(self)(self.survey._replace(ranges=ranges, sample=self.rows.take(columns, 1)))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -92,20 +99,37 @@ class Sample:
         _, first, counts = np.unique(find_cells(cells, cells), True, return_counts=True)
         return self.rows[first], counts
 
+    def _in_lengths(self, columns: np.ndarray) -> np.ndarray:
+        """The varying `columns`, which are rows, from their middle and in units of `lengths`."""
+        varies = self.lengths > 0
+        scaled = columns.compress(varies, axis=0)
+        with np.errstate(over="ignore"):
+            scaled -= self._sorted[varies, len(self.rows) // 2, None]
+            scaled /= self.lengths[varies, None]
+        return scaled.clip(-1e100, 1e100, out=scaled)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Sorts the distinct rows, so that nothing depends on the order in which they came."""
+        rows = self._distinct[0]
+        first = rows[:, (self.lengths > 0).argmax()]
+        ordered = first[order := first.argsort()]
+        return np.lexsort(rows.T[::-1]) if (ordered[1:] == ordered[:-1]).any() else order
+
     @cached_property
     def _scaled(self) -> np.ndarray:
-        """The varying columns of the distinct rows, in order and in units of `lengths`, as rows."""
-        varies = self.lengths > 0
-        columns = self._distinct[0].T.compress(varies, axis=0)
-        if not len(columns):
-            return columns
-        ordered = columns.take(columns[0].argsort(), axis=1)
-        if (ordered[0, 1:] == ordered[0, :-1]).any():
-            ordered = columns.take(np.lexsort(columns[::-1]), axis=1)
-        with np.errstate(over="ignore"):
-            ordered -= self._sorted[varies, len(self.rows) // 2, None]
-            ordered /= self.lengths[varies, None]
-        return ordered.clip(-1e100, 1e100, out=ordered)
+        return self._in_lengths(self._distinct[0].take(self._order, axis=0).T)
+
+    def spaced_rows(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most so many distinct rows: as they are, and their varying columns in `lengths`."""
+        rows = self._distinct[0][self._order[:: -(-len(self._order) // most)]]
+        return rows, self._in_lengths(rows.T).T
+
+    def scaled_columns(self) -> np.ndarray:
+        """The distinct rows' varying columns in `lengths`, each sorted by itself."""
+        if len(self._distinct[0]) == len(self.rows):
+            return self._in_lengths(self._sorted)
+        return np.sort(self._in_lengths(self._distinct[0].T))
 
     def _reach(self, k: int, most: float) -> float:
         """Half the side of the cube around a typical row that holds `k` other distinct rows.
@@ -137,14 +161,24 @@ class Sample:
         """The weight of one independent row, which sets the size of chance fluctuations."""
         return self.survey.weight / self.n_observations
 
-    def cell_side(self, fullness: float = 1) -> float:
-        """The side, in `lengths`, of cells with `fullness` times enough rows to judge density."""
+    def blended_side(self) -> float:
+        """The side of cells whose neighbours help to judge their density, if they can."""
+        if np.count_nonzero(self.lengths) > MAX_SMOOTHED_AXES:
+            return self.cell_side()
+        return self.cell_side(SMOOTHED_FULLNESS, _LEAST_BLENDED_ROWS)
+
+    def cell_side(self, fullness: float = 1, least_rows: int = 0) -> float:
+        """The side, in `lengths`, of cells with `fullness` times enough rows to judge density.
+
+        A low `fullness` takes them no lower than `least_rows`.
+        """
         n_axes, n_rows = self._scaled.shape
         if n_axes == 0:
             return WIDEST_SIDE
         # On a line, no path leads around a cell that is sparse by chance.
         factor, growth = (_OCCUPANCY, _GROWTH) if n_axes > 1 else (1, 0.55)
-        occupancy = fullness * factor * n_rows**growth
+        enough = factor * n_rows**growth
+        occupancy = max(fullness * enough, min(enough, least_rows))
         shrink = (n_rows / self.n_observations) ** (_REFINEMENT / n_axes)
         reach = self._reach(max(2, round(occupancy)), WIDEST_SIDE / 2 / shrink)
         return min(2 * reach * shrink, WIDEST_SIDE)

@@ -56,7 +56,8 @@ class STING(GridEstimator):
     min_density : float or "auto", default="auto"
         The least number (or weight) of rows per unit of area, in the units of the columns, in a
         cell of a cluster. "auto" chooses one above the background, raises it where clusters touch,
-        and leaves out groups of cells that chance would explain.
+        and leaves out groups of cells that chance would explain. In up to three columns, it then
+        judges each cell by a blend of its density with that of its neighbours.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
         The lower and upper end of each axis; rows outside are noise. By default, the range of the
         data without far outliers.
@@ -166,7 +167,7 @@ class STING(GridEstimator):
         shape = check_shape("n_cells", self.n_cells, rows.n_columns)
         bounds = check_bounds(self.bounds, rows.n_columns)
         if shape is None:
-            self.edges_ = list(adaptive_grid(rows, sample, sample.cell_side(), bounds).edges)
+            self.edges_ = list(adaptive_grid(rows, sample, sample.blended_side(), bounds).edges)
         else:
             self.edges_ = list(even_grid(rows, sample, shape, bounds).edges)
         sides = [(e.item(-1) - e.item(0)) / (len(e) - 1) for e in self.edges_]
@@ -192,7 +193,8 @@ class STING(GridEstimator):
             self._weight += sample.survey.weight
             self._n_observations += sample.n_observations
             unit = self._weight / self._n_observations
-            cut = choose_cut(self.cells_, counts, unit, corners=self._corners)
+            n_axes = sum(len(axis) > 2 for axis in self.edges_)
+            cut = choose_cut(self.cells_, counts, unit, corners=self._corners, n_blended=n_axes)
             threshold, labels = cut.lowest, cut.labels
             with np.errstate(all="ignore"):  # an area in many columns may leave float64's range
                 density = float(np.divide(threshold, self.cell_area_)) if threshold else 0.0

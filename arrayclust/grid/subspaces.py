@@ -76,10 +76,7 @@ def search(
     With `prune_by`, the weight of one row, subspaces that cover few rows are dropped on the way.
     """
     least_weight *= 1 + 1e-12  # it is a rounded product, and equality is not enough
-    # A constant column would double every subspace and tell nothing.
-    varies = np.array([edges[0] < edges[-1] for edges in grid.edges])
-    varies[0] |= not varies.any()
-    first = np.flatnonzero((interval_weights > least_weight) & varies[grid.interval_axes])
+    first = np.flatnonzero(interval_weights > least_weight)
     dense = DenseUnits(first.astype(np.int32)[:, None], interval_weights[first])
     levels: list[DenseUnits] = []
     room = max_units
@@ -137,14 +134,16 @@ def _too_large(found: str, n_axes: int) -> SearchTooLargeError:
 
 
 def connect_units(grid: Grid, dense: DenseUnits) -> Clusters:
-    """Join the dense units of each subspace through their faces."""
+    """Join the dense units of each subspace through their faces. The heaviest come first."""
     subspaces, subspace = distinct_cells(grid.interval_axes[dense.units])
     order = np.argsort(subspace, kind="stable")
     cells = dense.units - grid.first_intervals[subspaces[subspace]]
     starts = group_starts(subspace[order], len(subspaces))
     labels = connected_cells(cells[order], corners=False, starts=starts)
     weights = np.bincount(labels, dense.weights[order])
-    by_cluster = np.argsort(labels, kind="stable")
+    ranked = (-weights).argsort(kind="stable")
+    labels, weights = ranked.argsort().take(labels), weights[ranked]
+    by_cluster = labels.argsort(kind="stable")
     order, starts = order[by_cluster], group_starts(labels[by_cluster], len(weights))
     axes = subspaces[subspace[order[starts[:-1]]]]
     return Clusters(axes, weights, dense.units[order], cells[order], starts)

@@ -3,12 +3,18 @@
 Counts are in independent rows, so that chance varies a count c by sqrt(c), and its root by 1/2.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust._ops.cells import connected_cells, label_cells
+from arrayclust._ops.cells import connected_cells, label_cells, sum_neighbours
 
+MAX_SMOOTHED_AXES = 3
+# How much a cell's face neighbours count beside itself, where they are blended in.
+_NEIGHBOUR_WEIGHT = 0.25
+# In standard deviations above the background. A blend has a longer tail than a plain count.
+_MARGIN, _BLENDED_MARGIN = 3.0, 3.9
 _RUNG = 1.3
 _MAX_RUNGS = 32
 # A major cluster has this share of the rows, and a typical count well above the threshold.
@@ -39,23 +45,28 @@ def _log_extent(cells: np.ndarray) -> float:
     """The log of the number of cells, empty ones too, in the part of the grid that has data."""
     total = 0.0
     for column in cells.T:
-        used = np.flatnonzero(np.bincount(column))
-        total += np.log(1 + np.diff(used).clip(max=max(2, len(used) // 4)).sum())
+        used = np.bincount(column).nonzero()[0]
+        total += math.log(1 + np.minimum(used[1:] - used[:-1], max(2, len(used) // 4)).sum())
     return total
 
 
-def _noise_ceiling(cells: np.ndarray, counts: np.ndarray) -> float:
-    """A count that the sparse background seldom reaches."""
-    n_empty = max(0.0, np.exp(min(_log_extent(cells), 100)) - len(cells))
+def _ceiling(mean: float, margin: float) -> float:
+    """A count that a background of this `mean` seldom reaches."""
+    return mean + max(mean, margin * math.sqrt(mean))
+
+
+def _background(cells: np.ndarray, counts: np.ndarray) -> float:
+    """The mean count of the sparse cells, with the empty ones."""
+    n_empty = max(0.0, math.exp(min(_log_extent(cells), 100)) - len(cells))
     ordered = np.sort(counts)
-    sums = np.concatenate([[0], np.cumsum(ordered)])
+    sums = ordered.cumsum()
     lower_quartile = int((len(cells) + n_empty) / 4 - n_empty)
-    limit, ceiling = 0.0, max(1.5, ordered[lower_quartile] if lower_quartile >= 0 else 0)
+    limit, ceiling = 0.0, max(1.5, ordered.item(lower_quartile) if lower_quartile >= 0 else 0)
     while ceiling > limit:
-        limit, n_below = ceiling, np.searchsorted(ordered, ceiling, side="right")
-        mean = max(0.0, sums[n_below]) / max(n_below + n_empty, 1)
-        ceiling = mean + max(mean, 3 * np.sqrt(mean))
-    return max(ceiling, 0.5)
+        limit, n_below = ceiling, int(ordered.searchsorted(ceiling, side="right"))
+        mean = max(0.0, sums.item(n_below - 1)) / (n_below + n_empty) if n_below else 0.0
+        ceiling = _ceiling(mean, _MARGIN)
+    return mean
 
 
 def _are_major(
@@ -67,12 +78,11 @@ def _are_major(
     return (mass >= _MAJOR_SHARE * total) & (typical >= clear)
 
 
-def _separating_thresholds(cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A threshold for each cell: above the background, and higher where clusters touch.
+def _separating_thresholds(cells: np.ndarray, counts: np.ndarray, rung: float) -> np.ndarray:
+    """A threshold for each cell: `rung`, and higher where clusters touch.
 
     It rises in a connected set only if that falls into major clusters which keep half its rows.
     """
-    rung = _noise_ceiling(cells, counts)
     thresholds = np.full(len(cells), rung)
     # Each cell that may yet be cut belongs to a group, which had `group_mass` when it was formed.
     places, groups = np.arange(len(cells)), np.zeros(len(cells), np.intp)
@@ -106,21 +116,30 @@ def _separating_thresholds(cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return thresholds
 
 
-def choose_cut(cells: np.ndarray, values: np.ndarray, unit: float, *, corners: bool) -> Cut:
+def choose_cut(
+    cells: np.ndarray, values: np.ndarray, unit: float, *, corners: bool, n_blended: int = 0
+) -> Cut:
     """The clusters that stand out from the background. One independent row adds `unit`.
 
-    If none does, they are the connected sets of all cells that hold something.
+    If none does, they are the connected sets of all cells that hold something. In a grid of
+    `n_blended` axes, a cell is judged by a blend of its value with its neighbours'.
     """
     if not len(cells):
         return Cut(np.empty(0), np.empty(0, np.int32))
     counts = values / unit
-    thresholds = _separating_thresholds(cells, counts)
+    background, margin, plain = _background(cells, counts), _MARGIN, counts
+    if 0 < n_blended <= MAX_SMOOTHED_AXES:
+        total, squares = (1 + 2 * n_blended * _NEIGHBOUR_WEIGHT**power for power in (1, 2))
+        gain = total**2 / squares  # a blend varies as little as so many times the rows would
+        counts = (counts + _NEIGHBOUR_WEIGHT * sum_neighbours(cells, counts)) * (gain / total)
+        background, margin, unit = background * gain, _BLENDED_MARGIN, unit / gain
+    thresholds = _separating_thresholds(cells, counts, max(0.5, _ceiling(background, margin)))
     labels = label_cells(cells, counts > thresholds, corners=corners)
     mass, least = (np.bincount(labels + 1, column)[1:] for column in (counts, thresholds))
     real = np.sqrt(mass) > np.sqrt(least) + _REAL_ROOT_GAP
     if real.any():
         real |= mass >= 0.1 * mass.sum()  # among a few dozen rows, little is beyond chance
         return Cut(thresholds * unit, keep_clusters(labels, real))
-    labels = label_cells(cells, counts > 0, corners=corners)
-    mass = np.bincount(labels + 1, counts)[1:]
+    labels = label_cells(cells, plain > 0, corners=corners)
+    mass = np.bincount(labels + 1, plain)[1:]
     return Cut(np.zeros(len(cells)), keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())))

@@ -1,5 +1,6 @@
 """WaveCluster: clusters in the wavelet approximation of a histogram."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -11,20 +12,19 @@ from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_int
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.cells import CellStats, Grid, filter_cells, find_cells, label_cells
+from arrayclust._ops.cells import CellStats, Grid, crop_cells, filter_cells, find_cells, label_cells
 from arrayclust._ops.grid import cell_labels, grid_stats
 from arrayclust.grid.base import GridEstimator, check_auto, record
 from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
-from arrayclust.grid.sample import Sample
-from arrayclust.grid.threshold import choose_cut, keep_clusters
-from arrayclust.grid.wavelets import delay, low_pass, noise_gain
+from arrayclust.grid.sample import SMOOTHED_FULLNESS, Sample
+from arrayclust.grid.threshold import MAX_SMOOTHED_AXES, choose_cut, keep_clusters
+from arrayclust.grid.wavelets import Taps, delay, low_pass, noise_gain
 
 MAX_LEVEL = 15
 MAX_COORDINATES = 2**25
-_MAX_SMOOTHED_AXES = 3
 # Every so many occupied cells mostly suffice to show that each component holds rows.
 _GLANCE = 31
-_UNCHANGED = np.array([0.0, 1.0])
+_UNCHANGED = (0.0, 1.0)
 
 
 @record
@@ -53,7 +53,7 @@ class Resolution:
 
 
 def _approximations(
-    stats: CellStats, filters: list[np.ndarray], n_levels: int
+    stats: CellStats, filters: list[Taps], n_levels: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The cells and values of each level. Zeros pad the grid, and values keep their total."""
     cells, values = stats.cells, stats.counts
@@ -66,14 +66,14 @@ def _approximations(
                 "fewer cells or columns."
             )
         cells, values = filtered
-        job = f"Labelling a level of {len(cells):,} cells"
-        require_memory(3 * (cells.nbytes + values.nbytes), job, "Use fewer cells or columns.")
+        need = 3 * (cells.nbytes + values.nbytes)
+        require_memory(need, "Labelling a level of the transform", "Use fewer cells or columns.")
         yield filtered
 
 
-def _fullness(taps: np.ndarray) -> float:
+def _fullness(taps: Taps) -> float:
     """A filter that smooths needs fewer rows in a cell, and one that sharpens noise needs more."""
-    return 0.6 if noise_gain(taps, 1) < 1.2 else 1.4
+    return SMOOTHED_FULLNESS if noise_gain(taps, 1) < 1.2 else 1.4
 
 
 def _coarse_edges(edges: np.ndarray, shift: int, level: int) -> np.ndarray:
@@ -81,48 +81,48 @@ def _coarse_edges(edges: np.ndarray, shift: int, level: int) -> np.ndarray:
     return np.concatenate([edges[:1], inner, edges[-1:]])
 
 
+def _with_rows(
+    cells: np.ndarray, labels: np.ndarray, occupied: np.ndarray, shifts: list[int], level: int
+) -> tuple[np.ndarray, int]:
+    """`labels` without the components that hold no rows, and the number of the others."""
+    n_found = int(labels.max(initial=-1)) + 1
+    for some in (occupied[::_GLANCE], occupied)[len(occupied) < _GLANCE**2 :]:
+        homes = find_cells(cells, (some + np.array(shifts, np.int32)) >> level)
+        holds_rows = np.bincount(labels[homes[homes >= 0]] + 1, minlength=n_found + 1)[1:] > 0
+        if (n_kept := np.count_nonzero(holds_rows)) == n_found:
+            return labels, n_found
+    return keep_clusters(labels, holds_rows), int(n_kept)
+
+
 def resolutions(
     grid: Grid,
     stats: CellStats,
-    taps: np.ndarray,
+    taps: Taps,
     n_levels: int,
     threshold: float | None,
     sample: Sample,
 ) -> Iterator[Resolution]:
     """Transform the histogram, and find the clusters at each level."""
-    varies = np.array(grid.shape) > 1
+    varies = [size > 1 for size in grid.shape]
     filters = [taps if axis_varies else _UNCHANGED for axis_varies in varies]
-    n_axes = int(varies.sum())
+    n_axes = sum(varies)
     for level, (cells, values) in enumerate(_approximations(stats, filters, n_levels), 1):
-        halvings, shifts = level * n_axes, (delay(taps, level) * varies).astype(np.int32)
+        shifts = [delay(taps, level) * axis_varies for axis_varies in varies]
+        coefficients = np.ldexp(values, -level * n_axes)
         if threshold is None:
             unit = sample.row_weight * noise_gain(taps, level) ** n_axes
             chosen = choose_cut(cells, values, unit, corners=True)
-            cut, labels = chosen.lowest, chosen.labels
+            cut, labels = math.ldexp(chosen.lowest, -level * n_axes), chosen.labels
         else:
-            with np.errstate(over="ignore"):
-                cut = np.ldexp(threshold, halvings)
-            labels = label_cells(cells, values > cut * (1 + 1e-12), corners=True)
-        holds_rows = np.zeros(labels.max(initial=-1) + 2, bool)
-        for occupied in (stats.cells[::_GLANCE], stats.cells):
-            homes = find_cells(cells, (occupied + shifts) >> level)
-            holds_rows[np.append(labels, np.intp(-1)).take(homes)] = True
-            if holds_rows[:-1].all():
-                break
-        labels = keep_clusters(labels, holds_rows[:-1])
+            cut = threshold
+            dense = coefficients > cut * (1 + 1e-12) if cut else values > 0  # they may underflow
+            labels = label_cells(cells, dense, corners=True)
+        labels, n_clusters = _with_rows(cells, labels, stats.cells, shifts, level)
         edges = [_coarse_edges(*axis, level) for axis in zip(grid.edges, shifts, strict=True)]
         # The overhang beyond the grid has joined what it could, and holds no rows.
-        cells, inside = cells - (shifts >> level), np.ones(len(cells), bool)
-        for column, axis in zip(cells.T, edges, strict=True):
-            inside &= (column >= 0) & (column < len(axis) - 1)
-        yield Resolution(
-            edges,
-            cells.compress(inside, axis=0),
-            np.ldexp(values[inside], -halvings),
-            labels[inside],
-            float(np.ldexp(cut, -halvings)) if threshold is None else threshold,
-            int(holds_rows[:-1].sum()),
-        )
+        first, shape = [shift >> level for shift in shifts], [len(axis) - 1 for axis in edges]
+        cells, inside = crop_cells(cells, first, shape)
+        yield Resolution(edges, cells, coefficients[inside], labels[inside], cut, n_clusters)
 
 
 @public
@@ -228,7 +228,7 @@ class WaveCluster(GridEstimator):
             else:
                 grid = even_grid(rows, sample, shape, bounds)
             advance(1)
-            if automatic and sum(size > 1 for size in grid.shape) > _MAX_SMOOTHED_AXES:
+            if automatic and sum(size > 1 for size in grid.shape) > MAX_SMOOTHED_AXES:
                 taps = low_pass("haar")
             stats = rows.reduce(grid_stats, grid)
             self._levels = list(resolutions(grid, stats, taps, n_levels, threshold, sample))

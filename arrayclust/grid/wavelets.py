@@ -1,13 +1,15 @@
 """Low-pass analysis filters, laid out as PyWavelets lays them out."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from math import comb
 from typing import Any
 
 import numpy as np
 
 from arrayclust._core.params import ParameterError
+
+Taps = tuple[float, ...]
 
 _FIXED = {
     "haar": [1, 1],
@@ -22,7 +24,6 @@ _EXPECTED = (
 )
 
 
-@cache
 def _daubechies(order: int) -> np.ndarray:
     """The minimum-phase factor of the maximally flat half-band filter."""
     y = np.roots([comb(order - 1 + k, k) for k in reversed(range(order))]).astype(complex)
@@ -32,12 +33,21 @@ def _daubechies(order: int) -> np.ndarray:
     return np.poly(zeros).real[::-1]
 
 
-def low_pass(wavelet: Any) -> np.ndarray:
+@cache
+def _named(name: str) -> Taps:
+    match = re.fullmatch(r"db([1-9]|1\d|20)", name)
+    source = _daubechies(int(match[1])) if match else _FIXED.get(_ALIASES.get(name, name))
+    return _scaled(source, name)
+
+
+def low_pass(wavelet: Any) -> Taps:
     """The taps of `wavelet`, scaled to a sum of 2, so that filtering and halving keeps totals."""
-    source: Any = getattr(wavelet, "dec_lo", wavelet)
     if isinstance(wavelet, str):
-        match = re.fullmatch(r"db([1-9]|1\d|20)", wavelet)
-        source = _daubechies(int(match[1])) if match else _FIXED.get(_ALIASES.get(wavelet, wavelet))
+        return _named(wavelet)
+    return _scaled(getattr(wavelet, "dec_lo", wavelet), wavelet)
+
+
+def _scaled(source: Any, wavelet: Any) -> Taps:
     try:
         taps = np.asarray(source, float)
     except (TypeError, ValueError):
@@ -45,16 +55,18 @@ def low_pass(wavelet: Any) -> np.ndarray:
     valid = taps.ndim == 1 and 2 <= len(taps) <= 1024 and np.isfinite(taps).all()
     if not (valid and abs(taps.sum()) > 1e-3 * abs(taps).sum()):
         raise ParameterError("wavelet", _EXPECTED, wavelet)
-    return taps * (2 / taps.sum())
+    return tuple((taps * (2 / taps.sum())).tolist())
 
 
-def delay(taps: np.ndarray, level: int) -> int:
+@lru_cache
+def delay(taps: Taps, level: int) -> int:
     """The shift for which ``(cell + shift) >> level`` is the coefficient centred nearest a cell."""
-    centre = float(taps @ np.arange(len(taps))) / 2
+    centre = float(np.arange(len(taps)) @ taps) / 2
     return int(np.floor((2**level - 1) * (centre - 1) + 2**level / 2 + 1e-9))
 
 
-def noise_gain(taps: np.ndarray, level: int) -> float:
+@lru_cache
+def noise_gain(taps: Taps, level: int) -> float:
     """The variance of a coefficient over its mean, where one axis holds Poisson counts."""
     # The autocorrelation at even lags is all that the next level sees.
     correlation = np.ones(1)

@@ -146,6 +146,34 @@ def test_defaults_label_blobs_in_several_columns(n_rows, n_columns):
     assert adjusted_rand_score(truth, CLIQUE().fit_predict(X)) > 0.9
 
 
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(300, 9), (4000, 25), (1000, 200)])
+@pytest.mark.parametrize("noise", ["none", "uniform", "normal"])
+def test_defaults_label_blobs_in_many_columns(n_rows, n_columns, noise):
+    X, truth = make_blobs(n_rows, n_columns, centers=5, random_state=7)
+    if noise != "none":
+        X = np.hstack([X, getattr(np.random.default_rng(0), noise)(size=(n_rows, 12))])
+    model = CLIQUE().fit(X)
+    assert adjusted_rand_score(truth, model.labels_) > 0.95
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    searched, edges = list(model.dimensions_), model.edges_
+    assert max(searched) < n_columns
+    expected = subspace_clusters(
+        X[:, searched], [edges[j] for j in searched], model.density_threshold_
+    )
+    assert sorted(_as_reference(model).values()) == sorted(expected.values())
+
+
+def test_a_subspace_cluster_beside_blobs_keeps_every_column_in_the_search():
+    blobs = make_blobs(4000, 10, centers=3, random_state=0)[0]
+    X = np.hstack([blobs, np.random.default_rng(0).random((4000, 6))])
+    assert len(CLIQUE().fit(X).dimensions_) < 10
+    assert len(CLIQUE(10).fit(X).dimensions_) == 16
+    X[:1200, 11:14] = X[:1200, 11:14] / 20 + 0.22
+    model = CLIQUE().fit(X)
+    assert len(model.dimensions_) == 16
+    assert (11, 12, 13) in {cluster.dimensions for cluster in model.clusters_}
+
+
 def test_defaults_keep_thin_rings_joined_through_faces():
     X, truth = make_circles(500, noise=0.04, factor=0.5, random_state=1)
     assert adjusted_rand_score(truth, CLIQUE().fit_predict(X)) > 0.9

@@ -124,6 +124,22 @@ def test_connected_cells(corners, n_axes, side):
         np.testing.assert_array_equal(cells[places], drawn)
         found = ops.connected_cells(cells, corners=corners)
         np.testing.assert_array_equal(found, components(cells, corners))
+        chosen = np.random.default_rng(seed).random(len(cells)) < 0.7
+        found = ops.label_cells(cells, chosen, corners=corners)
+        np.testing.assert_array_equal(found[chosen], components(cells[chosen], corners))
+        assert (found[~chosen] == -1).all()
+
+
+@given(st.integers(1, 4), st.integers(0, 2**32 - 1), st.integers(0, 60))
+def test_neighbours_and_parents_equal_brute_force(n_axes, seed, n_cells):
+    rng = np.random.default_rng(seed)
+    cells = np.unique(rng.integers(5, size=(n_cells, n_axes), dtype=np.int32), axis=0)
+    values = rng.random(len(cells))
+    faces = abs(cells[:, None] - cells).sum(axis=2) == 1
+    np.testing.assert_allclose(ops.sum_neighbours(cells, values), faces @ values)
+    parents, places = ops.combine(cells, values, None, halvings=1)
+    np.testing.assert_array_equal(parents.cells, np.unique(cells // 2, axis=0))
+    np.testing.assert_array_equal(parents.cells[places], cells // 2)
 
 
 @given(st.integers(1, 4), st.integers(0, 2**32 - 1), st.booleans())

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import ndimage
 from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 
 from arrayclust import STING
 from arrayclust.grid.regions import Condition, share_bounds
@@ -114,6 +115,12 @@ def test_share_bounds_hold(rng, draw):
         truth = np.bincount(cell, (values >= low) & (values <= high)) / np.bincount(cell)
         least, most = share_bounds(leaves, np.arange(64), Condition(low, high, 0.5, 0.999))
         assert np.count_nonzero((truth < least) | (truth > most)) <= 1  # 0.1% may miss
+
+
+@pytest.mark.parametrize("name", ["spirals", "bands", "medley"])
+def test_neighbours_help_to_judge_a_cell_among_few_rows(name):
+    X, truth = shapes(name, 5000, noise=0.3, seed=11)
+    assert adjusted_rand_score(truth, STING().fit_predict(X)) > 0.8
 
 
 def test_the_plain_query_gives_the_clusters():

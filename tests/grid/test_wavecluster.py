@@ -16,7 +16,9 @@ NAMES = {"haar": "haar", "db2": "db2", "db7": "db7", "cdf2.2": "bior2.2", "splin
 
 @pytest.mark.parametrize(("ours", "theirs"), {**NAMES, "db1": "db1", "db20": "db20"}.items())
 def test_filters_equal_pywavelets(ours, theirs):
-    np.testing.assert_allclose(low_pass(ours) / 2**0.5, pywt.Wavelet(theirs).dec_lo, atol=1e-9)
+    np.testing.assert_allclose(
+        np.divide(low_pass(ours), 2**0.5), pywt.Wavelet(theirs).dec_lo, atol=1e-9
+    )
 
 
 def test_cdf_4_2_is_dual_to_the_cubic_spline():
