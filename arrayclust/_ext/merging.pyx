@@ -18,6 +18,7 @@ cdef enum:
     # The widest column spans 2^40 once scaled, in the middle of what float32 can square.
     SCALED_EXPONENT = 40
     LEAST_BATCH = 8
+    ROUNDS_PER_BEAT = 8  # a short round takes little longer than reading the clock
 
 
 cdef class Centres:
@@ -106,7 +107,7 @@ cdef class HeapMerger:
         ``is_enough(n_clusters)`` may end the run after a search.
         """
         cdef vector[int32_t] unsearched, waiting
-        cdef Py_ssize_t i, cluster, before, batch = self.least_batch
+        cdef Py_ssize_t i, cluster, before, n_rounds = 0, batch = self.least_batch
         with nogil:
             for cluster in range(self.n):
                 if self.clusters[cluster].version >= 0:
@@ -126,7 +127,9 @@ cdef class HeapMerger:
                     batch = min(2 * batch, self.n)
                 else:
                     batch = self.least_batch + 8 * (self.done - before)
-                pulse.beat(self.done)
+                n_rounds += 1
+                if n_rounds % ROUNDS_PER_BEAT == 0:
+                    pulse.beat(self.done)
         cdef int64_t[::1] low = np.empty(self.done, np.int64), high = np.empty(self.done, np.int64)
         cdef double[::1] costs = np.empty(self.done)
         for i in range(self.done):

@@ -1,7 +1,9 @@
 """The merges of agglomerative linkages. Edges come in order, and join one row of each cluster."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -13,22 +15,18 @@ from arrayclust._ext.graph_merging import GraphMerger, edge_lengths
 from arrayclust._ext.merging import Centres, RoundMerger
 from arrayclust._ext.pulse import Pulse
 from arrayclust._ops.cuda.merging import LinkageMatrix
-from arrayclust._ops.distances import host_tiles
+from arrayclust._ops.distances import distance_tile, host_tiles
 from arrayclust._ops.linkage import Edges
 from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
-from arrayclust._ops.tabulation import (
-    all_distances,
-    can_tabulate,
-    looking_up,
-    suits_card,
-    tabulated,
-)
+from arrayclust._ops.tabulation import all_distances, can_tabulate, looking_up, suits_card
 
 CENTRE_LINKAGES = ("ward", "centroid", "median")
 # Each distance is needed about four times. If it costs more than this, a matrix is quicker.
 _CHEAP_PAIR = EUCLIDEAN.pair_cost(40)
 _CHEAP_PRODUCT = EUCLIDEAN.pair_cost(128)
 _LEAST_MASS = 1e-300
+_SQUARES = Metric("sqeuclidean", 2.0)
+_MOST_MATRIX_ROWS = 2000  # 32 MB
 # Up to this width, the host's boxes can rule out most centres, while a card would read all pairs.
 _BOXED_COLUMNS = 32
 # A light, far row costs a matrix of mean squares as many digits as the ratio of the weights has.
@@ -55,13 +53,9 @@ def tree_progress(label: str, n_steps: int) -> Iterator[Pulse]:
 
 def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     """Complete, average or weighted linkage, for any metric."""
-    with tree_progress("Merging", len(points) - 1) as pulse:
-        engine = _merge_on_card if suits_card(points) else _merge_on_host
-        return _by_height(engine(points, masses, linkage, pulse))
-
-
-def _merge_on_host(points: Points, masses: np.ndarray, linkage: str, pulse: Pulse) -> Edges:
     n, n_columns = points.X.shape
+    if n <= _MOST_MATRIX_ROWS or suits_card(points):
+        return _by_height(_merge_in_matrix(points, masses, linkage))
     engine = simd("row_search")
     require_memory(
         engine.row_bytes(n),
@@ -71,46 +65,58 @@ def _merge_on_host(points: Points, masses: np.ndarray, linkage: str, pulse: Puls
     )
     cheap = _CHEAP_PRODUCT if points.metric.is_euclidean else _CHEAP_PAIR
     if points.metric.pair_cost(n_columns) > cheap and can_tabulate(points, n * n):
-        points, n_columns = tabulated(points), 1
+        points, n_columns = looking_up(to_host(all_distances(points, exact=False))), 1
     tiles = host_tiles(points.X, points.X, points.metric, exact=False)
     pair_cost = points.metric.pair_cost(n_columns)
-    return Edges(*engine.RowMerger(tiles, n_columns, pair_cost, linkage, masses, pulse).run(pulse))
-
-
-def _merge_on_card(points: Points, masses: np.ndarray, linkage: str, pulse: Pulse) -> Edges:
-    """Once rounds merge too little to repay their waits, the host finishes, unless under Ward."""
-    card = LinkageMatrix(all_distances(points, exact=False), linkage)
-    merger = RoundMerger(masses, linkage, _LEAST_SEARCHES, card.play_round)
-    sizes: list[int] = []
-
-    def is_stalled(n_left: int) -> bool:
-        sizes.append(n_left)
-        is_slow = len(sizes) > 8 and (sizes[-9] - n_left) * n_left < 8 * _ROUND_CELLS
-        return is_slow and linkage != "ward" and can_tabulate(points, n_left**2)
-
-    edges = Edges(*merger.run(pulse, is_stalled))
-    left = np.delete(np.arange(len(points)), edges.high)
-    if len(left) == 1:
-        return edges
-    rest = tabulated(looking_up(card.matrix).take(left))
-    silent = Pulse(lambda steps: None)
-    low, high, heights = _merge_on_host(rest, merger.masses()[left], linkage, silent)
-    return Edges(*map(np.concat, zip(edges, (left[low], left[high], heights), strict=True)))
+    with tree_progress("Merging", n - 1) as pulse:
+        merger = engine.RowMerger(tiles, n_columns, pair_cost, linkage, masses, pulse)
+        return _by_height(Edges(*merger.run(pulse)))
 
 
 def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
-    """Ward's, centroid or median linkage between Euclidean points, in linear host memory."""
-    _check_masses(masses, linkage)
-    is_wide_ward = linkage == "ward" and points.X.shape[1] > _BOXED_COLUMNS
-    with tree_progress("Merging", len(points) - 1) as pulse:
-        if is_wide_ward and suits_card(points) and masses.max() / _MASS_RANGE <= masses.min():
-            squares = Points(points.X, Metric("sqeuclidean", 2.0))
-            return _by_height(_merge_on_card(squares, masses, linkage, pulse))
-        centres = _centres(points, masses, linkage)
-        merger = simd("centre_search").CentreMerger(centres, masses, linkage, pulse)
-        low, high, costs = merger.run(pulse)
-    edges = Edges(low, high, centres.heights(costs))
-    return _by_height(edges) if linkage == "ward" else edges
+    """Ward's, centroid or median linkage between Euclidean points."""
+    n, n_columns = points.X.shape
+    is_ward, heaviest = linkage == "ward", float(masses.max())
+    is_small = n <= min(_MOST_MATRIX_ROWS, 300 + 8 * n_columns)  # beyond it, boxes are quicker
+    is_for_card = is_ward and n_columns > _BOXED_COLUMNS and suits_card(points)
+    if (is_small or is_for_card) and masses.min() >= max(heaviest / _MASS_RANGE, _LEAST_MASS):
+        low, high, costs = _merge_in_matrix(Points(points.X, _SQUARES), masses / heaviest, linkage)
+        heights = np.sqrt(2 * costs) * heaviest**0.5 if is_ward else np.sqrt(costs)
+    else:
+        with tree_progress("Merging", n - 1) as pulse:
+            centres = _centres(points, masses, linkage)
+            merger = simd("centre_search").CentreMerger(centres, masses, linkage, pulse)
+            low, high, costs = merger.run(pulse)
+        heights = centres.heights(costs)
+    return _by_height(Edges(low, high, heights)) if is_ward else Edges(low, high, heights)
+
+
+def _merge_in_matrix(points: Points, masses: np.ndarray, linkage: str) -> Edges:
+    """A matrix that is not small must suit the card, and stays there while rounds merge enough."""
+    n, on_host = len(points), simd("row_search").MatrixMerger
+    with tree_progress("Merging", n - 1) as pulse:
+        matrix = all_distances(points, exact=False)
+        if n <= _MOST_MATRIX_ROWS:
+            return Edges(*on_host(to_host(matrix), masses, linkage).run(pulse))
+        play_round = LinkageMatrix(matrix, linkage).play_round
+        merger = RoundMerger(masses, linkage, _LEAST_SEARCHES, play_round)
+        first = merger.run(pulse, partial(_is_stalled, points, deque(maxlen=8)))
+        left = np.delete(np.arange(n), first[1])
+        if len(left) == 1:
+            return Edges(*first)
+        rest = looking_up(matrix).take(left)
+        matrix = to_host(distance_tile(rest.X, rest.X, rest.metric))
+        low, high, costs = on_host(matrix, merger.masses()[left], linkage).run(Pulse(lambda _: 0))
+    return Edges(*map(np.concat, zip(first, (left[low], left[high], costs), strict=True)))
+
+
+def _is_stalled(points: Points, recent: deque[int], n_left: int) -> bool:
+    """Whether the host would have made the recent rounds' merges sooner, and can take over."""
+    is_slow = len(recent) == recent.maxlen and (
+        (recent[0] - n_left) * n_left < len(recent) * _ROUND_CELLS
+    )
+    recent.append(n_left)
+    return is_slow and can_tabulate(points, n_left**2)
 
 
 def merge_along_graph(
@@ -121,7 +127,6 @@ def merge_along_graph(
         if linkage not in CENTRE_LINKAGES:
             lengths = paired_distances(points, low, high)
             return Edges(*GraphMerger(linkage, masses, low, high, lengths, None).run(pulse))
-        _check_masses(masses, linkage)
         centres = _centres(points, masses, linkage)
         low, high, costs = GraphMerger(linkage, masses, low, high, None, centres).run(pulse)
         return Edges(low, high, centres.heights(costs))
@@ -133,15 +138,12 @@ def paired_distances(points: Points, low: np.ndarray, high: np.ndarray) -> np.nd
     return edge_lengths(host_tiles(points.X, points.X, points.metric), starts, high)
 
 
-def _check_masses(masses: np.ndarray, linkage: str) -> None:
+def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     if linkage == "ward" and masses.min() < _LEAST_MASS:
         raise ValueError(
             f"linkage='ward' divides by sample_weight, but one weight is {masses.min():.3g}. "
             f"Set those under {_LEAST_MASS} to 0, or rescale them all."
         )
-
-
-def _centres(points: Points, masses: np.ndarray, linkage: str) -> Centres:
     n, n_columns = points.X.shape
     need = n * (24 * n_columns + 100)
     require_memory(need, f"linkage={linkage!r} on {n:,} rows", "Fit on a sample.")

@@ -24,11 +24,6 @@ def looking_up(matrix: Array) -> Points:
     return Points(numbers, Metric("precomputed", matrix=matrix, square=True))
 
 
-def tabulated(points: Points) -> Points:
-    """The same points with all their distances, made on their backend and kept on the host."""
-    return looking_up(to_host(all_distances(points, exact=False)))
-
-
 def can_tabulate(points: Points, n_cells: int) -> bool:
     need = 2 * 8 * n_cells  # and as much room beside them
     return fits_in_memory(need) and fits_in_memory(need, backend_of(points.X))

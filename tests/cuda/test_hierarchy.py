@@ -23,6 +23,7 @@ emulated_only = pytest.mark.parametrize(
 def small_jobs(monkeypatch):
     """Keep even small jobs on the card, to their end."""
     monkeypatch.setattr(tabulation, "_LEAST_CARD_ROWS", 0)
+    monkeypatch.setattr(merging, "_MOST_MATRIX_ROWS", 0)
     monkeypatch.setattr(merging, "_BOXED_COLUMNS", 0)
     monkeypatch.setattr(merging, "_ROUND_CELLS", 0)
     monkeypatch.setattr(splitting, "_CHEAP_PAIR", 0)
@@ -55,7 +56,7 @@ def test_weighted_rounds_and_the_hosts_finish(
     X, weights = noise(70, 2), 10 ** np.random.default_rng(1).uniform(-1, 1, 70)
     merges = tree(card, AGNES(linkage=linkage), X * scale, sample_weight=card.put(weights))
     replay(merges / [1, 1, scale, 1], X, linkage, masses=weights)
-    assert launched.count("distances.fill") == (1 if linkage == "ward" else 2)
+    assert launched.count("distances.fill") == 2  # all distances, and those that are left
 
 
 def test_ward_with_very_unequal_weights_stays_on_the_host(card, launched, small_jobs):

@@ -11,6 +11,7 @@ import arrayclust
 from arrayclust import AGNES
 from arrayclust._core import memory
 from arrayclust._core.backend import backend_of, to_host
+from arrayclust._ops import merging
 from tests.hierarchy.reference import (
     LINKAGES,
     assert_same_tree,
@@ -20,7 +21,15 @@ from tests.hierarchy.reference import (
     tied_data,
 )
 
+pytestmark = pytest.mark.usefixtures("engines")
 every_linkage = pytest.mark.parametrize("linkage", LINKAGES)
+
+
+@pytest.fixture(params=["for-few-rows", "for-many-rows"])
+def engines(request, monkeypatch):
+    """Run the test as it is, and on the engines that its rows would be too few for."""
+    if request.param == "for-many-rows":
+        monkeypatch.setattr(merging, "_MOST_MATRIX_ROWS", 0)
 
 
 def tree(X, linkage, weights=None, **parameters):

@@ -151,7 +151,7 @@ cdef class CentreMerger(HeapMerger):
             with gil:  # float32 cannot tell near centres apart
                 self.tree.use_doubles()
                 self.build()
-        return self.pulse.beat(self.done)
+        return self.pulse.beat(self.done) if count * work > TASK_WORK // 16 else 0
 
     def search_span(self, span):
         cdef Py_ssize_t start = span.start, count = span.stop - span.start

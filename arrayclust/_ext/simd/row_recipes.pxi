@@ -28,3 +28,23 @@ cdef inline int unstored_parts(const Recipe* recipe, const Step** parts) noexcep
     parts[0] = &recipe.first.points
     parts[count] = &recipe.second.points
     return count + (recipe.share >= 0 and not recipe.second.row)
+
+
+cdef void combine(
+    bint is_complete, const double* first, const double* second, double share, Py_ssize_t count,
+    double* out,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        out[j] = mix(is_complete, first[j], second[j], share)
+
+
+cdef void replay(
+    bint is_complete, double* row, const Step* steps, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t t
+    cdef Step step
+    for t in range(start, stop):
+        step = steps[t]
+        row[step.kept] = mix(is_complete, row[step.kept], row[step.gone], step.share)
+        row[step.gone] = NAN

@@ -4,7 +4,7 @@ A matrix would be updated down a column at each merge, at a cache miss per entry
 only logged, and a row replays the merges that it has missed when it is next searched, so threads
 can search different rows. Only clusters of three or more points keep a row; the others are measured
 anew, unless a short list of neighbours settles their search. Whenever half of the
-clusters are gone, the rows are closed up.
+clusters are gone, the rows are closed up. Small jobs of any linkage keep all rows instead.
 """
 
 cimport cython
@@ -32,6 +32,10 @@ cdef extern from "row_search.hpp" namespace "row_search" nogil:
         int32_t place, version
 
     void nearest(const double* row, Py_ssize_t length, Py_ssize_t own, Neighbour* found, int count)
+    Neighbour cheapest(
+        const double* row, const double* spreads, const double* lightness, Py_ssize_t length,
+        Py_ssize_t own,
+    )
 
 cdef enum:
     LINE = 8  # doubles in a cache line
@@ -44,6 +48,7 @@ cdef enum:
 
 include "row_recipes.pxi"
 include "row_store.pxi"
+include "row_matrix.pxi"
 
 
 @cython.final
@@ -204,6 +209,7 @@ cdef class RowMerger(HeapMerger):
         cdef const Recipe* recipe
         cdef double* sources[2]
         cdef double* strip
+        cdef bint is_complete = self.is_complete
         for q in range(count):
             for k in range(unstored_parts(&self.rows.recipes[clusters[q]], parts)):
                 points[n_points], points[n_points + 1] = parts[k].kept, parts[k].gone
@@ -217,10 +223,10 @@ cdef class RowMerger(HeapMerger):
                 for k in range(n_parts):
                     sources[k] = strip
                     if parts[k].gone >= 0:
-                        self.rows.combine(strip, strip + STRIP, parts[k].share, size, strip)
+                        combine(is_complete, strip, strip + STRIP, parts[k].share, size, strip)
                     strip += STRIP * (1 + (parts[k].gone >= 0))
                 if n_parts == 2:
-                    self.rows.combine(sources[0], sources[1], recipe.share, size, sources[0])
+                    combine(is_complete, sources[0], sources[1], recipe.share, size, sources[0])
                 if n_parts:
                     memcpy(out + q * self.rows.length + start, sources[0], size * sizeof(double))
             start += size

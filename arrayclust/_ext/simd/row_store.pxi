@@ -69,7 +69,7 @@ cdef class RowStore:
         cdef double* first = recipe.first.row
         cdef double* second = recipe.second.row if recipe.share >= 0 else NULL
         if not first or (recipe.share >= 0 and not second):
-            self.replay(measured, self.steps.data(), 0, self.done())
+            replay(self.is_complete, measured, self.steps.data(), 0, self.done())
             if self.closed_at:
                 for slot in range(width):
                     measured[slot] = measured[self.occupant[slot]]
@@ -78,7 +78,7 @@ cdef class RowStore:
         first = self.updated(&recipe.first) if first else measured
         if recipe.share >= 0:
             second = self.updated(&recipe.second) if second else measured
-            self.combine(first, second, recipe.share, width, out)
+            combine(self.is_complete, first, second, recipe.share, width, out)
         return out
 
     cdef inline double* updated(self, Part* part) noexcept nogil:
@@ -86,28 +86,9 @@ cdef class RowStore:
         if 32 * (self.done() - part.replayed) > <Py_ssize_t>self.occupant.size():
             for j in range(<Py_ssize_t>self.occupant.size() // LINE):
                 prefetch(part.row + j * LINE)
-        self.replay(part.row, self.slot_steps.data(), part.replayed, self.done())
+        replay(self.is_complete, part.row, self.slot_steps.data(), part.replayed, self.done())
         part.replayed = self.done()
         return part.row
-
-    cdef void replay(
-        self, double* row, const Step* steps, Py_ssize_t start, Py_ssize_t stop
-    ) noexcept nogil:
-        cdef Py_ssize_t t
-        cdef Step step
-        cdef bint is_complete = self.is_complete
-        for t in range(start, stop):
-            step = steps[t]
-            row[step.kept] = mix(is_complete, row[step.kept], row[step.gone], step.share)
-            row[step.gone] = NAN
-
-    cdef void combine(
-        self, const double* first, const double* second, double share, Py_ssize_t count, double* out
-    ) noexcept nogil:
-        cdef Py_ssize_t j
-        cdef bint is_complete = self.is_complete
-        for j in range(count):
-            out[j] = mix(is_complete, first[j], second[j], share)
 
     cdef int close_up(self, const vector[Cluster]& clusters) except -1 nogil:
         cdef Py_ssize_t slot, cluster, half = self.length // 2

@@ -1,7 +1,5 @@
 // Rounds of merges on a symmetric matrix of the distances between clusters.
-//
-// For Ward's linkage it holds mean squared distances between their rows, which merge as under
-// average linkage. Less half of the two cells on the diagonal, that is the square between centres.
+// Its cells, and the costs that are read off them, are those of MatrixMerger in row_matrix.pxi.
 #include "common.cuh"
 
 // The first `n_steps` of the clusters have each absorbed one of `gone`.
@@ -15,7 +13,7 @@ struct Round {
 };
 
 // One thread for each step and cluster.
-KERNEL merge(Round round, bool is_complete, i64 n, double* matrix, double* diagonal) {
+KERNEL merge(Round round, bool is_complete, i64 n, double* matrix, double* spreads) {
     int step = int(thread_number() / round.n_clusters), j = int(thread_number() % round.n_clusters);
     if (step >= round.n_steps || (step < j && j < round.n_steps)) return;
     auto mix = [&](double kept, double gone, double share) {
@@ -29,25 +27,22 @@ KERNEL merge(Round round, bool is_complete, i64 n, double* matrix, double* diago
     double distance = to(other);
     if (j < round.n_steps) distance = mix(distance, to(round.gone[j]), round.shares[j]);
     matrix[own * n + other] = matrix[other * n + own] = distance;
-    if (diagonal && j == step) diagonal[own] = distance;
+    if (spreads && j == step) spreads[own] = distance / 2;
 }
 
-// One block finds each wanted cluster's partner and height. Ties go to the next cluster after it.
-KERNEL search(Round round, i64 n, const double* matrix, const double* diagonal, double* found) {
+// One block finds each wanted cluster's partner and cost. Ties go to the next cluster after it.
+KERNEL search(Round round, i64 n, const double* matrix, const double* spreads, double* found) {
     i64 own = round.clusters[blockIdx.x];
     double least = infinity(), lightness = 1 / round.masses[blockIdx.x];
     u32 ahead = ~0u;
 #pragma unroll 4
     for (int j = threadIdx.x; j < round.n_clusters; j += THREADS) {
         int other = round.clusters[j];
-        double height = matrix[own * n + other];
-        if (diagonal) {
-            double square = greater(2 * height - diagonal[own] - diagonal[other], 0.0);
-            height = sqrt(square) / sqrt(lightness + 1 / round.masses[j]);
-        }
+        double cost = matrix[own * n + other];
+        if (spreads)
+            cost = (cost - (spreads[other] + spreads[own])) / (1 / round.masses[j] + lightness);
         u32 gap = u32(other - own);
-        if (gap && (height < least || (height == least && gap < ahead)))
-            least = height, ahead = gap;
+        if (gap && (cost < least || (cost == least && gap < ahead))) least = cost, ahead = gap;
     }
     double best = block_min(least);
     ahead = block_min(least == best ? ahead : ~0u);

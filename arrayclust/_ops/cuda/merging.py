@@ -12,7 +12,7 @@ class LinkageMatrix:
     def __init__(self, matrix: Array, linkage: str) -> None:
         self.matrix, self.backend = matrix, backend_of(matrix)
         self.is_complete = linkage == "complete"
-        self.diagonal = self.backend.put(np.zeros(matrix.shape[0])) if linkage == "ward" else None
+        self.spreads = self.backend.put(np.zeros(matrix.shape[0])) if linkage == "ward" else None
 
     def play_round(
         self,
@@ -25,7 +25,7 @@ class LinkageMatrix:
         """Merge and search as ``RoundMerger`` asks, with one wait."""
         xp, device = self.backend
         played = *map(self.backend.put, (clusters, masses, gone, shares)), len(clusters), len(gone)
-        table = self.matrix.shape[0], self.matrix, self.diagonal
+        table = self.matrix.shape[0], self.matrix, self.spreads
         grid = blocks_for(len(gone) * len(clusters))
         launch("merging.merge", grid, played, self.is_complete, *table)
         found = xp.empty((n_wanted, 2), dtype=xp.float64, device=device)
