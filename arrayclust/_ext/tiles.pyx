@@ -49,14 +49,10 @@ cdef class Tiles:
 
         If `mirrored`, only their part below the diagonal is computed, and is copied above it too.
         """
-        write_rows(self, matrix, i0, i1, mirrored)
+        _write_rows(self, matrix, i0, i1, mirrored)
 
 
-def write_rows(Tiles tiles, floating[:, ::1] matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
-    """Write rows `i0` to `i1` of the full matrix.
-
-    If `mirrored`, only their part below the diagonal is computed, and it is copied above it too.
-    """
+def _write_rows(Tiles tiles, floating[:, ::1] matrix, Py_ssize_t i0, Py_ssize_t i1, bint mirrored):
     cdef double tile[SIDE * SIDE]
     cdef Py_ssize_t i, j, j0, j1, stop
     with nogil:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.memory import fits_in_memory
 from arrayclust._ops.cuda.measure import if_measurable
 from arrayclust._ops.distances import distance_matrix
