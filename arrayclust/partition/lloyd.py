@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import Array, to_host
+from arrayclust._core.device import fetch
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust._ops.kmeans import ClusterSums, farthest_rows, lloyd_step, move_centres
@@ -67,7 +68,7 @@ def checked_inertia(inertia: float) -> float:
 
 def total_scatter(centres: Array, sums: ClusterSums) -> tuple[float, float]:
     """The weighted sum of squared distances from the mean of all rows, and their weight."""
-    centres, weight, offset, scatter = map(to_host, (centres, *sums))
+    centres, weight, offset, scatter = fetch(centres, *sums)
     total_weight = float(weight.sum())
     gaps = centres - (weight @ centres + offset.sum(axis=0)) / total_weight
     return float(scatter.sum() + np.vdot(gaps, 2 * offset + weight[:, None] * gaps)), total_weight

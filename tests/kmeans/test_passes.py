@@ -150,3 +150,10 @@ def test_near_ties_fall_alike_in_a_crowd_and_alone(instruction_set, n_columns):
     alone = [nearest_centres(Block(row[None]), centres, False)[0] for row in X]
     assert len(set(alone)) > 2
     assert_array_equal(nearest_centres(Block(X), centres, False), alone)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 9, 17, 65])
+def test_a_few_rows_find_the_nearest_of_many_centres(instruction_set, n_rows):
+    for n_columns in (3, 9, 40):
+        X, centres = blobs(n_rows, n_columns), blobs(9000, n_columns, seed=1)
+        assert_nearest(X, centres, nearest_centres(Block(X), centres, False))

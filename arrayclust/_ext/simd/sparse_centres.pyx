@@ -13,10 +13,19 @@ cdef extern from "sparse_centres.hpp" namespace "sparse_centres" nogil:
         PADDING
     void add_exactly(double*, double*, double)
     void add_squares(double*, double*, const double*, Py_ssize_t)
-    void products(const double*, const int32_t*, Py_ssize_t, const double*, Py_ssize_t, double*)
+    cdef cppclass Panel:
+        const double* by_column
+        const double* norms
+        Py_ssize_t stride
+    bint expand(const double*, const int32_t*, Py_ssize_t, const Panel&, double*)
+    int32_t first_least(const double*, Py_ssize_t, double*)
 
-# Below this share of the squared norms, |x|^2 - 2xc + |c|^2 has lost too many digits.
-cdef double CANCELLED = 1e-2
+
+cdef double[::1] aligned_room(Py_ssize_t count):
+    """Room that starts on a cache line, and shares none with another thread's."""
+    cdef double[::1] room = np.empty(count + 32)
+    cdef Py_ssize_t start = 16 - <size_t>&room[0] % 64 // 8
+    return room[start:start + count]
 
 
 @cython.final
@@ -24,15 +33,19 @@ cdef class SparseRows:
     cdef const double[::1] values, weights
     cdef const int32_t[::1] columns
     cdef const int64_t[::1] starts
-    cdef const Py_ssize_t[::1] used  # the columns that have any entry
+    cdef const Py_ssize_t[::1] used  # at least the columns that have any entry
 
     def __init__(self, values, columns, starts, weights, Py_ssize_t n_columns):
         cdef Py_ssize_t at
         cdef uint8_t[::1] is_used = np.zeros(n_columns, np.uint8)
         self.values, self.columns, self.starts, self.weights = values, columns, starts, weights
+        cdef const int32_t[::1] entries = columns
         with nogil:
-            for at in range(self.columns.shape[0]):
-                is_used[self.columns[at]] = True
+            if entries.shape[0] > 16 * n_columns:  # looking would take longer than it saves
+                is_used[:] = True
+            else:
+                for at in range(entries.shape[0]):
+                    is_used[entries[at]] = True
         self.used = np.flatnonzero(np.asarray(is_used).view(bool))
 
     def add_up(
@@ -67,15 +80,16 @@ cdef class SparseDistances:
     cdef const double[:, ::1] centres
     cdef double[:, ::1] by_column
     cdef double[::1] norms, norm_errors
+    cdef Panel panel
 
     def __init__(self, SparseRows rows, const double[:, ::1] centres):
         cdef Py_ssize_t padded = (centres.shape[0] + PADDING - 1) // PADDING * PADDING
-        cdef double[::1] room = np.empty(padded * centres.shape[1] + 8)
-        cdef Py_ssize_t start = (64 - <size_t>&room[0] % 64) % 64 // 8
         self.rows, self.centres = rows, centres
-        aligned = np.asarray(room)[start:start + padded * centres.shape[1]]
-        self.by_column = aligned.reshape(-1, padded)
+        self.by_column = np.asarray(aligned_room(padded * centres.shape[1])).reshape(-1, padded)
         self.norms, self.norm_errors = np.zeros((2, padded))
+        self.norms[centres.shape[0]:] = INFINITY
+        self.panel.by_column, self.panel.norms = &self.by_column[0, 0], &self.norms[0]
+        self.panel.stride = padded
 
     def lay_out(self, span):
         cdef Py_ssize_t centre, at, j, start = span.start, stop = span.stop
@@ -83,12 +97,16 @@ cdef class SparseDistances:
         cdef const Py_ssize_t[::1] used = self.rows.used
         cdef const double[:, ::1] centres = self.centres
         cdef double* column
+        cdef double error
         with nogil:
             for centre in range(start, stop):
                 add_squares(
                     &self.norms[centre], &self.norm_errors[centre], &centres[centre, 0],
                     centres.shape[1],
                 )
+                # The first part alone is then the rounded norm.
+                error, self.norm_errors[centre] = self.norm_errors[centre], 0
+                add_exactly(&self.norms[centre], &self.norm_errors[centre], error)
             for at in range(used.shape[0]):
                 j = used[at]
                 column = &self.by_column[j, 0]
@@ -97,20 +115,13 @@ cdef class SparseDistances:
                 for centre in range(start, stop):
                     column[centre] = centres[centre, j]
 
-    cdef void _measure(self, Py_ssize_t row, double* out) noexcept nogil:
+    cdef inline void _measure(self, Py_ssize_t row, double* out) noexcept nogil:
         cdef Py_ssize_t at, start = self.rows.starts[row], stop = self.rows.starts[row + 1]
-        cdef double norms, norm = 0
-        for at in range(start, stop):
-            norm += self.rows.values[at] * self.rows.values[at]
-        products(
-            &self.rows.values[0] + start, &self.rows.columns[0] + start, stop - start,
-            &self.by_column[0, 0], self.by_column.shape[1], out,
-        )
-        for at in range(self.centres.shape[0]):
-            norms = norm + (self.norms[at] + self.norm_errors[at])
-            out[at] = norms - 2 * out[at]
-            if out[at] < CANCELLED * norms:
-                out[at] = self._by_differences(start, stop, at)
+        cdef const double* values = &self.rows.values[0] + start
+        if expand(values, &self.rows.columns[0] + start, stop - start, self.panel, out):
+            for at in range(self.centres.shape[0]):
+                if out[at] < 0:
+                    out[at] = self._by_differences(start, stop, at)
 
     cdef double _by_differences(
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t centre
@@ -126,7 +137,7 @@ cdef class SparseDistances:
 
     def write_all(self, double[:, ::1] out, span):
         cdef Py_ssize_t row, centre, start = span.start, stop = span.stop
-        cdef double[::1] distances = np.empty(self.by_column.shape[1])
+        cdef double[::1] distances = aligned_room(self.panel.stride)
         with nogil:
             for row in range(start, stop):
                 self._measure(row, &distances[0])
@@ -134,12 +145,29 @@ cdef class SparseDistances:
                     out[row, centre] = distances[centre]
 
     def write_nearest(self, int32_t[::1] labels, double[::1] least, span):
-        cdef Py_ssize_t row, centre, start = span.start, stop = span.stop
-        cdef double[::1] distances = np.empty(self.by_column.shape[1])
+        cdef Py_ssize_t row, start = span.start, stop = span.stop
+        cdef double[::1] distances = aligned_room(self.panel.stride)
         with nogil:
             for row in range(start, stop):
                 self._measure(row, &distances[0])
-                labels[row], least[row] = 0, INFINITY
-                for centre in range(self.centres.shape[0]):
-                    if distances[centre] < least[row]:
-                        labels[row], least[row] = centre, distances[centre]
+                labels[row] = first_least(&distances[0], self.panel.stride, &least[row])
+
+    def write_tried(self, const double[::1] closest, double[:, ::1] out, span):
+        """Write each row's squared distance to the nearest seed, if each centre were one too.
+
+        Return the weighted sum of what each centre would save.
+        """
+        cdef Py_ssize_t row, centre, start = span.start, stop = span.stop
+        cdef double[::1] distances = aligned_room(self.panel.stride)
+        cdef double[::1] gains = aligned_room(out.shape[0])
+        cdef const double[::1] weights = self.rows.weights
+        cdef double weight, distance
+        gains[:] = 0
+        with nogil:
+            for row in range(start, stop):
+                self._measure(row, &distances[0])
+                weight = 1 if weights is None else weights[row]
+                for centre in range(out.shape[0]):
+                    out[centre, row] = distance = min(distances[centre], closest[row])
+                    gains[centre] += weight * (closest[row] - distance)
+        return np.asarray(gains)

@@ -55,7 +55,7 @@ def points_of(block: Block, spherical: bool, n_centres: int, *, reused: bool) ->
         return points
     factors = unit_factors(block) if spherical else None
     points, (n_rows, n_columns) = _points(block, factors), block.X.shape
-    if _pays_to_sketch(n_rows, n_columns, n_centres, reused):
+    if n_rows >= 16 and _pays_to_sketch(n_rows, n_columns, n_centres, reused):
         layout = block.cache.get("layout", {})
         if "grid" not in layout:
             layout["grid"] = _grid(block.X, factors)
@@ -70,7 +70,7 @@ def _pays_to_sketch(n_rows: int, n_columns: int, n_centres: int, reused: bool) -
     is_narrow = n_columns <= simd("kmeans").NARROW_COLUMNS
     per_centre = (n_columns + 8) / 4 if is_narrow else n_columns + 32
     if reused:
-        return n_rows >= 16 and n_rows * n_centres * per_centre >= LEAST_WORK_TO_SKETCH
+        return n_rows * n_centres * per_centre >= LEAST_WORK_TO_SKETCH
     # Sketching a row costs as much as measuring it against eight centres.
     saving = (n_centres - 8) * per_centre
     return n_rows * saving >= LEAST_WORK_TO_SKETCH * (3 + n_columns / 64)

@@ -1,6 +1,5 @@
 """The passes of k-means over a block in CSR form, which is never made dense."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -36,7 +35,7 @@ def _distances(block: Block, centres: np.ndarray, spherical: bool) -> tuple[Any,
     parallel_map(kernel.lay_out, spans(len(centres), 16 * (1 + 2**16 // centres.shape[1])))
     n_rows = block.X.shape[0]
     return kernel, spans(
-        n_rows, 2**22 * n_rows // ((block.X.nnz + 4 * n_rows) * (len(centres) + 8))
+        n_rows, 2**21 * n_rows // ((block.X.nnz + 4 * n_rows) * (len(centres) + 8))
     )
 
 
@@ -81,12 +80,15 @@ def lloyd_step(block: Block, centres: np.ndarray, spherical: bool, reused: bool)
 class Coverage(portable.Coverage):
     _tried: np.ndarray
 
-    def _distances(self, block: Block, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        self._tried = squared_distances(block, points, self._spherical)
-        yield slice(None), self._tried
+    def gains(self, block: Block, candidates: np.ndarray) -> np.ndarray:
+        kernel, pieces = _distances(block, candidates, self._spherical)
+        self._tried = np.empty((len(candidates), block.X.shape[0]))
+        return sum(parallel_map(partial(kernel.write_tried, self._closest, self._tried), pieces))
 
     def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
-        if tried_as is None or self._closest is None:
-            super().add(block, seed, tried_as)
-        else:
-            self._closest = np.minimum(self._closest, self._tried[:, tried_as])
+        if self._closest is None:
+            self._closest = squared_distances(block, seed, self._spherical)[:, 0]
+            return
+        if tried_as is None:
+            self.gains(block, seed)
+        self._closest = self._tried[tried_as or 0]

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from arrayclust._core.backend import HOST, Array, backend_of, to_host
+from arrayclust._core.device import tile_spans
 from arrayclust._core.rows import Block
-from arrayclust._core.threads import spans
 
 # Up to this width direct differences cost little more than a product, and need no recheck.
 _NARROW = 16
@@ -37,10 +37,16 @@ class Move(NamedTuple):
     any_empty: bool
 
 
+def squared_lengths(points: Array) -> Array:
+    backend = backend_of(points)
+    # CuPy's vecdot is a batch of tiny matrix products.
+    return np.vecdot(points, points) if backend is HOST else backend.xp.sum(points * points, axis=1)
+
+
 def unit_length(points: Array) -> Array:
     """Each row scaled to length one; rows of zeros stay."""
     xp = backend_of(points).xp
-    lengths = xp.sqrt(xp.vecdot(points, points))
+    lengths = xp.sqrt(squared_lengths(points))
     return points / xp.where(lengths > 0, lengths, 1.0)[:, None]
 
 
@@ -55,7 +61,7 @@ def move_centres(centres: Array, sums: ClusterSums, spherical: bool) -> Move:
         means = xp.where(has_direction, unit_length(means), centres)
         noise = noise + SAME_DIRECTION
     steps = means - centres
-    moves = xp.vecdot(steps, steps)
+    moves = squared_lengths(steps)
     scatter, moves, weight = to_host(
         xp.stack([sums.scatter, xp.where(moves > noise, moves, 0.0), sums.weight])
     )
@@ -63,7 +69,7 @@ def move_centres(centres: Array, sums: ClusterSums, spherical: bool) -> Move:
 
 
 def _row_spans(X: Array, cells_per_row: int) -> list[slice]:
-    return spans(X.shape[0], (2**19 if backend_of(X) is HOST else 2**24) // cells_per_row)
+    return tile_spans(X.shape[0], cells_per_row, 2**19 if backend_of(X) is HOST else 2**24, X)
 
 
 def inverse_lengths(lengths: Array, first_row: int) -> Array:
@@ -82,7 +88,7 @@ def unit_factors(block: Block) -> Array:
         X, xp = block.X, backend_of(block.X).xp
         pieces = (xp.astype(X[span, :], xp.float64) for span in _row_spans(X, X.shape[1]))
         with np.errstate(over="ignore"):
-            lengths = xp.concat([xp.sqrt(xp.vecdot(piece, piece)) for piece in pieces])
+            lengths = xp.concat([xp.sqrt(squared_lengths(piece)) for piece in pieces])
         block.cache["unit_factors"] = inverse_lengths(lengths, block.start)
     return block.cache["unit_factors"]
 
@@ -161,4 +167,4 @@ def own_squared_distances(block: Block, centres: Array, labels: Array, spherical
         tile - xp.take(centres, labels[span], axis=0)
         for span, tile in tiles(block, spherical, 4 * centres.shape[1])
     )
-    return xp.concat([xp.vecdot(gap, gap) for gap in gaps])
+    return xp.concat([squared_lengths(gap) for gap in gaps])
