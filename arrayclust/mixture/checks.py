@@ -1,5 +1,6 @@
 """Checks of the model parameters that users set. Each returns a float64 array on the host."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def check_numbers(name: str, values: Any, shape: tuple[int, ...] | None = None) 
 
 def check_prior(name: str, values: Any, shape: tuple[int, ...], least: float = 0) -> np.ndarray:
     """Numbers of at least `least`, broadcast to `shape`."""
+    if isinstance(values, int | float) and math.isfinite(values) and values >= least:
+        return np.full(shape, float(values))
     array, prior = check_numbers(name, values), np.empty(shape)
     if np.count_nonzero(array < least):
         raise ValueError(f"{name} must not be less than {least}.")

@@ -4,10 +4,12 @@ In their compact form, covariances have scikit-learn's shapes: full (k, d, d), t
 (k, d) and spherical (k,). Expanded, each component has its own matrix or diagonal.
 """
 
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
+from scipy.linalg.blas import dtrsm
 
+from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ops.gaussians import Gaussians
 from arrayclust._ops.mixture_algebra import inverse_cholesky, inverse_roots, log_normalisers
 
@@ -130,10 +132,21 @@ def in_small_units(amount: float, variances: np.ndarray, limit: float) -> np.nda
 def draw(gaussians: Gaussians, counts: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """`counts` rows from each component in turn."""
     means, factors, _ = gaussians
-    # A Generator draws normal values several times as fast as a RandomState.
-    normal = np.random.default_rng(rng.randint(2**32, size=2, dtype=np.uint32)).standard_normal
-    rows = normal((counts.sum(), means.shape[1]))
-    roots = 1 / factors if factors.ndim == 2 else np.linalg.inv(factors)
-    for own, mean, root in zip(np.split(rows, counts.cumsum()[:-1]), means, cycle(roots)):
-        np.add(own * root if root.ndim == 1 else own @ root, mean, out=own)
+    rows = np.empty((counts.sum(), means.shape[1]))
+    pieces = spans(rows.size, 2**18)
+    seeds = rng.randint(2**32, size=(len(pieces), 2), dtype=np.uint32)
+
+    def fill(number: int) -> None:
+        # A Generator draws normal values several times as fast as a RandomState.
+        np.random.default_rng(seeds[number]).standard_normal(out=rows.ravel()[pieces[number]])
+
+    parallel_map(fill, range(len(pieces)))
+    edges = pairwise([0, *counts.cumsum().tolist()])
+    for (first, stop), mean, factor in zip(edges, means, cycle(factors)):
+        own = rows[first:stop]
+        if factor.ndim == 1:
+            own *= 1 / factor
+        elif len(own):
+            own[:] = dtrsm(1.0, factor.T, own.T, lower=True, overwrite_b=True).T
+        own += mean
     return rows

@@ -110,6 +110,7 @@ default="kmeans"
 
     _instead_on_dask = None
 
+    _ridge: np.ndarray | float
     _seen: tuple[int, float]  # batches and weight
 
     def __init__(
@@ -176,11 +177,12 @@ default="kmeans"
             return self
         self._check_parameters()
         rows, mixture = self._new_rows(X, sample_weight), self._resumed()
-        batch, log_likelihood = responsibility_spread(rows, mixture, self._ridge)
+        ridge = np.full(rows.n_columns, self._ridge)
+        batch, log_likelihood = responsibility_spread(rows, mixture, ridge)
         weight = float(batch.counts.sum())
         n_batches, total = self._seen[0] + 1, self._seen[1] + weight
         rate = min(1.0, n_batches ** (1 - self.learning_decay) * weight / total)
-        mixture = online_step(mixture, batch, self._ridge, rate)
+        mixture = online_step(mixture, batch, ridge, rate)
         self._seen = n_batches, total
         self._record(rows, EMResult(mixture, [*self.lower_bounds_, log_likelihood / weight], False))
         return self
@@ -225,7 +227,8 @@ default="kmeans"
             # The same mixture in another order differs by rounding alone; the first is kept.
             if run.history and run.history[-1] > best.history[-1] + 1e-11:
                 best = run
-        self._ridge, self._seen = ridge, (1, total)
+        self._ridge = ridge if len(set(ridge.tolist())) > 1 else ridge.item(0)
+        self._seen = 1, total
         self._record(rows, best)
 
     def _resumed(self) -> Mixture:

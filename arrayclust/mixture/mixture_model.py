@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.estimator import Estimator, needs_fit
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import Seed, check_int, check_seed
+from arrayclust._core.params import Seed, check_int, seeded
 from arrayclust._core.rows import Block, Rows
 from arrayclust._ops.gaussians import Gaussians, Output, evaluate
 from arrayclust.mixture.covariances import (
@@ -27,6 +27,7 @@ class MixtureModel(DensityMixin, Estimator):
     """The methods read the public attributes, so that users may set or edit them.
 
     After a float32 fit those are rounded, and `_unrounded` stands in for each until it is changed.
+    It holds little-endian bytes, which pickle several times as fast as arrays.
     """
 
     covariance_type: str
@@ -56,7 +57,8 @@ class MixtureModel(DensityMixin, Estimator):
         self._unrounded = {}
         single = rows.dtype == rows.backend.xp.float32
         if single and max(precisions.max(), mixture.covariances.max()) < 1e37:
-            self._unrounded = arrays
+            read = (name for name in arrays if name != "precisions_")
+            self._unrounded = {name: np.asarray(arrays[name], "<f8").tobytes() for name in read}
             arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
         for name, array in arrays.items():
             setattr(self, name, rows.home.put(array))
@@ -70,9 +72,10 @@ class MixtureModel(DensityMixin, Estimator):
                 f"{name} has the shape {array.shape}, but means_ and covariance_type="
                 f"{self.covariance_type!r} call for {shape}. Fit the model again."
             )
-        unrounded = getattr(self, "_unrounded", {}).get(name)
-        if unrounded is not None and np.array_equal(unrounded.astype(np.float32), array):
-            return unrounded
+        if stored := getattr(self, "_unrounded", {}).get(name):
+            unrounded = np.frombuffer(stored, "<f8").astype(np.float64, copy=False)
+            if unrounded.astype(np.float32).tobytes() == array.tobytes():
+                return unrounded.reshape(array.shape)
         return np.ascontiguousarray(array, np.float64)
 
     def _gaussians(self) -> Gaussians:
@@ -149,11 +152,11 @@ class MixtureModel(DensityMixin, Estimator):
         # As in scikit-learn, this alone reads covariances_ and not their factors.
         covariances = self._parameter("covariances_", compact_shape(kind, *means.shape))
         mixture = mixture_of(kind, self._parameter("weights_", means.shape[:1]), means, covariances)
-        rng = check_seed(self.random_state)
-        counts = rng.multinomial(n_samples, mixture.weights)
-        labels = np.arange(len(counts)).repeat(counts)
+        with seeded(self.random_state) as rng:
+            counts = rng.multinomial(n_samples, mixture.weights)
+            rows = draw(mixture.gaussians, counts, rng)
         put = backend_of(self.means_).put
-        return put(draw(mixture.gaussians, counts, rng)), put(labels)
+        return put(rows), put(np.arange(len(counts)).repeat(counts))
 
 
 def _evaluate_as(block: Block, gaussians: Gaussians, output: Output, single: bool) -> Array:

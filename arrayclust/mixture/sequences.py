@@ -68,7 +68,7 @@ class Sequences:
     def where(self, chosen: np.ndarray) -> "Sequences":
         backend = backend_of(self.steps)
         kept = backend.put(np.flatnonzero(chosen.repeat(self.lengths)))
-        edges = np.concatenate([[0], self.lengths[chosen].cumsum()])
+        edges = _edges(self.lengths[chosen])
         return Sequences(backend.xp.take(self.steps, kept, axis=0), edges, self.home)
 
 
@@ -195,7 +195,7 @@ def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
     if any(frame is None or frame.columns != frames[0].columns for frame in frames):
         raise ValueError("The sequences in X must all have the same columns.")
     if frames:
-        return nw.concat(frames).to_native(), lengths
+        return nw.concat(_alike(frames)).to_native(), lengths
     try:
         if isinstance(items[0], list | tuple):
             steps = _as_array(list(chain.from_iterable(items)))
@@ -204,6 +204,27 @@ def _concatenated(items: list[Any]) -> tuple[Any, np.ndarray | None]:
     except ValueError as error:
         raise ValueError("The sequences in X must all have the same columns.") from error
     return steps[:, None] if steps.ndim == 1 else steps, lengths
+
+
+def _alike(frames: list[nw.DataFrame[Any]]) -> list[nw.DataFrame[Any]]:
+    """`frames` with one dtype for each column. Of their libraries, only pandas sees to that."""
+    if len({frame.implementation for frame in frames}) > 1:
+        raise ValueError("The frames in X must all come from the same library.")
+    if frames[0].implementation.is_pandas_like():
+        return frames
+    schemas, casts = [frame.schema for frame in frames], []
+    for name in schemas[0]:
+        dtypes = [schema[name] for schema in schemas]
+        if all(dtype == dtypes[0] for dtype in dtypes):
+            continue
+        if all(dtype in (nw.String, nw.Categorical, nw.Enum) for dtype in dtypes):
+            casts.append(nw.col(name).cast(nw.String))
+        elif all(dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes):
+            casts.append(nw.col(name).cast(nw.Float64))
+        else:
+            found = " and ".join(sorted(set(map(str, dtypes))))
+            raise ValueError(f"Column {name!r} of X holds {found} values. Give it one dtype.")
+    return [frame.with_columns(casts) for frame in frames] if casts else frames
 
 
 def edges_of(lengths: Any, n_steps: int) -> np.ndarray:
@@ -216,7 +237,13 @@ def edges_of(lengths: Any, n_steps: int) -> np.ndarray:
         raise ValueError(f"lengths sum to {total}, but X has {n_steps} samples.")
     if lengths.min() < 1:
         raise ValueError(f"Sequence {lengths.argmin()} has length {lengths.min()}. Drop it.")
-    return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    return _edges(lengths)
+
+
+def _edges(lengths: np.ndarray) -> np.ndarray:
+    edges = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(dtype=np.int64, out=edges[1:])
+    return edges
 
 
 def lengths_by_position(y: Any, lengths: Any, X: Any) -> Any:

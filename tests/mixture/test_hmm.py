@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hmmlearn import hmm
 from hypothesis import given
@@ -189,6 +190,29 @@ def test_collections_of_sequences(make, data, pack):
     wanted, found = make().fit(data, lengths=LENGTHS), make().fit(packed)
     assert_same_parameters(found, wanted, 1e-14)
     assert_allclose(found.score_sequences(packed), wanted.score_sequences(data, LENGTHS))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_frames_may_differ_in_their_dtypes(frame):
+    whole = np.rint(X[:60])
+    parts = zip(np.split(whole, 3), ["i4", "f4", "f8"], strict=True)
+    frames = [frame({"a": part[:, 0].astype(dtype), "b": part[:, 1]}) for part, dtype in parts]
+    model = gaussian().fit(frames)
+    assert_same_parameters(model, gaussian().fit(whole, [20] * 3), 0)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="holds"):
+        model.fit([*frames, frame({"a": ["x"], "b": [1.0]})])
+    with pytest.raises(ValueError, match="same library"):
+        model.fit([*frames, pd.DataFrame({"a": [1], "b": [1]}), pl.DataFrame({"a": 1, "b": 1})])
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_a_state_that_jumps_onto_a_tight_cluster(kind):
+    data = np.vstack([X[:50], 1e9 + 1e-2 * X[50:100]])
+    model = gaussian(kind, n_iter=1, min_covar=1e-9, covars_prior=0)
+    model.means_ = np.vstack([MEANS[:2], [9e8, 9e8]])
+    found = model.fit(data).covars_[2].diagonal()
+    assert_allclose(found, (data[50:] - 1e9).var(axis=0), 1e-9)
 
 
 def test_other_layouts_of_sequences():

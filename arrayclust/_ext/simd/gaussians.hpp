@@ -2,6 +2,7 @@
 // lanes of a vector are rows, whatever the number of columns and components.
 #pragma once
 #include "elementary.hpp"
+#include "transpose.hpp"
 
 namespace gaussians {
 using namespace simd;
@@ -19,46 +20,6 @@ struct Tile {
     ptrdiff_t d, k, n, stride;
     const char *next, *next_end;
 };
-
-// In squares of L, the last of which overlap their neighbours.
-template <class S, class T, int L = lanes<T>>
-void transpose(const S* from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns, T* to,
-               ptrdiff_t to_stride) {
-    if (rows < L || columns < L) {
-        if constexpr (L > 2) {
-            transpose<S, T, L / 2>(from, from_stride, rows, columns, to, to_stride);
-        } else {
-            for (ptrdiff_t i = 0; i < rows * columns; ++i)
-                to[rows == 1 ? i * to_stride : i] = from[rows == 1 ? i : i * from_stride];
-        }
-        return;
-    }
-    using V = typename Pack<T, L>::type;
-    for (ptrdiff_t row = 0; row < rows; row += L) {
-        for (ptrdiff_t column = 0; column < columns; column += L) {
-            const ptrdiff_t i = std::min(row, rows - L), j = std::min(column, columns - L);
-            V v[L], mixed[L];
-            UNROLLED(a, L) {
-                const S* line = from + (i + a) * from_stride + j;
-                if constexpr (L == lanes<T>) {
-                    v[a] = load_as<T>(line);
-                } else {
-                    typename Pack<S, L>::type part;
-                    std::memcpy(&part, line, sizeof part);
-                    v[a] = __builtin_convertvector(part, V);
-                }
-            }
-            UNROLLED(round, __builtin_ctz(L)) {
-                UNROLLED(a, L / 2) {
-                    mixed[a] = pick<0, 2>(v[2 * a], v[2 * a + 1]);
-                    mixed[a + L / 2] = pick<1, 2>(v[2 * a], v[2 * a + 1]);
-                }
-                UNROLLED(a, L) v[a] = mixed[a];
-            }
-            UNROLLED(a, L) store(to + (j + a) * to_stride + i, v[a]);
-        }
-    }
-}
 
 // A float64 distance saturates, so that the farthest outlier still has posteriors. A float32 one
 // overflows, which tells the caller to use float64.

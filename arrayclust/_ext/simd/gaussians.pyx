@@ -98,6 +98,7 @@ cdef void pack(Components model, real* room, const double* means, const double* 
                 total = 0
                 for i in range(j + 1):
                     packed[(c * d + j) * d + i] = factors[(c * d + i) * d + j]
+                for i in range(j + 1 if real is float else 0):
                     total += factors[(c * d + i) * d + j] * (centres[c * d + i] - means[c * d + i])
                 biases[c * d + j] = total
     else:

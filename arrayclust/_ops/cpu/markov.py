@@ -11,7 +11,7 @@ from arrayclust._ext.dispatch import simd
 
 def _groups(edges: np.ndarray, k: int, least_steps: int = 1) -> list[tuple[int, int]]:
     """Runs of sequences, of about equal length and each worth a dispatch."""
-    n_steps = int(edges[-1])
+    n_steps = edges.item(-1)
     count = min(32, n_steps * (k * k + 256) // 2**21, n_steps // least_steps, len(edges) - 1)
     if count < 2:
         return [(0, len(edges) - 1)]
