@@ -7,8 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from arrayclust import OPTICS, MeanShift
 from arrayclust._core.backend import to_host
 from arrayclust._ops import optics
+from arrayclust._ops.cuda import least_edges as cuda
+from arrayclust._ops.cuda import strips
+from arrayclust._ops.least_edges import Ends, least_edges
+from arrayclust._ops.metric import Metric
 from tests.cuda.syncs import counting_syncs
 from tests.density import reachability_reference as naive
+from tests.density.test_least_edges import LABELS, SHAPES, by_sorting, own_squares
 from tests.density.test_mean_shift import naive_centres
 from tests.density.test_optics import assert_same_order
 from tests.kmeans.reference import blobs
@@ -30,6 +35,21 @@ def test_a_step_of_mean_shift_waits_once_and_for_two_numbers(card, n_columns, bi
         assert model.n_iter_ == max_iter
         waits.append([size for _, size in syncs])
     assert len(waits[1]) - len(waits[0]) == waits[1].count(2) - waits[0].count(2) == 2, waits
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_products_screen_out_no_least_edge(card, launched, monkeypatch, name, shape):
+    for limit in "_SCREENED_COLUMNS", "_SCREENED_SOURCES", "_SCREENED_TARGETS":
+        monkeypatch.setattr(cuda, limit, 1)
+    monkeypatch.setattr(strips, "PRODUCT_CELLS", 140 * 30)
+    X, metric = SHAPES[shape][-140:], Metric(name, 2.0)
+    distances = metric.from_squared(own_squares(shape)[-140:, -140:])
+    ends = Ends(X, np.sort(distances)[:, 3].copy(), LABELS[:140])
+    placed = Ends(*map(card.put, ends))
+    found = least_edges(placed, placed, metric, 5)
+    assert_array_equal(list(map(to_host, found)), by_sorting(distances, ends, ends, 5))
+    assert launched.count("least_edges.collect_screened") > 4
 
 
 def test_mean_shift_finds_the_modes_of_the_definition(card):

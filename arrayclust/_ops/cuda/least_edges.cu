@@ -1,4 +1,5 @@
 #include "index.cuh"
+#include "strips.cuh"
 
 // The `size` least (weight, partner) pairs so far, greatest first. Slots are `stride` apart, so
 // that the threads of a warp share cache lines. As unsigned, an empty slot's -1 is the greatest.
@@ -35,14 +36,13 @@ INLINE Heap heap_of(i64 i, int part, i64 n_sources, int count, double* weights, 
     return {weights + first, partners + first, n_sources, count};
 }
 
-// The sources' cores and labels go by row, and the targets' by position.
+// Adds to the heaps. The sources' cores and labels go by row, and the targets' by position.
 KERNEL collect(Turn turn, Index index, const double* target_cores, const int* target_labels,
                const double* node_rows, Sorted sources, const double* cores, const int* labels,
                int count, u32* partners, double* weights) {
     i64 i = turn.item();
     if (i >= turn.stop) return;
     Heap heap = heap_of(i, blockIdx.y, sources.tiles.rows, count, weights, partners);
-    for (int slot = 0; slot < count && !turn.stage; ++slot) heap.set(slot, infinity(), ~0u);
     double core = cores[sources.rows[i]], worst = *heap.weights;
     int label = labels[sources.rows[i]];
     index.search(
@@ -58,6 +58,36 @@ KERNEL collect(Turn turn, Index index, const double* target_cores, const int* ta
             replace_greatest(heap, weight, u32(index.rows[j]));
             worst = *heap.weights;
         });
+}
+
+// `collect` for a Euclidean measure with no boxes, and for the targets of one strip. It measures
+// only the pairs that their products cannot rule out.
+KERNEL collect_screened(Strip strip, Index index, const double* target_cores,
+                        const int* target_labels, Tiles sources, const double* cores,
+                        const int* labels, int count, u32* partners, double* weights) {
+    i64 i = thread_number();
+    if (i >= sources.rows) return;
+    Heap heap = heap_of(i, 0, sources.rows, count, weights, partners);
+    auto key_limit = [&]() {
+        double worst = *heap.weights * (1 + 1e-14) + 1e-300;
+        return index.measure.formula == LENGTH ? worst * worst : worst / index.measure.constant;
+    };
+    // The margins cover the rounding in centring, products and differences, and underflow.
+    double share = 1 - (sources.columns + 8) * 0x1p-50;
+    double own = strip.source_squares[i] - 1e-300, limit = key_limit();
+    for (i64 j = strip.start; j < strip.stop; ++j) {
+        double product = strip.products[(j - strip.start) * strip.n_sources + i];
+        if ((own + strip.target_squares[j]) * share - 2 * product > limit) continue;
+        double weight = greater(cores[i], target_cores[j]), key = 0;
+        if (target_labels[j] == labels[i] || !heap.precedes(weight, u32(j), 0)) continue;
+        Point x = sources.point(i), y = index.tiles.point(j);
+#pragma unroll 8
+        for (int c = 0; c < sources.columns; ++c) key += (x(c) - y(c)) * (x(c) - y(c));
+        weight = greater(weight, index.measure.distance(key));
+        if (!heap.precedes(weight, u32(j), 0)) continue;
+        replace_greatest(heap, weight, u32(j));
+        limit = key_limit();
+    }
 }
 
 // Merges each source's heaps into the first, and empties that into its row of the results.

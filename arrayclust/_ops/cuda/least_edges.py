@@ -1,26 +1,46 @@
 """Each row's least edges and k-th distance on a GPU, under any built-in metric."""
 
+import math
+
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._ops.cuda.groups import MIN
 from arrayclust._ops.cuda.index import index_of, sorted_points
 from arrayclust._ops.cuda.launcher import blocks_for, launch
 from arrayclust._ops.cuda.measure import distances_of
+from arrayclust._ops.cuda.strips import strips
 from arrayclust._ops.cuda.tree_search import keys_by_row, measure_cores
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.portable.least_edges import Ends
 
+# Products pay for wide rows, if the sources fill a card and few of the targets get on a list.
+_SCREENED_COLUMNS, _SCREENED_SOURCES, _SCREENED_TARGETS = 64, 2**15, 2**10
+
 
 def least_edges(sources: Ends, targets: Ends, metric: Metric, count: int) -> tuple[Array, Array]:
-    (xp, device), n = backend_of(sources.X), sources.X.shape[0]
-    index, asking = index_of(Points(targets.X, metric)), sorted_points(Points(sources.X, metric))
-    node_rows = index.summarise(xp.astype(index.rows, xp.float64), MIN)
-    theirs = index.arrange(targets.cores), index.arrange(targets.labels), node_rows
-    ours = asking, sources.cores, sources.labels
-    parts = index.parts_for(n)
+    (xp, device), (n, d) = backend_of(sources.X), sources.X.shape
+    points = Points(targets.X, metric)
+    index = index_of(points)
+    asking = sorted_points(points if sources.X is targets.X else Points(sources.X, metric))
+    screened = (
+        metric.is_euclidean
+        and d >= _SCREENED_COLUMNS
+        and n >= _SCREENED_SOURCES
+        and len(points) >= _SCREENED_TARGETS * count
+    )
+    parts = 1 if screened else index.parts_for(n)
     heaps = [
-        xp.empty((parts, count, n), dtype=kind, device=device) for kind in (xp.uint32, xp.float64)
+        xp.full((parts, count, n), empty, dtype=kind, device=device)
+        for empty, kind in [(2**32 - 1, xp.uint32), (math.inf, xp.float64)]
     ]
-    index.search("least_edges.collect", n, *theirs, *ours, count, *heaps, parts=parts)
+    if screened:
+        ends = index, *targets[1:], asking.tiles, *sources[1:], count, *heaps
+        for strip in strips(sources.X, targets.X, True):
+            launch("least_edges.collect_screened", blocks_for(n), strip, *ends)
+    else:
+        node_rows = index.summarise(xp.astype(index.rows, xp.float64), MIN)
+        theirs = index.arrange(targets.cores), index.arrange(targets.labels), node_rows
+        ours = asking, sources.cores, sources.labels
+        index.search("least_edges.collect", n, *theirs, *ours, count, *heaps, parts=parts)
     partners = xp.empty((n, count), dtype=xp.int32, device=device)
     weights = xp.empty_like(partners, dtype=xp.float64)
     launch("least_edges.sort_heaps", blocks_for(n), asking, parts, count, *heaps, partners, weights)
