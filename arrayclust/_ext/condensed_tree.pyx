@@ -4,7 +4,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
+from arrayclust._ext.bits cimport prefetch
+
 import numpy as np
+
+cdef enum:
+    LOOKAHEAD = 24
 
 
 cdef struct Branch:
@@ -55,6 +60,7 @@ def condense(
             branch = branches + n + i
             branch[0] = Branch(merges[i, 2], 0, 0, 0)
             for side in range(2):
+                prefetch(branches + <Py_ssize_t>merges[min(i + LOOKAHEAD, n - 2), side])
                 child = branches + <Py_ssize_t>merges[i, side]
                 branch.size += child.size
                 branch.pieces = min(2, branch.pieces + pieces_below(child, branch.height, min_size))
@@ -63,6 +69,7 @@ def condense(
         for i in reversed(range(n - 1)):
             branch = branches + n + i
             for side in range(2):
+                prefetch(branches + <Py_ssize_t>merges[max(i - LOOKAHEAD, 0), side])
                 child = branches + <Py_ssize_t>merges[i, side]
                 child.cluster = branch.cluster
                 pieces = pieces_below(child, branch.height, min_size) if branch.size else 0

@@ -20,7 +20,7 @@ from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import host_weights
 
 # The walk on a tree has one thread, so it must prune far more than a parallel search.
-_TREE_SHARE, _TREE_COLUMNS = 0.06, 32
+_TREE_SHARE, _TREE_COLUMNS_PER_PAIR, _TREE_COLUMNS = 0.12, 2, 32
 _SPARE_NEIGHBOURS = 32
 _TASK_TERMS = 2**22
 # From so many rows and tasks, a search that needs copies of the rows beats the walk's own tiles.
@@ -43,13 +43,14 @@ def optics_order(points: Points, k: float, weights: Array | None, max_eps: float
     on_card = choose(points.X, portable=False, cuda=True)
     # The walk is sequential, and on the host's tree it is spared most pairs.
     on_host = Points(to_host(points.X), points.metric) if on_card else points
+    share = min(_TREE_SHARE, _TREE_COLUMNS_PER_PAIR / points.X.shape[1])
     if distance_graph.is_graph(points):
         graph = distance_graph.graph_of(points)
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         lists = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
         walk = ListWalk(*lists, cores, np.full_like(cores, np.inf), max_eps, None)
         found = _finish(walk, points, cores)
-    elif tree_search.suits_tree(on_host, _TREE_SHARE, _TREE_COLUMNS):
+    elif tree_search.suits_tree(on_host, share, _TREE_COLUMNS):
         if on_card and has_boxes(points) and k * len(points) >= _CARD_NEIGHBOURS:
             measured = _cores_from_card(points, on_host, k, weights)
         else:

@@ -1,4 +1,4 @@
-"""Exact minimum spanning trees, by Boruvka's method. Edges order by (weight, low, high)."""
+"""Exact minimum spanning trees, mostly by Boruvka's method. Edges order by (weight, low, high)."""
 
 from types import ModuleType
 
@@ -7,28 +7,49 @@ import numpy as np
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.progress import progress
 from arrayclust._ext.boruvka import Forest
+from arrayclust._ext.dispatch import simd
 from arrayclust._ops import distance_graph
 from arrayclust._ops.cpu import tree_search
 from arrayclust._ops.cuda import tree_search as cuda
 from arrayclust._ops.cuda.index import has_boxes
+from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.forms import choose
 from arrayclust._ops.least_edges import MAX_COUNT, Ends, Neighbourhoods, least_edges, neighbourhoods
 from arrayclust._ops.linkage import Edges, sorted_edges
 from arrayclust._ops.metric import SPHERE_RADII, Points
-from arrayclust._ops.nearest import host_weights
+from arrayclust._ops.nearest import host_weights, kth_distance
 
 # A pass over all pairs lists so many more neighbours, or edges, which last for several rounds.
 _SPARE_NEIGHBOURS, _LIST_WIDTH = 16, 8
+_TREE_COLUMNS_PER_PAIR = 3
+_SMALL_ROWS, _SMALL_TERMS = 400, 2**25
+
+
+def _is_small(points: Points) -> bool:
+    """Whether one thread can measure all pairs in the time that other methods need to start."""
+    (n, d), metric = points.X.shape, points.metric
+    is_small = n <= _SMALL_ROWS * d**0.5 and n * n * metric.pair_cost(d) <= _SMALL_TERMS
+    on_host = choose(points.X, portable=False, cpu=is_small)
+    return on_host and not metric.sparse and not distance_graph.is_graph(points)
+
+
+def _small_tree(points: Points, cores: np.ndarray) -> Edges:
+    tiles = host_tiles(points.X, points.X, points.metric)
+    return sorted_edges(*simd("least_edges").prim(tiles, cores))
 
 
 def _tree_form(points: Points) -> ModuleType | None:
-    if tree_search.suits_tree(points):
+    # A tree pays for every column of each pair that it measures, and tiles much less.
+    columns = _TREE_COLUMNS_PER_PAIR * (1 if points.metric.is_euclidean else 2)
+    if tree_search.suits_tree(points, min(0.3, columns / points.X.shape[1])):
         return tree_search
     return choose(points.X, portable=None, cuda=cuda if has_boxes(points) else None)
 
 
 def spanning_tree(points: Points) -> Edges:
     """The minimum spanning tree of the points."""
+    if _is_small(points):
+        return _small_tree(points, np.zeros(len(points)))
     if form := _tree_form(points):
         return form.spanning_tree(points, None)
     return reachability_tree(points, 1)[0]
@@ -46,6 +67,9 @@ def reachability_tree(
     if distance_graph.is_graph(points):
         cores = distance_graph.kth_distance(points, k, host_weights(weights))
         edges = distance_graph.spanning_tree(points, cores * alpha)
+    elif _is_small(points):
+        cores = kth_distance(points, k, weights)
+        edges = _small_tree(points, cores * alpha)
     # The tree measures chords, and a multiple of an arc is no multiple of its chord.
     elif (form := _tree_form(points)) and (alpha == 1 or metric.name not in SPHERE_RADII):
         measured = form.measure_cores(points, k, weights)

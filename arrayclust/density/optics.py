@@ -185,15 +185,19 @@ class OPTICS(ReachabilityEstimator):
         min_size = self._checked_size(self.min_cluster_size)
         check_reachable("min_cluster_size", min_size, sample)
 
-        put = prepared.rows.home.put
-        order = map(put, cluster_order(sample, self._min_samples, self._max_eps))
+        # Clusters are read off on the host, and only then do the results go home.
+        order = cluster_order(sample, self._min_samples, self._max_eps)
         self.ordering_, self.reachability_, self.predecessor_, self.core_distances_ = order
         found = self._by_steepness(min_size, *steepness) if is_xi else self._by_radius(eps)
-        self.labels_ = self._labels(found)
+        labels, put = self._labels(found), prepared.rows.home.put
+        self.ordering_, self.reachability_, self.predecessor_, self.core_distances_ = map(
+            put, order
+        )
+        self.labels_ = put(labels)
         self.__dict__.pop("cluster_hierarchy_", None)
         if is_xi:
             self.cluster_hierarchy_ = put(found.hierarchy)
-        self._remember(sample, to_host(self.labels_), found.radii)
+        self._remember(sample, labels, found.radii)
         return self
 
     @needs_fit

@@ -75,6 +75,11 @@ def test_kth_distances(name, shape):
     expected = np.sort(points.metric.from_squared(own_squares(shape)))
     for k in 1, 25, N:
         assert_array_equal(kth_of_all(points, k, None), expected[:, k - 1])
+    weights = np.random.default_rng(0).integers(0, 5, N) / 4
+    enough = np.cumsum(weights[own_squares(shape).argsort()], axis=1)
+    for k in 0.25, 30, weights.sum(), N:
+        wanted = np.where(enough >= k, expected, np.inf).min(axis=1)
+        assert_array_equal(kth_of_all(points, k, weights), wanted)
 
 
 @pytest.mark.parametrize("task_terms", [1, 2**22])

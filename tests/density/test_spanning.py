@@ -7,6 +7,7 @@ from scipy.spatial import cKDTree
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.threads import thread_limit
+from arrayclust._ops import spanning
 from arrayclust._ops.cpu.tree_search import suits_tree
 from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Metric, Points
@@ -16,6 +17,12 @@ from tests.density import reachability_reference as naive
 from tests.density.reachability_reference import INPUTS
 
 NORMS = [Metric("manhattan", 1.0), Metric("chebyshev", np.inf), Metric("minkowski", 3.0)]
+
+
+@pytest.fixture(autouse=True)
+def _no_input_is_small(monkeypatch):
+    """These inputs stand for large ones, which Prim's method does not get."""
+    monkeypatch.setattr(spanning, "_SMALL_ROWS", 0)
 
 
 def assert_same_edges(edges, expected):
@@ -61,6 +68,17 @@ def test_trees_are_kruskals_ties_included(backend, name):
     edges, cores = reachability_tree(points, 5)
     assert_allclose(cores, naive.cores(D, 5), rtol=1e-13)
     assert_same_edges(edges, naive.kruskal(naive.mutual_reachability(D, 5)))
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("name", INPUTS)
+def test_few_rows_get_the_same_tree(name, monkeypatch):
+    points = Points(INPUTS[name])
+    expected = spanning_tree(points), reachability_tree(points, 5, alpha=2)[0]
+    monkeypatch.setattr(spanning, "_SMALL_ROWS", 400)
+    assert spanning._is_small(points)
+    assert_array_equal(spanning_tree(points), expected[0])
+    assert_array_equal(reachability_tree(points, 5, alpha=2)[0], expected[1])
 
 
 @pytest.mark.parametrize("metric", NORMS, ids=lambda metric: metric.name)

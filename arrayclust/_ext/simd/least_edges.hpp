@@ -1,6 +1,6 @@
 // Inner kernels of the searches over all pairs: short sorted lists, and rows rounded to 16 bits.
 #pragma once
-#include "elementary.hpp"
+#include "transpose.hpp"
 #include "tree_kernels.hpp"
 
 namespace least_edges {
@@ -13,6 +13,13 @@ constexpr int LANES = lanes<double>, GROUP = 8;
 SIMD_INLINE tree_kernels::Mask within(const double* values, double limit, int count) {
     const V most = splat(limit);
     return tree_kernels::where(count, [&](int i) { return at_most(load(values + i), most); });
+}
+
+static double weight_below(const double* values, const double* weights, ptrdiff_t n, double limit) {
+    V total{};
+    for (ptrdiff_t j = 0; j < n; j += LANES)
+        total += load_first(values + j, n - j, 0) < limit ? load_first(weights + j, n - j, 0) : 0;
+    return sum(total);
 }
 
 // A list is `size` weights and then their partners, ordered by both. Its last edge drops out. No
@@ -31,6 +38,22 @@ SIMD_INLINE void insert(double* list, ptrdiff_t size, double weight, double part
     }
 }
 
+// Offers `count` points their edges to the `row`, and returns the least weight that any now has.
+// Whole vectors are read and written, and the points beyond `count` must have infinite cores.
+SIMD_INLINE double offer_to_all(const double* distances, double row, double core,
+                                const double* cores, double* weights, double* partners,
+                                ptrdiff_t count) {
+    V lightest = splat<double>(INFINITY);
+    for (ptrdiff_t j = 0; j < count; j += LANES) {
+        const V offer = max(load(distances + j), max(splat(core), load(cores + j)));
+        const V w = load(weights + j), p = load(partners + j);
+        store(partners + j, (offer < w) | ((offer == w) & (row < p)) ? row : p);
+        store(weights + j, min(offer, w));
+        lightest = min(lightest, min(offer, w));
+    }
+    return least(lightest);
+}
+
 // The squared distances from x to GROUP of the `rows`, with the bits of a plain loop: the terms are
 // transposed, so that each lane adds up one pair in column order.
 template <class T>
@@ -42,18 +65,12 @@ static void paired_squares(const double* x, const T* rows, ptrdiff_t d, const in
     ptrdiff_t c = 0;
     for (; c + LANES <= d; c += LANES)
         UNROLLED(v, GROUP / LANES) {
-            V terms[LANES], mixed[LANES];
+            V terms[LANES];
             UNROLLED(t, LANES) {
                 const V gap = load(x + c) - load_as<double>(y[v * LANES + t] + c);
                 terms[t] = gap * gap;
             }
-            UNROLLED(round, LANES == 8 ? 3 : LANES / 2) {
-                UNROLLED(t, LANES / 2) {
-                    mixed[t] = pick<0, 2>(terms[2 * t], terms[2 * t + 1]);
-                    mixed[t + LANES / 2] = pick<1, 2>(terms[2 * t], terms[2 * t + 1]);
-                }
-                UNROLLED(t, LANES) terms[t] = mixed[t];
-            }
+            transpose(terms);
             UNROLLED(t, LANES) totals[v] += terms[t];
         }
     std::memcpy(out, totals, sizeof totals);

@@ -1,13 +1,15 @@
-"""Each source's least edges to a list of targets, from tiles of distances."""
+"""Each source's least edges and k-th distance to a list of targets, from tiles of distances."""
 
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int16_t, int32_t
-from libcpp.algorithm cimport fill, nth_element
+from libc.stdint cimport INT64_MAX, int16_t, int32_t, int64_t
+from libcpp.algorithm cimport fill
 from libcpp.mutex cimport mutex
 from libcpp.vector cimport vector
 
-from arrayclust._ext.simd.tree_kernels cimport WIDTH, Mask, at_most, differ, pop_bit
+from arrayclust._ext.quickselect cimport Neighbour, keep_nearest
+from arrayclust._ext.simd.tree_kernels cimport WIDTH, Mask, at_most, differ, equal, pop_bit
 from arrayclust._ext.tiles cimport Tiles
 
 import numpy as np
@@ -18,7 +20,9 @@ cdef extern from "least_edges.hpp" namespace "least_edges" nogil:
 
     Mask within(const double* values, double limit, int count)
     void insert(double* edges, Py_ssize_t size, double weight, double partner)
+    double offer_to_all(const double*, double, double, const double*, double*, double*, Py_ssize_t)
     void paired_squares[T](const double* x, const T* rows, Py_ssize_t d, const int32_t*, double*)
+    double weight_below(const double* values, const double* weights, Py_ssize_t n, double limit)
     double squared_length[T](const T* row, const double* origin, Py_ssize_t d)
     double round_row[T](const T*, const double*, Py_ssize_t d, double scale, int16_t*, double*)
 
@@ -28,6 +32,20 @@ cdef enum:
 GROUP_SIZE = GROUP
 
 include "rounded_rows.pxi"
+include "prim.pxi"
+
+
+def weighted_kth(const double[:, ::1] tile, double k, const double[::1] weights):
+    """Per row, the least entry at which the columns within it weigh `k`, which all of them do."""
+    cdef double[::1] kth = np.empty(tile.shape[0])
+    cdef vector[Neighbour] items = vector[Neighbour](tile.shape[1])
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(tile.shape[0]):
+            for j in range(tile.shape[1]):
+                items[j].distance, items[j].weight = tile[i, j], weights[j]
+            kth[i] = items[keep_nearest(items.data(), items.size(), k) - 1].distance
+    return kth.base
 
 
 @cython.final

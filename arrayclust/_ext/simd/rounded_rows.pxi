@@ -94,26 +94,31 @@ cdef class Gauge:
             out[t] = out[t] * self.factor if self.factor else sqrt(out[t])
         return 0
 
-    def ranked(self, const double[:, ::1] tile, Py_ssize_t start, double[::1] out, Py_ssize_t rank):
-        """Turn each row's entry of this `rank`, which is in `out`, into its distance of that rank.
+    def correct(
+        self, const double[:, ::1] tile, Py_ssize_t start, double k, const double[::1] weights,
+        double[::1] kth,
+    ):
+        """Turn the k-th entry of each row of a tile into its source's k-th distance.
 
         Only targets within twice the error of that entry can change places with it.
         """
         cdef vector[int32_t] close
         cdef vector[double] distances
-        cdef Py_ssize_t i, j, left, count
-        cdef double low, high
+        cdef vector[Neighbour] items
+        cdef Py_ssize_t i, j
+        cdef double low, high, left
         with nogil:
             for i in range(tile.shape[0]):
-                low = max(sqrt(out[i]) - 2 * self.error, 0.0) ** 2
-                high = (sqrt(out[i]) + 2 * self.error) ** 2
-                left = rank
+                low = max(sqrt(kth[i]) - 2 * self.error, 0.0) ** 2
+                high = (sqrt(kth[i]) + 2 * self.error) ** 2
+                left = k - weight_below(&tile[i, 0], &weights[0], tile.shape[1], low)
                 close.clear()
                 for j in range(tile.shape[1]):
-                    left -= tile[i, j] < low
                     if (tile[i, j] >= low) & (tile[i, j] <= high):
                         close.push_back(j)
-                count = close.size()
+                items.resize(close.size())
                 self.measure(start + i, close, distances)
-                nth_element(distances.begin(), distances.begin() + left, distances.begin() + count)
-                out[i] = distances[left]
+                for j in range(<Py_ssize_t>items.size()):
+                    items[j].distance, items[j].weight = distances[j], weights[close[j]]
+                j = keep_nearest(items.data(), items.size(), max(left, DBL_MIN))
+                kth[i] = items[j - 1].distance

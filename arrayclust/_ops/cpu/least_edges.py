@@ -17,7 +17,7 @@ from arrayclust._ops.portable.least_edges import Ends
 _TASK_TERMS = 2**24
 _TILE_CELLS = 2**19
 # Rounding the rows pays from so many columns, and targets for each one that is measured again.
-_ROUNDED_COLUMNS, _ROUNDED_TARGETS = 32, 6
+_ROUNDED_COLUMNS, _ROUNDED_TARGETS = 8, 6
 # So many more edges are listed from rounded rows, which may have them in another order.
 _SPARE_EDGES = 7
 # Fewer sources do not repay a copy of the targets in another layout.
@@ -87,8 +87,10 @@ def _select(
 
 
 def kth_distance(X: np.ndarray, metric: Metric, k: float, weights: np.ndarray | None) -> np.ndarray:
-    rank = math.ceil(k) - 1
-    if weights is None and rank < len(X) and _suits_rounding(X, X, metric, 2 * _SPARE_EDGES):
+    own = np.ones(len(X)) if weights is None else np.ascontiguousarray(weights)
+    if math.fsum(own) < k:
+        return np.full(len(X), np.inf)
+    if _suits_rounding(X, X, metric, 2 * _SPARE_EDGES):
         tiles, gauge = _rounded_tiles(X, X, metric)
     else:
         tiles, gauge = make_tiles(X, X, metric), None
@@ -96,9 +98,12 @@ def kth_distance(X: np.ndarray, metric: Metric, k: float, weights: np.ndarray | 
     def select(span: slice) -> np.ndarray:
         tile = np.empty((span.stop - span.start, len(X)))
         tiles.write(tile, span.start)
-        found = portable.kth_in_rows(tile, k, weights)
+        if weights is None:
+            found = portable.kth_in_rows(tile, k, None)
+        else:
+            found = simd("least_edges").weighted_kth(tile, k, own)
         if gauge:
-            gauge.ranked(tile, span.start, found, rank)
+            gauge.correct(tile, span.start, k, own, found)
         return found
 
     size = 1 if metric.function else max(32 if metric.sparse else 8, _TILE_CELLS // len(X))
