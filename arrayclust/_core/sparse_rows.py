@@ -9,6 +9,20 @@ from arrayclust._core.backend import HOST, Array
 from arrayclust._core.inputs import check_shape, float_dtype, refuse_non_finite
 from arrayclust._core.rows import ArrayRows, Block
 
+# What seeding keeps beside each sparse row.
+_SPARSE_STATE_BYTES = 128
+
+
+def _valid_csr(X: Any) -> csr_array:
+    check_shape(X.shape, "X")
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X.")
+    if X.shape[1] >= 2**31:
+        raise ValueError("Sparse X must have fewer than 2**31 columns. Drop the empty ones.")
+    matrix = csr_array(X, dtype=float_dtype(X, HOST))
+    matrix.check_format()
+    return matrix
+
 
 class SparseRows(ArrayRows):
     """One block in canonical CSR form, always on the host. `take` gives dense rows."""
@@ -17,13 +31,7 @@ class SparseRows(ArrayRows):
         super().__init__(X, sample_weight, HOST, finite=False)
 
     def _checked(self, X: Any) -> Array:
-        check_shape(X.shape, "X")
-        if X.dtype.kind == "c":
-            raise ValueError("Complex data not supported in X.")
-        if X.shape[1] >= 2**31:
-            raise ValueError("Sparse X must have fewer than 2**31 columns. Drop the empty ones.")
-        matrix = csr_array(X, dtype=float_dtype(X, HOST))
-        matrix.check_format()
+        matrix = _valid_csr(X)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -48,3 +56,12 @@ class SparseRows(ArrayRows):
 class _CheckedRows(SparseRows):
     def _checked(self, X: Any) -> Array:
         return X
+
+
+def sparse_as_rows(X: Any, sample_weight: Any) -> ArrayRows:
+    """Rows on the host, which are dense if that takes no more room than the sparse passes do."""
+    if X.ndim == 2:
+        n_rows, n_columns = X.shape
+        if n_rows * n_columns * 8 <= max(_SPARSE_STATE_BYTES * n_rows, 12 * X.nnz):
+            return ArrayRows(_valid_csr(X).toarray(), sample_weight, HOST)
+    return SparseRows(X, sample_weight)

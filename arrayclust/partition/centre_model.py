@@ -15,7 +15,7 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_choice, check_cluster_count, check_int
 from arrayclust._core.rows import Rows
-from arrayclust._core.sparse_rows import SparseRows
+from arrayclust._core.sparse_rows import SparseRows, sparse_as_rows
 from arrayclust._ops.kmeans import block_inertia, centre_distances, nearest_centres, unit_length
 from arrayclust.partition.starts import STARTS
 
@@ -61,7 +61,8 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if not issparse(X):
             return super()._rows(X, sample_weight, fit=fit, finite=finite)
         self._backend(X, fit=fit)  # a bad xp is refused even so
-        rows = SparseRows(X, sample_weight)
+        # A callable start is promised X as it was given.
+        rows = (SparseRows if callable(self.init) else sparse_as_rows)(X, sample_weight)
         self._check_columns(X, fit=fit)
         return rows
 

@@ -35,16 +35,24 @@ def test_sparse_rows_cluster_as_dense_ones(instruction_set, metric, k, offset):
     assert sparse.inertia_ == pytest.approx(dense.inertia_, rel=1e-9)
 
 
-def test_sparse_duplicates_add_up_and_the_input_is_left_alone():
-    X = sp.csr_array(([1.0, 2, 9, 1], [1, 1, 0, 1], [0, 2, 4, 4]), shape=(3, 2))
-    model = KMeans(3, init=np.array([[0, 3], [9, 1], [50, 50]])).fit(X)
+@pytest.mark.parametrize("n_columns", [2, 40])
+def test_sparse_duplicates_add_up_and_the_input_is_left_alone(n_columns):
+    X = sp.csr_array(([1.0, 2, 9, 1], [1, 1, 0, 1], [0, 2, 4, 4]), shape=(3, n_columns))
+    start = np.pad([[0, 3], [9, 1], [50, 50]], [(0, 0), (0, n_columns - 2)])
+    model = KMeans(3, init=start).fit(X)
     assert_array_equal(model.cluster_centers_, X.toarray())
     assert X.data.tolist() == [1, 2, 9, 1]
-    assert KMeans(1).fit(sp.csr_array((4, 3))).inertia_ == 0
+    assert KMeans(1).fit(sp.csr_array((4, n_columns))).inertia_ == 0
 
 
-def test_a_sparse_nan_is_located():
-    X = mostly_zeros()
+def test_a_callable_start_gets_narrow_sparse_rows_as_they_are():
+    X = sp.csr_array(np.eye(3))
+    assert KMeans(3, init=lambda X, k, random_state: X.toarray()).fit(X).inertia_ == 0
+
+
+@pytest.mark.parametrize("n_columns", [6, 30])
+def test_a_sparse_nan_is_located(n_columns):
+    X = mostly_zeros(400, n_columns)
     X[17, 5] = np.nan
     with pytest.raises(ValueError, match="NaN in row 17, column 5"):
         KMeans(2).fit(sp.csr_array(X))

@@ -136,10 +136,11 @@ cdef class Assignment:
         cdef uint64_t present = self.points.rows_of(index), doubtful = present
         cdef Py_ssize_t lane, first = index * BATCH
         cdef int32_t nearest[BATCH]
+        cdef const double* centres = &self.centres.exact[0, 0]
         cdef Columns columns
         if count_bits(present) * LANES >= 128 and self.points.n_columns <= NARROW:
             columns.read(self.points.table, first)
-            doubtful &= columns.write_nearest(&self.centres.exact[0, 0], self.centres.count, nearest)
+            doubtful &= columns.write_nearest(centres, self.centres.count, nearest)
             self._relabel_batch(first, nearest, present & ~doubtful)
         while doubtful:
             lane, doubtful = lowest_bit(doubtful), doubtful & (doubtful - 1)

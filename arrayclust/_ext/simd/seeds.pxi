@@ -144,6 +144,7 @@ cdef class SketchSeeds(Seeds):
 
     cdef void _try_batch(self, Py_ssize_t index, double* gains) noexcept nogil:
         cdef Py_ssize_t candidate, lane, first = index * BATCH
+        cdef Py_ssize_t count = min(BATCH, self.points.n_rows - first)
         cdef const double* closest = self.closest + first
         cdef const double* weights = self.points.weights + first if self.points.weights else NULL
         cdef double saved[BATCH]
@@ -153,7 +154,7 @@ cdef class SketchSeeds(Seeds):
             columns.write_squares(&self.candidates.exact[candidate, 0], saved)
             for lane in range(BATCH):
                 saved[lane] = max(closest[lane] - saved[lane], 0)
-            gains[candidate] += weighted_sum(saved, weights, 0, min(BATCH, self.points.n_rows - first))
+            gains[candidate] += weighted_sum(saved, weights, 0, count)
 
     cdef inline bint _filter(self, Py_ssize_t index, int32_t[::1] scratch) noexcept nogil:
         """Find the rows that each candidate may bring closer, and say whether they are many."""
