@@ -166,7 +166,8 @@ def cluster_members(block: Block, grid: Grid, cover: Cover) -> list[np.ndarray]:
         labels = to_host(cell_labels(block, grid.project(axes), cells, places)) + 1
         labels = labels.astype(np.min_scalar_type(len(clusters)))  # narrow types sort by radix
         ends = np.cumsum(np.bincount(labels, minlength=len(clusters) + 1))
-        found = np.split(np.argsort(labels, kind="stable"), ends[:-1])[1:]
+        order = labels.argsort(kind="stable")
+        found = [order[start:stop] for start, stop in pairwise(ends.tolist())]
         members.update(zip(clusters.tolist(), found, strict=True))
     return [members[cluster] for cluster in range(cover.n_clusters)]
 

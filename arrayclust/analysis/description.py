@@ -4,20 +4,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from arrayclust._core.backend import to_host
-from arrayclust._core.inputs import as_frame, numeric_matrix, to_floats
+from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix, to_floats
+from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice
-from arrayclust._core.threads import thread_limit
-from arrayclust.analysis.profiles import (
-    Profile,
-    profile_categories,
-    profile_numbers,
-    with_gaps_as_trait,
-)
+from arrayclust._core.threads import spans, thread_limit
+from arrayclust.analysis.profiles import Grouped, Profile, profile_categories, profile_numbers
 from arrayclust.analysis.report import Report, Shown, percent, rounded
 from arrayclust.distances.cells import read_cells
-from arrayclust.distances.selection import as_times, local_table, time_type
+from arrayclust.distances.selection import as_times, local_table, take_rows
 from arrayclust.distances.table import KINDS, learn_table, per_column
 from arrayclust.metrics.groups import Groups, read_groups
 
@@ -25,20 +22,41 @@ _LEAST_STRENGTH = 0.5
 _MOST_TRAITS = 3
 _SHOWN_CLUSTERS = 20
 _SHOWN_COLUMNS = 12
+# What the statistics of one cluster in one column take while they are computed.
+_CELL_BYTES = 250
+_STACKED_CELLS = 2**22
+
+
+class _Part(NamedTuple):
+    """The profile of the columns at these `positions`."""
+
+    positions: list[int]
+    names: list[str]
+    profile: Profile
+    times: list[type | None]
 
 
 class _Column(NamedTuple):
     name: str
     profile: Profile
-    time: type | None = None
+    at: int
+    time: type | None
 
-    def statistic(self, name: str) -> np.ndarray:
-        kind = np.timedelta64 if self.time and name == "std" else self.time
-        return as_times(self.profile.statistics[name], kind)
+    def statistics(self) -> Iterator[tuple[str, np.ndarray]]:
+        for name, values in self.profile.statistics.items():
+            kind = np.timedelta64 if self.time and name == "std" else self.time
+            yield f"{self.name}_{name}", as_times(values[:, self.at], kind)
+        if np.count_nonzero(gaps := self.profile.gaps[:, self.at]):
+            yield f"{self.name}_missing", gaps
+
+    @property
+    def spread(self) -> float:
+        return self.profile.spreads.item(self.at)
 
     def text(self, group: int) -> str:
-        values = [values[group] for values in self.profile.statistics.values()]
-        gaps = f", {self.profile.gaps[group]:,} missing" * bool(self.profile.gaps[group])
+        values = [values[group, self.at] for values in self.profile.statistics.values()]
+        n_gaps = self.profile.gaps[group, self.at]
+        gaps = f", {n_gaps:,} missing" * bool(n_gaps)
         if np.isnan(values[-1]):
             return gaps.removeprefix(", ")
         if "mode" in self.profile.statistics:
@@ -46,13 +64,13 @@ class _Column(NamedTuple):
         if self.time:
             mean, std, low, high = map(self._time_text, values, (True, False, True, True))
         else:
-            mean, std, low, high = (rounded(value, self.profile.spread) for value in values)
+            mean, std, low, high = (rounded(value, self.spread) for value in values)
         return (mean if values[2] == values[3] else f"{mean} ± {std} ({low} to {high})") + gaps
 
     def _time_text(self, seconds: float, is_value: bool) -> str:
-        spread = self.profile.spread or abs(seconds)
+        spread = self.spread or abs(seconds)
         if is_value and self.time is np.datetime64:
-            unit: Any = "D" if self.profile.spread > 5 * 86400 else "s"
+            unit: Any = "D" if self.spread > 5 * 86400 else "s"
             return str(np.datetime_as_string(as_times(np.array(seconds), self.time), unit))
         units = {"d": 86400, "h": 3600, "min": 60}
         name, size = next((unit for unit in units.items() if spread >= unit[1]), ("s", 1))
@@ -65,6 +83,7 @@ class Description(Report):
     Print it, index it by column name, or call ``to_pandas()`` or ``to_dict()``. Its columns:
 
     - ``cluster``, ``size`` and ``share``. The label of the noise is -1.
+    - ``weight``, if the rows have weights. ``share`` is then that of the weight.
     - ``representative``: the position in X of the cluster's most typical row.
     - ``set_apart_by``: up to three columns in which it differs from the other rows, in words.
     - ``<column>_mean``, ``_std``, ``_min`` and ``_max`` for numbers, dates and durations.
@@ -82,40 +101,54 @@ class Description(Report):
     -1          1     50.0
     """
 
-    def __init__(self, groups: Groups, columns: list[_Column], representatives: np.ndarray) -> None:
-        self._groups, self._profiled = groups._replace(codes=np.empty(0)), columns
+    def __init__(self, rows: Grouped, parts: list[_Part], representatives: np.ndarray) -> None:
+        self._groups = groups = rows.groups._replace(codes=np.empty(0))
+        order = np.argsort(np.concatenate([part.positions for part in parts]))
+        columns = [
+            _Column(name, part.profile, at, time)
+            for part in parts
+            for at, (name, time) in enumerate(zip(part.names, part.times, strict=True))
+        ]
+        self._profiled = [columns[at] for at in order.tolist()]
+        self._strengths = np.hstack([part.profile.strengths for part in parts]).take(order, axis=1)
         self._columns = {
             "cluster": groups.labels,
             "size": groups.sizes,
-            "share": groups.sizes / groups.sizes.sum(),
+            **({} if rows.weights is None else {"weight": rows.totals}),
+            "share": rows.totals / rows.totals.sum(),
             "representative": representatives,
-            "set_apart_by": _traits(columns),
+            "set_apart_by": _traits(self._profiled, self._strengths),
         }
-        for column in columns:
-            for name in column.profile.statistics:
-                self._columns[f"{column.name}_{name}"] = column.statistic(name)
-            if column.profile.gaps.any():
-                self._columns[f"{column.name}_missing"] = column.profile.gaps
+        for column in self._profiled:
+            self._columns.update(column.statistics())
 
     def to_pandas(self) -> Any:
         """The whole table as a pandas frame, indexed by cluster."""
         return super().to_pandas().set_index("cluster")
 
     def _shown(self) -> tuple[str, list[Shown]]:
-        groups, rows = self._groups, self._groups.largest(_SHOWN_CLUSTERS)
-        telling = [-column.profile.strengths[rows].max() for column in self._profiled]
+        groups, rows = (
+            self._groups,
+            self._groups._replace(sizes=self["share"]).largest(_SHOWN_CLUSTERS),
+        )
+        telling = -self._strengths[rows].max(axis=0)
         chosen = np.sort(np.argsort(telling, kind="stable")[:_SHOWN_COLUMNS])
         counts = {"cluster": groups.n_clusters, "row": int(groups.sizes.sum())}
         heading = " in ".join(f"{n:,} {what}{'s' * (n != 1)}" for what, n in counts.items())
         if groups.has_noise:
             heading += f", of which {percent(self['share'][-1])} are noise"
+            heading += " by weight" * ("weight" in self)
         if len(rows) < len(self):
             heading += f"\nShown: the {_SHOWN_CLUSTERS} largest; to_pandas() has all"
         if len(chosen) < len(self._profiled):
             heading += f"\nShown: the {_SHOWN_COLUMNS} most telling columns; to_pandas() has all"
+        weights = []
+        if "weight" in self:
+            weights = [Shown("weight", [rounded(total, total) for total in self["weight"][rows]])]
         return heading, [
             Shown("cluster", [groups.name(row) for row in rows]),
             Shown("size", [f"{size:,}" for size in groups.sizes[rows]]),
+            *weights,
             Shown("share", [*map(percent, self["share"][rows])]),
             Shown("representative", [*map(str, self["representative"][rows])]),
             Shown("set apart by", list(self["set_apart_by"][rows]), left=True),
@@ -126,7 +159,9 @@ class Description(Report):
         ]
 
 
-def describe(X: Any, labels: Any, *, kinds: Any = None, n_jobs: int | None = None) -> Description:
+def describe(
+    X: Any, labels: Any, *, sample_weight: Any = None, kinds: Any = None, n_jobs: int | None = None
+) -> Description:
     """Describe each cluster: its size, a typical row, its columns, and what sets it apart.
 
     Pass the data in the units that you want to read, whatever scaling the model saw. Gaps are left
@@ -134,10 +169,13 @@ def describe(X: Any, labels: Any, *, kinds: Any = None, n_jobs: int | None = Non
 
     Parameters
     ----------
-    X : array-like or data frame of shape (n_samples, n_features)
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         Numbers, text, flags, dates and gaps. The columns of an array are named x0, x1 and so on.
     labels : array-like of shape (n_samples,), or a fitted estimator
         The cluster of each row: any integers or strings, with -1 for noise.
+    sample_weight : array-like of shape (n_samples,), optional
+        A row counts as that many copies, except in ``size`` and ``_missing``, which count rows.
+        Rows of weight zero are left out altogether.
     kinds : dict or list, optional
         Overrides the kinds that the column types suggest, as for ``metric="gower"``:
         ``{"postcode": "nominal"}`` gives the mode of a column of numbers.
@@ -162,56 +200,83 @@ def describe(X: Any, labels: Any, *, kinds: Any = None, n_jobs: int | None = Non
     1           2  high age, by = car      62.0     car
     """
     X = local_table(X)
-    groups, costs = read_groups(labels, X.shape[0]), np.zeros(X.shape[0])
+    groups, kept = read_groups(labels, X.shape[0]), None
+    if (weights := check_weights(sample_weight, X.shape[0])) is not None:
+        weights = to_host(weights)
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            X, groups, weights = take_rows(X, kept), groups.of_rows(kept), weights[kept]
+    n_groups = len(groups.sizes)
+    job = f"Describing {n_groups:,} clusters in {X.shape[1]:,} columns"
+    require_memory(_CELL_BYTES * n_groups * X.shape[1], job, "Pass fewer columns.")
+    totals = groups.sizes if weights is None else np.bincount(groups.codes, weights)
+    rows = Grouped(groups, weights, totals, costs := np.zeros(X.shape[0]))
     with thread_limit(n_jobs):
-        columns = [
-            column._replace(profile=with_gaps_as_trait(column.profile, groups.sizes))
-            for column in _profile(X, kinds, groups, costs)
-        ]
-    least = np.full(len(groups.sizes), np.inf)
+        parts = list(_profile(X, kinds, rows))
+    least = np.full(n_groups, np.inf)
     np.minimum.at(least, groups.codes, costs)
-    typical = np.flatnonzero(costs <= least[groups.codes] * (1 + 1e-9))
-    first = np.unique(groups.codes[typical], return_index=True)[1]
-    return Description(groups, columns, typical[first])
+    typical = np.flatnonzero(costs <= (least * (1 + 1e-9) + 1e-9).take(groups.codes))
+    typical = typical[np.unique(groups.codes[typical], return_index=True)[1]]
+    return Description(rows, parts, typical if kept is None else kept[typical])
 
 
-def _profile(X: Any, kinds: Any, groups: Groups, costs: np.ndarray) -> Iterator[_Column]:
-    is_frame = as_frame(X) is not None
-    if kinds is None and not is_frame and getattr(X.dtype, "kind", "f") in "iuf":
+def _profile(X: Any, kinds: Any, rows: Grouped) -> Iterator[_Part]:
+    is_frame, positions = as_frame(X) is not None, list(range(X.shape[1]))
+    names = [f"x{position}" for position in positions]
+    if issparse(X) or (kinds is None and not is_frame and getattr(X.dtype, "kind", "f") in "iuf"):
         # Reading a wide matrix column by column would copy it, and slowly.
-        matrix = to_host(numeric_matrix(X))
-        matrix = matrix if matrix.dtype in (np.float32, np.float64) else to_floats(matrix)
-        for position, profile in enumerate(profile_numbers(matrix, groups, costs)):
-            yield _finite(_Column(f"x{position}", profile))
+        yield _numbers(_float_matrix(X, kinds), positions, names, [None] * len(names), rows)
         return
-    table = read_cells(X)
+    table, numeric = read_cells(X), {}
+    names = [str(cells.name) for cells in table] if is_frame else names
     for position, kind in enumerate(per_column("kinds", kinds, table)):
         cells = table[position]
-        name = str(cells.name) if is_frame else f"x{position}"
         if isinstance(kind, str):
             check_choice(f"kinds[{cells.name!r}]", kind, KINDS)
-        if (cells.kind if kind is None else str(kind)) == "numeric":
-            plain = cells.levels is None
-            values = cells.values[:, None] if plain else learn_table([cells], ["numeric"])[1]
-            (profile,) = profile_numbers(values, groups, costs)
-            yield _finite(_Column(name, profile, time_type(X, position, cells)))
+        if (cells.kind if kind is None else str(kind)) != "numeric":
+            profile = profile_categories(*cells.as_codes(), rows)
+            yield _Part([position], [names[position]], profile, [None])
+        elif cells.levels is None:
+            numeric[position] = cells.values
         else:
-            yield _Column(name, profile_categories(*cells.as_codes(), groups, costs))
+            numeric[position] = learn_table([cells], ["numeric"])[1][:, 0]
+    for span in spans(len(positions := list(numeric)), _STACKED_CELLS // X.shape[0]):
+        some = positions[span]
+        times = [table[position].time for position in some]
+        matrix = np.array([numeric[position] for position in some]).T
+        yield _numbers(matrix, some, [names[position] for position in some], times, rows)
 
 
-def _finite(column: _Column) -> _Column:
-    if np.isinf([column.profile.statistics[end] for end in ("min", "max")]).any():
-        raise ValueError(f"Column {column.name!r} holds infinity. Replace it with NaN, a gap.")
-    return column
+def _float_matrix(X: Any, kinds: Any) -> Any:
+    if not issparse(X):
+        matrix = to_host(numeric_matrix(X))
+        return matrix if matrix.dtype in (np.float32, np.float64) else to_floats(matrix)
+    if kinds is not None:
+        raise TypeError("The columns of sparse X are numbers. For kinds, pass X.toarray().")
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X.")
+    matrix = csr_array(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        (matrix := matrix.copy()).sum_duplicates()
+    return matrix
 
 
-def _traits(columns: list[_Column]) -> np.ndarray:
-    strengths = np.column_stack([column.profile.strengths for column in columns])
-    strongest = np.argsort(-strengths.round(9), axis=1, kind="stable")[:, :_MOST_TRAITS]
-    telling = np.take_along_axis(strengths, strongest, axis=1) >= _LEAST_STRENGTH
+def _numbers(
+    X: Any, positions: list[int], names: list[str], times: list[type | None], rows: Grouped
+) -> _Part:
+    profile = profile_numbers(X, rows)
+    if (infinite := np.isinf([profile.statistics[end] for end in ("min", "max")])).any():
+        name = names[infinite.any(axis=(0, 1)).argmax()]
+        raise ValueError(f"Column {name!r} holds infinity. Replace it with NaN, a gap.")
+    return _Part(positions, names, profile, times)
 
+
+def _traits(columns: list[_Column], strengths: np.ndarray) -> np.ndarray:
     def words(group: int) -> str:
-        chosen = (columns[c] for c in strongest[group][telling[group]])
-        return ", ".join(c.profile.traits[group].replace("{}", c.name, 1) for c in chosen)
+        telling = np.flatnonzero(strengths[group] >= _LEAST_STRENGTH)
+        order = (-strengths[group, telling].round(9)).argsort(kind="stable")[:_MOST_TRAITS]
+        chosen = map(columns.__getitem__, telling[order])
+        return ", ".join(c.profile.traits[group, c.at].replace("{}", c.name, 1) for c in chosen)
 
     return np.array([*map(words, range(len(strengths)))], object)

@@ -1,6 +1,7 @@
 """Reads the columns of a frame, array or list of rows, whatever they hold."""
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -13,12 +14,16 @@ from scipy.sparse import issparse
 from arrayclust._core.backend import HOST, backend_of, is_dask, to_host
 from arrayclust._core.inputs import as_frame, numeric_matrix, outline_of
 
+# From so many rows on, the frame's own library is quicker at finding a column's distinct values.
+_LONG_COLUMN = 1000
+
 
 class Cells(NamedTuple):
     """One column as float64 `values`, NaN in the gaps. With `levels`, they are positions in it.
 
     `kind` is what the column's type suggests. An integer column also keeps its `integers`, since
-    float64 would merge large identifiers.
+    float64 would merge large identifiers. Dates and durations are seconds, and have a NumPy `time`
+    type.
     """
 
     name: str | int
@@ -26,6 +31,7 @@ class Cells(NamedTuple):
     values: np.ndarray
     levels: list[Any] | None = None
     integers: np.ndarray | None = None
+    time: type | None = None
 
     def as_codes(self) -> tuple[np.ndarray, list[Any]]:
         """The values as positions in a list of levels, and that list."""
@@ -121,22 +127,36 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         if values.dtype == object and dtype.is_numeric():
             values = series.cast(nw.Float64).to_numpy()
         return _from_array(name, values)
+    places, values = _distinct_values(series)
     if dtype in (nw.Categorical, nw.Enum):
         ordered = nw.is_ordered_categorical(series)
         order = series.cat.get_categories().to_list() if ordered else []
-        return Cells(
-            name, "ordered" if ordered else "nominal", *code_objects(name, series.to_list(), order)
-        )
-    return _from_objects(name, series.to_list())
+        cells = Cells(name, "ordered" if ordered else "nominal", *code_objects(name, values, order))
+    else:
+        cells = _from_objects(name, values)
+    return cells if places is None else cells._replace(values=cells.values.take(places))
+
+
+def _distinct_values(series: nw.Series[Any]) -> tuple[np.ndarray | None, list[Any]]:
+    """Each row's place among the values as they first appear; or None, and every row's value."""
+    if len(series) >= _LONG_COLUMN and series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        if series.implementation.is_polars():
+            found = series.unique(maintain_order=True).drop_nulls().to_list()
+            codes = series.cast(nw.Enum(found)).to_native().to_physical()
+            return codes.cast(int).fill_null(-1).to_numpy(), [*found, None]
+        if series.implementation.is_pandas():
+            with suppress(TypeError):  # a nested value among text, which `code_objects` names
+                places, found = series.to_native().factorize()
+                return places, [*found, None]
+    return None, series.to_list()
 
 
 def _from_array(name: str | int, values: np.ndarray) -> Cells:
     if np.ma.is_masked(values):
         return _from_objects(name, values.tolist())
-    if values.dtype.kind == "M":
-        values = values - np.datetime64(0, "s")
-    if values.dtype.kind == "m":
-        return Cells(name, "numeric", values / np.timedelta64(1, "s"))
+    if values.dtype.kind in "mM":
+        lengths = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+        return Cells(name, "numeric", lengths / np.timedelta64(1, "s"), time=values.dtype.type)
     if values.dtype.kind in "biuf":
         kind = "boolean" if values.dtype.kind == "b" else "numeric"
         integers = np.asarray(values) if values.dtype.kind in "iu" else None
@@ -152,10 +172,10 @@ def _from_objects(name: str | int, values: list[Any]) -> Cells:
         return Cells(name, "boolean" if flags else "numeric", look_up(codes, map(float, present)))
     if all(isinstance(value, date | np.datetime64) for value in present):
         seconds = _from_array(name, np.array([*map(_instant, present)])).values
-        return Cells(name, "numeric", look_up(codes, seconds))
+        return Cells(name, "numeric", look_up(codes, seconds), time=np.datetime64)
     if all(isinstance(value, timedelta | np.timedelta64) for value in present):
         seconds = _from_array(name, np.array([*map(np.timedelta64, present)])).values
-        return Cells(name, "numeric", look_up(codes, seconds))
+        return Cells(name, "numeric", look_up(codes, seconds), time=np.timedelta64)
     return Cells(name, "nominal", codes, levels)
 
 

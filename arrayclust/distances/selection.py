@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from arrayclust._core.backend import HOST, backend_of, dask_refusal, is_dask
 from arrayclust._core.device import on_input_device
 from arrayclust._core.inputs import as_frame
-from arrayclust.distances.cells import Cells, as_table, plain, take_cells
+from arrayclust.distances.cells import as_table, plain
 
 
 def local_table(X: Any) -> Any:
@@ -61,19 +61,8 @@ def take_columns(X: Any, positions: list[int]) -> Any:
     return _take(X, np.array(positions), 1)
 
 
-def time_type(X: Any, position: int, cells: Cells) -> type | None:
-    """``np.datetime64`` or ``np.timedelta64`` if these `cells` of `X` were read from such."""
-    if cells.kind != "numeric" or backend_of(X) is not HOST:
-        return None
-    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        return X.dtype.type
-    first = np.array([np.isnan(cells.values).argmin()])
-    found = type(take_cells(take_columns(take_rows(X, first), [position]), np.array([0]))[0, 0])
-    return found if found in (np.datetime64, np.timedelta64) else None
-
-
 def as_times(seconds: np.ndarray, kind: type | None) -> np.ndarray:
-    """Seconds as values of the `kind` that `time_type` gave."""
+    """Seconds as values of the `kind` that `Cells.time` has."""
     if kind is None:
         return seconds
     lengths = np.round(np.asarray(seconds) * 1e6).astype("timedelta64[us]")

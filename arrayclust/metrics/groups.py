@@ -23,6 +23,13 @@ class Groups(NamedTuple):
     def name(self, group: int) -> str:
         return "noise" if group == self.n_clusters else str(self.labels[group])
 
+    def of_rows(self, rows: np.ndarray) -> "Groups":
+        """The groups of these rows alone."""
+        sizes = np.bincount(codes := self.codes[rows], minlength=len(self.sizes))
+        held = sizes > 0
+        n_clusters = int(held[: self.n_clusters].sum())
+        return Groups((held.cumsum() - 1)[codes], self.labels[held], sizes[held], n_clusters)
+
     def order(self) -> np.ndarray:
         """The numbers of the rows, sorted by group."""
         narrow = self.codes.astype(np.min_scalar_type(len(self.sizes)))  # allows a radix sort

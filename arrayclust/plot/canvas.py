@@ -107,8 +107,15 @@ def name_ticks(axis: Any, positions: Any, names: Sequence[Any], **style: Any) ->
 def name_x_ticks(ax: Axes, names: Sequence[Any]) -> None:
     """Name the positions 0, 1, ..., upright unless they would collide."""
     widths = np.array([len(str(name)) for name in names])
-    crowded = len(names) * (1 + (widths[1:] + widths[:-1]).max(initial=0) / 2) > 38
+    crowded = len(names) * (1 + (widths[1:] + widths[:-1]).max(initial=0) / 2) > 30
     name_ticks(ax.xaxis, range(len(names)), names, rotation=90 if crowded else 0)
+
+
+def show_dates(axis: Any) -> None:
+    """Few and short ticks, where matplotlib's own would run into each other."""
+    dates = matplotlib("dates")
+    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def note(ax: Axes, text: str) -> None:

@@ -8,13 +8,13 @@ from scipy.sparse import issparse
 
 from arrayclust._core.inputs import as_frame
 from arrayclust._core.params import check_int
+from arrayclust._core.threads import parallel_map
 from arrayclust.distances.cells import Cells, level_order, read_cells
 from arrayclust.distances.selection import (
     column_names,
     find_columns,
     local_table,
     take_columns,
-    time_type,
 )
 from arrayclust.metrics.groups import read_groups
 from arrayclust.plot import canvas
@@ -23,6 +23,7 @@ from arrayclust.plot.canvas import Axes
 _MOST_COLUMNS = 12
 _MOST_LEVELS = 8
 _MOST_FLIERS = 200
+_BOX_WIDTH, _CAP = 0.65, 0.3
 _SECONDS_PER_DAY = 86400
 # Unlike the clusters' colours, so that a level is not taken for a cluster.
 _LEVEL_COLOURS = [
@@ -133,22 +134,20 @@ def _panels(
         canvas.group_colours(groups)[chosen].tolist(),
         [order[starts[group] :][: groups.sizes[group]] for group in chosen],
     )
-    axes = canvas.many_axes(ax, len(positions))
+    axes, is_frame = canvas.many_axes(ax, len(positions)), as_frame(X) is not None
     for panel, position in zip(axes, positions, strict=True):
         column = take_columns(X, [position])
         (cells,) = read_cells(column := column.toarray() if issparse(column) else column)
         if np.isinf(cells.values).any():
             raise ValueError(f"Column {names[position]!r} holds infinity. Replace it with NaN.")
-        time = time_type(column, 0, cells)
-        title = canvas.column_title(names[position], as_frame(X) is not None)
+        time = cells.time
+        title = canvas.column_title(names[position], is_frame)
         if time is np.datetime64:
             epoch = canvas.matplotlib("dates").date2num(np.datetime64(0, "s"))
             cells = cells._replace(values=cells.values / _SECONDS_PER_DAY + epoch)
         axis = draw(panel, cells, shown, title + " (seconds)" * (time is np.timedelta64))
         if time is np.datetime64:
-            dates = canvas.matplotlib("dates")
-            axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
-            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            canvas.show_dates(axis)
     left_out = [f"the {most_clusters} largest of {groups.n_clusters:,} clusters"] * (
         groups.n_clusters > most_clusters
     ) + [f"{len(positions)} of {len(names):,} columns"] * (
@@ -160,7 +159,14 @@ def _panels(
 
 
 def _known(cells: Cells, shown: _Shown) -> list[np.ndarray]:
-    return [values[~np.isnan(values)] for values in map(cells.values.take, shown.rows)]
+    """Each cluster's values, in order."""
+
+    def known(rows: np.ndarray) -> np.ndarray:
+        values = cells.values.take(rows)
+        values.sort()  # gaps go last
+        return values[: values.searchsorted(np.nan)]
+
+    return parallel_map(known, shown.rows)
 
 
 def _level_counts(cells: Cells, shown: _Shown) -> tuple[list[Any], np.ndarray]:
@@ -178,19 +184,7 @@ def _level_counts(cells: Cells, shown: _Shown) -> tuple[list[Any], np.ndarray]:
 
 def _draw_boxes(ax: Axes, cells: Cells, shown: _Shown, title: str) -> Any:
     if cells.kind == "numeric":
-        parts = _known(cells, shown)
-        filled = [at for at, values in enumerate(parts) if len(values)]
-        for at in filled:
-            ax.bxp(
-                [_box(parts[at])],
-                [at],
-                widths=0.65,
-                patch_artist=True,
-                manage_ticks=False,
-                boxprops={"facecolor": shown.colours[at], "edgecolor": canvas.INK},
-                medianprops={"color": "black"},
-                flierprops={"marker": ".", "markersize": 3, "markeredgecolor": canvas.INK},
-            )
+        _draw_quartiles(ax, _known(cells, shown), shown.colours)
         canvas.name_axes(ax, "cluster", title)
     else:
         levels, counts = _level_counts(cells, shown)
@@ -207,8 +201,23 @@ def _draw_boxes(ax: Axes, cells: Cells, shown: _Shown, title: str) -> Any:
     return ax.yaxis
 
 
+def _draw_quartiles(ax: Axes, parts: list[np.ndarray], colours: list[str]) -> None:
+    """As ``ax.bxp`` would, but with one artist for all lines, where that makes six for each box."""
+    rectangle, strokes, fliers = canvas.matplotlib("patches").Rectangle, [], [np.empty((2, 0))]
+    for at, box in ((at, _box(values)) for at, values in enumerate(parts) if len(values)):
+        corner, height = (at - _BOX_WIDTH / 2, box["q1"]), box["q3"] - box["q1"]
+        ax.add_patch(rectangle(corner, _BOX_WIDTH, height, fc=colours[at], ec=canvas.INK))
+        for level, half in ("med", _BOX_WIDTH / 2), ("whislo", _CAP / 2), ("whishi", _CAP / 2):
+            strokes.append([(at - half, box[level]), (at + half, box[level])])
+        strokes += [[(at, box[a]), (at, box[b])] for a, b in (("q1", "whislo"), ("q3", "whishi"))]
+        fliers.append(np.array([np.full(len(box["fliers"]), at), box["fliers"]]))
+    lines = canvas.matplotlib("collections").LineCollection(strokes, colors="black", linewidths=1)
+    ax.add_collection(lines)
+    ax.plot(*np.hstack(fliers), ".", markersize=3, color=canvas.INK)
+
+
 def _box(values: np.ndarray) -> dict[str, Any]:
-    values = np.sort(values)
+    """The statistics of sorted `values`."""
     places = np.array([0.25, 0.5, 0.75]) * (len(values) - 1)
     below, above = values[np.floor(places).astype(int)], values[np.ceil(places).astype(int)]
     q1, median, q3 = below + (above - below) * (places % 1)
@@ -225,9 +234,9 @@ def _box(values: np.ndarray) -> dict[str, Any]:
 def _draw_histogram(ax: Axes, cells: Cells, shown: _Shown, title: str, n_bins: int) -> Any:
     if cells.kind == "numeric":
         parts = _known(cells, shown)
-        edges = _edges(np.concat(parts), n_bins)
+        edges = _edges(parts, n_bins)
         for values, colour in zip(parts, shown.colours, strict=True):
-            counts = np.histogram(values, edges)[0]
+            counts = np.diff(values.searchsorted(edges[:-1]), append=len(values))
             style = {"facecolor": colour + "55", "edgecolor": colour, "linewidth": 1.2}
             ax.stairs(
                 counts, edges, fill=True, zorder=0.9 if colour == canvas.NOISE else 1, **style
@@ -244,10 +253,11 @@ def _draw_histogram(ax: Axes, cells: Cells, shown: _Shown, title: str, n_bins: i
     return ax.xaxis
 
 
-def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:
-    low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+def _edges(parts: list[np.ndarray], n_bins: int) -> np.ndarray:
+    ends = [end for values in parts if len(values) for end in values[[0, -1]]] or [0.0]
+    low, high = min(ends), max(ends)
     # Bins of a broken width would hold unequally many whole numbers, and look like a comb.
-    if (values == np.round(values)).all() and high - low < 100 * n_bins:
+    if high - low < 100 * n_bins and all((values == values.round()).all() for values in parts):
         width = np.ceil((high - low + 1) / n_bins)
         return low - 0.5 + width * np.arange((high - low) // width + 2)
     return (

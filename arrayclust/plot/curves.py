@@ -28,6 +28,7 @@ def sweep_curves(
     for panel, (name, values) in zip(axes, measures.items(), strict=True):
         for rows, colour in zip(lines.values(), colours, strict=True):
             panel.plot(x[rows], values[rows], "o" if levels else "o-", markersize=3.5, color=colour)
+        panel.update_datalim([(x.min(), 0), (x.max(), 0)], updatey=False)  # also where NaN
         if best is not None:
             panel.axvline(x[best], color=canvas.NOISE, linestyle="--", linewidth=1, zorder=1)
             panel.plot(x[best], values[best], "o", markersize=10, mfc="none", mec="black")

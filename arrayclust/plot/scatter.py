@@ -17,7 +17,6 @@ from arrayclust.distances.selection import (
     local_table,
     take_columns,
     take_rows,
-    time_type,
 )
 from arrayclust.metrics.groups import Groups, read_groups
 from arrayclust.plot import canvas
@@ -66,8 +65,8 @@ def clusters(
     columns : list of str or int, optional
         The columns to use, by name or position. Two are drawn as they are.
     centers : bool or array-like of shape (n_clusters, n_features), default=True
-        True marks the mean of each cluster's points, for up to 30 clusters. An array, in the units
-        of a numeric `X`, is marked instead.
+        True marks the mean (or commonest level) of each cluster's points, for up to 30 clusters. An
+        array, in the units of a numeric `X`, is marked instead.
     size : column name, or array-like of shape (n_samples,), optional
         A point's area is proportional to this.
     max_points : int, default=50_000
@@ -108,12 +107,14 @@ def clusters(
     if marked is not None:
         _mark(ax, x, y, marked, np.full(len(marked), "white"))
     elif centers and labels is not None and 0 < groups.n_clusters <= _MOST_CENTRES:
-        means = np.column_stack([_means(c.values, codes, len(groups.sizes)) for c in (x, y)])
+        means = np.column_stack([_middles(c, codes, len(groups.sizes)) for c in (x, y)])
         _mark(ax, x, y, means[: groups.n_clusters], colours[: groups.n_clusters])
     canvas.name_axes(ax, x.title, y.title)
     for axis, coordinate in ((ax.xaxis, x), (ax.yaxis, y)):
         if coordinate.levels is not None and len(coordinate.levels) <= _MOST_TICKS:
             canvas.name_ticks(axis, range(len(coordinate.levels)), coordinate.levels)
+        elif coordinate.time is np.datetime64:
+            canvas.show_dates(axis)
     if legend and labels is not None and groups.n_clusters <= canvas.MOST_IN_LEGEND:
         canvas.colour_legend(ax, colours, [*map(groups.name, range(len(colours)))])
     if (n_drawn := np.count_nonzero(~np.isnan(x.values + y.values))) < X.shape[0]:
@@ -177,19 +178,20 @@ def _coordinates(
     if len(table) > 2:
         return _projected(table, codes)
     found = [
-        _direct(cells, canvas.column_title(names[c], is_frame), time_type(X, c, cells), seed=c)
+        _direct(cells, canvas.column_title(names[c], is_frame), seed=c)
         for c, cells in enumerate(table)
     ]
     if len(found) == 2:
         return found, lambda centres: centres
     strips = Cells("", "nominal", 1.0 * codes, [*map(groups.name, range(len(groups.sizes)))])
-    found.append(_direct(strips, "cluster", None, seed=1))
+    found.append(_direct(strips, "cluster", seed=1))
     return found, lambda centres: np.column_stack([centres, np.arange(len(centres))])
 
 
-def _direct(cells: Cells, title: str, time: type | None, seed: int) -> Coordinate:
+def _direct(cells: Cells, title: str, seed: int) -> Coordinate:
     if cells.kind == "numeric":
-        return Coordinate(cells.values, title + " (seconds)" * (time is np.timedelta64), None, time)
+        unit = " (seconds)" * (cells.time is np.timedelta64)
+        return Coordinate(cells.values, title + unit, None, cells.time)
     codes, levels = cells.as_codes()
     jitter = np.random.default_rng(seed).uniform(-_JITTER, _JITTER, len(codes))
     return Coordinate(codes + jitter, title, levels)
@@ -224,10 +226,15 @@ def _draw_points(
         )
 
 
-def _means(values: np.ndarray, codes: np.ndarray, n_groups: int) -> np.ndarray:
-    known = ~np.isnan(values)
-    counts = np.bincount(codes[known], minlength=n_groups)
-    return np.bincount(codes[known], values[known], n_groups) / np.where(counts, counts, np.nan)
+def _middles(coordinate: Coordinate, codes: np.ndarray, n_groups: int) -> np.ndarray:
+    known = ~np.isnan(coordinate.values)
+    values, codes = coordinate.values[known], codes[known]
+    counts = np.bincount(codes, minlength=n_groups)
+    if not coordinate.levels:
+        return np.bincount(codes, values, n_groups) / np.where(counts, counts, np.nan)
+    table = np.zeros((n_groups, len(coordinate.levels)), np.int64)
+    np.add.at(table, (codes, values.round().astype(np.intp)), 1)
+    return np.where(counts, table.argmax(axis=1), np.nan)
 
 
 def _mark(ax: Axes, x: Coordinate, y: Coordinate, centres: np.ndarray, colours: np.ndarray) -> None:

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 
 from arrayclust import DBSCAN, describe
+from arrayclust.distances import cells
 from tests.contract import CONTAINERS
 
 
@@ -88,6 +90,54 @@ def test_containers(container, tmp_path):
             assert found[ours] == pytest.approx(expected[theirs])
 
 
+def test_weights_are_repeats(customers):
+    table, labels = customers
+    weights = np.random.default_rng(1).integers(4, size=600) * (labels != 1)
+    copies = np.arange(600).repeat(weights)
+    found = describe(table, labels, sample_weight=weights)
+    expected = describe(table.iloc[copies], labels[copies]).to_pandas()
+    expected["representative"] = copies[expected["representative"]]
+    assert found["weight"].tolist() == expected["size"].tolist()
+    assert found["size"].tolist() == [np.sum(weights[labels == at] > 0) for at in (0, 2, -1)]
+    assert "noise by weight" in repr(found)
+    names = [name for name in expected if name != "size" and not name.endswith("_missing")]
+    for name in names:
+        ours, theirs = found.to_pandas()[name], expected[name]
+        if ours.dtype.kind in "mM":
+            assert ((ours - theirs).abs() < pd.Timedelta("1ms")).all()
+        else:
+            assert ours.tolist() == pytest.approx(theirs.tolist()), name
+
+
+def test_small_equal_weights_change_nothing(customers):
+    found, expected = describe(*customers, sample_weight=np.full(600, 1e-9)), describe(*customers)
+    for name in ("share", "representative", "set_apart_by", "income_std", "plan_mode_share"):
+        assert found[name].tolist() == pytest.approx(expected[name].tolist())
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("density", [0, 0.1, 0.7])
+def test_sparse_rows_equal_dense_ones(layout, weighted, density):
+    rng = np.random.default_rng(0)
+    labels, weights = rng.integers(-1, 4, 200), rng.integers(3, size=200) / 3 if weighted else None
+    X = rng.normal(labels[:, None], 2, (200, 12)) * (rng.random((200, 12)) < density)
+    if density:
+        X[:, 0] += 1e9
+        X[labels == 2, 1] = X[::7, 2] = np.nan
+    found, expected = (describe(data, labels, sample_weight=weights) for data in (layout(X), X))
+    pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas())
+
+
+def test_words_that_a_topic_lacks_do_not_set_it_apart():
+    labels = np.arange(900) % 9
+    rates = np.full((9, 90), 0.002)
+    rates[np.arange(90) % 9, np.arange(90)] = 0.1
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(rates[labels]))
+    for topic, traits in enumerate(describe(counts, labels)["set_apart_by"]):
+        assert {int(trait.removeprefix("high x")) % 9 for trait in traits.split(", ")} == {topic}
+
+
 def test_device_arrays_and_models(backend):
     X = np.array([[0.0], [1], [2], [10], [11], [50]])
     model = DBSCAN(1.5, min_samples=2).fit(backend.put(X))
@@ -106,6 +156,23 @@ def test_polars_and_plain_rows_read_as_pandas_does():
     assert len({repr(result) for result in results}) == 1
     assert results[0]["x0_mean"][0] == np.datetime64("2024-01-02")
     assert results[0]["x1_mean"][0] == np.timedelta64(2, "h")
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_long_text_columns_read_as_short_ones_do(library, monkeypatch):
+    words = np.random.default_rng(0).choice(["b", "", "a", "c", None], 1500).tolist()
+    ranks = ["c", "unused", "a", "", "b"]
+    if library == "pandas":
+        kinds = ["string", object, "category", pd.CategoricalDtype(ranks, ordered=True)]
+        columns = [pd.Series(words, dtype=kind) for kind in kinds]
+        table = pd.concat([*columns, pd.Series([None] * 1500, dtype="string")], axis=1)
+    else:
+        columns = [pl.Series(words, dtype=kind) for kind in (str, pl.Categorical, pl.Enum(ranks))]
+        columns.append(pl.Series([None] * 1500, dtype=str))
+        table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    found = cells.read_cells(table)
+    monkeypatch.setattr(cells, "_LONG_COLUMN", 2000)
+    np.testing.assert_equal(found, cells.read_cells(table))
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e-200), (0, 1e200)])
@@ -158,6 +225,7 @@ def test_a_large_table_prints_briefly():
         ([1, 2], [0, 0], "2D"),
         ([[1], [np.inf]], [0, 0], "'x0' holds infinity"),
         (np.array([[-np.inf], [np.inf]]), [0, 1], "'x0' holds infinity"),
+        (sparse.csr_array([[0, np.inf], [1, 0]]), [0, 1], "'x1' holds infinity"),
         ([[1], [2]], [0, None], "missing values"),
         ([[1], [2]], DBSCAN(), "Fit it"),
     ],

@@ -105,9 +105,15 @@ def test_degenerate_rows(rows):
     drawn(plot.dendrogram(ac.AGNES(1).fit(rows)))
 
 
+def test_a_centre_lies_at_the_commonest_level():
+    table = pd.DataFrame({"x": np.arange(10.0), "plan": list("aabaccbcca")})
+    centres = plot.clusters(table, np.arange(10) // 5).collections[-1].get_offsets()
+    assert centres.tolist() == [[2, 0], [7, 2]]
+
+
 def test_boxes_are_matplotlibs():
     values = np.random.default_rng(0).standard_t(3, 501)[:-1]
-    found, (expected,) = _box(values), boxplot_stats(values)
+    found, (expected,) = _box(np.sort(values)), boxplot_stats(values)
     for name, value in found.items():
         assert value == pytest.approx(
             np.sort(expected[name]) if name == "fliers" else expected[name]

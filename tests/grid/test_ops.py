@@ -46,6 +46,8 @@ def test_values_at_and_beside_edges(backend, dtype, lower, upper, n_cells):
     at = edges.clip(-np.finfo(dtype).max * 0.99, np.finfo(dtype).max * 0.99).astype(dtype)
     between = at[1:] / 2 + at[:-1] / 2
     X = np.concatenate([at, between, np.nextafter(at, np.inf), np.nextafter(at, -np.inf)])[:, None]
+    if dtype is np.float32 and "cupy" in backend.xp.__name__:  # CuPy flushes such denormals
+        X = X[(X[:, 0] == 0) | (abs(X[:, 0]) >= np.finfo(dtype).tiny)]
     every = np.arange(len(edges) - 1, dtype=np.int32)
     found = cell_labels(_block(backend, X), Grid.of([edges]), every[:, None], every)
     np.testing.assert_array_equal(to_host(found), cells_of(X, [edges])[:, 0])
