@@ -30,7 +30,8 @@ def distance_matrix(
 ) -> Array:
     """All distances, in `dtype` and with small temporaries; without `targets`, among `sources`.
 
-    Unless `exact`, they may be off by about 1e-12, relatively, where that is quicker.
+    Unless `exact`, they may be off by about 1e-12, relatively, where that is quicker; cosine and
+    correlation distances in float32, by up to 2e-5.
     """
     form = choose(
         sources,

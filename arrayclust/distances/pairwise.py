@@ -16,7 +16,7 @@ from arrayclust._core.backend import (
     resolve_backend,
 )
 from arrayclust._core.device import on_input_device
-from arrayclust._core.inputs import as_frame, check_matrix, float_dtype
+from arrayclust._core.inputs import as_frame, check_matrix, float_dtype, numeric_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.distances import distance_matrix, distances_to_few
@@ -94,8 +94,10 @@ def pairwise_distances(
             return check_distances(X, square=Y is None, incomplete=False)
         if Y is not None:
             _check_same_columns(X, Y)
-            if not params and (matrix := _query(X, Y, backend, name)) is not None:
-                return matrix.astype("float32") if _is_narrow(X) and _is_narrow(Y) else matrix
+        if name not in ("gower", "hamming"):
+            X, Y = _as_array(X, "X"), _as_array(Y, "Y")
+        if Y is not None and not params and (matrix := _query(X, Y, backend, name)) is not None:
+            return matrix.astype("float32") if _is_narrow(X) and _is_narrow(Y) else matrix
         is_plain = name in _UNPREPARED and not params and backend is HOST
         if is_plain and _is_small_and_ready(X) and (Y is None or _is_small_and_ready(Y)):
             dtype = X.dtype if Y is None else np.result_type(X, Y)
@@ -130,12 +132,18 @@ def _check_same_columns(X: Any, Y: Any) -> None:
     if widths[0] != widths[1]:
         raise ValueError("X has {} columns, but Y has {}.".format(*widths))
     first, second = as_frame(X), as_frame(Y)
-    if first is None or second is None or first.columns == second.columns:
+    if first is None or second is None:
         return
     # Unrelated names, such as pickup and drop-off coordinates, are matched by position.
+    places = {name: position for position, name in enumerate(second.columns)}
     for position, name in enumerate(first.columns):
-        if name in second.columns and second.columns[position] != name:
+        if places.get(name, position) != position:
             raise ValueError(f"Column {name!r} is in different places in X and Y. Reorder them.")
+
+
+def _as_array(X: Any, name: str) -> Any:
+    """A frame's numbers, read once. Anything else is left as it is."""
+    return numeric_matrix(X, name) if hasattr(X, "columns") else X
 
 
 def _is_small_and_ready(X: Any) -> bool:

@@ -50,6 +50,20 @@ def test_a_matrix_packed_and_written_in_many_tasks(instruction_set, dtype, kind)
     assert_array_equal(pairwise_distances(X[:70], X, metric), square[:70])
 
 
+@pytest.mark.parametrize(("metric", "d"), [("cosine", 64), ("cosine", 700), ("correlation", 128)])
+def test_float32_directions_keep_their_relative_error_at_any_angle(instruction_set, metric, d):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=d) + rng.normal(size=(149, d)) * np.geomspace(1e-6, 9, 149)[:, None]
+    X[5], X[6], X[7] = X[100], 0, X[120] * 1e30
+    X = rng.permutation(X).astype(np.float32)
+    expected = pairwise_distances(X.astype(float), metric=metric)
+    square = pairwise_distances(X, metric=metric)
+    assert square.dtype == np.float32
+    assert_allclose(square, expected, 2e-6)
+    assert_array_equal(square, square.T)
+    assert_array_equal(pairwise_distances(X[:45], X[3:], metric), square[:45, 3:])
+
+
 def test_mirrored_rows_may_be_cut_anywhere(instruction_set):
     X = sample("euclidean", 150, 24)
     tiles = host_tiles(X, X, learn_points(X, None, HOST, "euclidean").metric, exact=False)
@@ -172,6 +186,21 @@ def test_a_function_gets_its_parameters_and_its_faults_surface(backend):
         pairwise_distances(backend.put(X), metric=lambda a, b: 1 / 0)
     with pytest.raises(ValueError, match="must return finite"):
         pairwise_distances(backend.put(X), metric=lambda a, b: np.nan)
+
+
+@given(st.integers(2, 75), st.sampled_from([np.float32, np.float64]), st.integers(0, 999))
+def test_one_rough_cell_is_found_and_mended_anywhere(instruction_set, n, dtype, seed):
+    rng = np.random.default_rng(seed)
+    exact = np.tril(rng.random((n, n)) + 1, -1).astype(dtype)
+    exact, cell = exact + exact.T, tuple(rng.integers(n, size=2))
+    rough = exact.copy()
+    rough[cell] += 1e-5
+    assert pairwise_distances(exact, metric="precomputed") is exact
+    assert_array_equal(pairwise_distances(rough, metric="precomputed"), exact)
+    rough[cell] = np.nan
+    for Y in (None, exact):
+        with pytest.raises(ValueError, match="NaN in row {}, column {}".format(*cell)):
+            pairwise_distances(rough, Y, metric="precomputed")
 
 
 def test_precomputed_rounding_is_mended_in_a_copy(backend):

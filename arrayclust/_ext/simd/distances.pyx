@@ -58,6 +58,11 @@ cdef extern from "products.hpp" namespace "distances" nogil:
     void by_products(const Recipe&, const Patch&, const double*, const double*, const Place*)
     void by_integer_products(const Recipe&, const Patch&, const double*, const double*)
 
+cdef extern from "directions.hpp" namespace "distances" nogil:
+    void by_single_differences(
+        const Recipe&, const Patch&, const double*, const double*, const Place&
+    )
+
 cdef enum:
     SOURCES_PER_PASS = 64
     PACKED_PER_TASK = 1 << 18
@@ -150,10 +155,7 @@ cdef class ComputedTiles(Tiles):
                     if mirrored:
                         place.mirror = <char*>&cells[j, i0 * place.item_bytes]
                         place.n_mirrored = max(0, min(patch.n_targets, i0 - j))
-                    self.measure(
-                        patch, self.squares_from(i0),
-                        &self.target_squares[j] if self.products else NULL, &place,
-                    )
+                    self.measure_for(place, patch, i0, j)
                     if place.item_bytes == 4:
                         deliver[float](patch, place)
                     else:
@@ -162,6 +164,13 @@ cdef class ComputedTiles(Tiles):
                 for i in range(i0, stop if mirrored else 0):
                     memset(&cells[i, i * place.item_bytes], 0, place.item_bytes)
                 i0 += patch.n_rows
+
+    cdef void measure_for(
+        self, const Place& place, const Patch& patch, Py_ssize_t i, Py_ssize_t j
+    ) noexcept nogil:
+        self.measure(
+            patch, self.squares_from(i), &self.target_squares[j] if self.products else NULL, &place
+        )
 
     cdef inline char* target(self, Py_ssize_t j) noexcept nogil:
         return self.panels + (j // WIDTH * WIDTH * self.recipe.n_columns + j % WIDTH) * self.word
@@ -283,3 +292,24 @@ cdef class ComputedTiles(Tiles):
         self.copy_target(self.target(to), self.target(origin))
         if self.products:
             self.target_squares[to] = self.target_squares[origin]
+
+
+cdef class SingleCosines(ComputedTiles):
+    """Cosine distances between unit vectors, at float32's speed. Only for `write_rows`."""
+
+    cdef const double[:, ::1] exact_sources, exact_targets
+
+    def __init__(self, sources, targets):
+        self.exact_sources = np.ascontiguousarray(sources, np.float64)
+        self.exact_targets = np.ascontiguousarray(targets, np.float64)
+        # As integers, the panels keep their 32 bits.
+        first = np.ascontiguousarray(sources, np.float32).view(np.int32)
+        second = np.ascontiguousarray(targets, np.float32) if targets is not sources else first
+        super().__init__(first, second.view(np.int32), <int>SQUARE, 0.5)
+
+    cdef void measure_for(
+        self, const Place& place, const Patch& patch, Py_ssize_t i, Py_ssize_t j
+    ) noexcept nogil:
+        by_single_differences(
+            self.recipe, patch, &self.exact_sources[i, 0], &self.exact_targets[j, 0], place
+        )

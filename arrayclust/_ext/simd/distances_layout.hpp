@@ -1,30 +1,15 @@
 // Moves points into panels, and finished patches into a matrix.
 #pragma once
 #include "distances.hpp"
+#include "transpose.hpp"
 
 namespace distances {
-
-// to[c * down + r] = from[r * across + c], in whole vectors of `to` where it can.
-template <class From, class To>
-SIMD_INLINE void transpose(const From* __restrict from, ptrdiff_t across, ptrdiff_t n_rows,
-                           ptrdiff_t n_columns, To* __restrict to, ptrdiff_t down) {
-    ptrdiff_t r = 0;
-    for (; r + LANES <= n_rows; r += LANES)
-        for (ptrdiff_t c = 0; c < n_columns; ++c) {
-            typename simd::Pack<To, LANES>::type values;
-#pragma GCC unroll 8
-            for (int k = 0; k < LANES; ++k) values[k] = from[(r + k) * across + c];
-            simd::store(to + c * down + r, values);
-        }
-    for (; r < n_rows; ++r)
-        for (ptrdiff_t c = 0; c < n_columns; ++c) to[c * down + r] = from[r * across + c];
-}
 
 template <class From>
 static void pack_panel(const From* points, ptrdiff_t n_rows, ptrdiff_t d, void* panel) {
     using To = std::conditional_t<std::is_integral_v<From>, From, double>;
     if (n_rows < WIDTH) std::memset(panel, 0, WIDTH * d * sizeof(To));
-    transpose(points, d, n_rows, d, (To*)panel, WIDTH);
+    simd::transpose<From, To, LANES>(points, d, n_rows, d, (To*)panel, WIDTH);
 }
 
 // Where a patch belongs in a matrix, and where the first `n_mirrored` of its columns go as rows.
@@ -61,7 +46,8 @@ template <class T> static void deliver(const Patch patch, const Place place) {
     }
     for (ptrdiff_t j = 0; j < place.n_mirrored; j += LANES) {
         const ptrdiff_t count = place.n_mirrored - j < LANES ? place.n_mirrored - j : LANES;
-        transpose(patch.out + j, WIDTH, patch.n_rows, count, (T*)place.mirror + j * down, down);
+        T* to = (T*)place.mirror + j * down;
+        simd::transpose<double, T, LANES>(patch.out + j, WIDTH, patch.n_rows, count, to, down);
     }
 }
 

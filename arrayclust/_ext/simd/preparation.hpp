@@ -2,7 +2,7 @@
 #pragma once
 #include <cmath>
 
-#include "simd.hpp"
+#include "transpose.hpp"
 
 namespace preparation {
 
@@ -42,15 +42,21 @@ template <bool SQUARED, class T> SIMD_INLINE double add_up(const T* values, ptrd
     return total;
 }
 
-template <class T> static double square_of(const T* row, ptrdiff_t d) { return add_up<true>(row, d); }
+template <class T> static double square_of(const T* x, ptrdiff_t d) { return add_up<true>(x, d); }
 static inline double sum_of(const double* row, ptrdiff_t d) { return add_up<false>(row, d); }
+
+template <class T>
+static void mirror_of(const T* from, ptrdiff_t from_stride, ptrdiff_t n_rows, ptrdiff_t n_columns,
+                      T* to, ptrdiff_t to_stride) {
+    simd::transpose<T, T, LANES>(from, from_stride, n_rows, n_columns, to, to_stride);
+}
 
 struct Survey { double least, greatest, finite, asymmetry; };
 
-// Takes in rows `i0` to `i1` and columns `j0` to `j1` and, if `square`, their mirror image.
+// Takes in a tile and its mirror image, whose rows are `stride` and `mirror_stride` apart.
 template <class T>
-static void survey_tile(const T* matrix, ptrdiff_t width, bool square, ptrdiff_t i0, ptrdiff_t i1,
-                        ptrdiff_t j0, ptrdiff_t j1, Survey& found) {
+static void survey_tile(const T* tile, ptrdiff_t stride, const T* mirror, ptrdiff_t mirror_stride,
+                        ptrdiff_t n_rows, ptrdiff_t n_columns, Survey& found) {
     V least = simd::splat(found.least), greatest = simd::splat(found.greatest);
     V finite = simd::splat(found.finite), asymmetry = simd::splat(found.asymmetry);
     auto note = [&](V a, V b) __attribute__((always_inline)) {
@@ -60,17 +66,12 @@ static void survey_tile(const T* matrix, ptrdiff_t width, bool square, ptrdiff_t
         finite = simd::max(high < HUGE_VAL ? high : 0.0, finite);
         asymmetry = simd::max(high - low, asymmetry);
     };
-    for (ptrdiff_t i = i0; i < i1; ++i) {
-        const T *row = matrix + i * width, *column = square ? matrix + i : row;
-        const ptrdiff_t down = square ? width : 1;
-        ptrdiff_t j = j0;
-        for (; j + LANES <= j1; j += LANES) {
-            typename simd::Pack<T, LANES>::type mirrored;
-#pragma GCC unroll 8
-            for (int k = 0; k < LANES; ++k) mirrored[k] = column[(j + k) * down];
-            note(simd::load_as<double>(row + j), __builtin_convertvector(mirrored, V));
-        }
-        for (; j < j1; ++j) note(simd::splat<double>(row[j]), simd::splat<double>(column[j * down]));
+    for (; n_rows--; tile += stride, mirror += mirror_stride) {
+        ptrdiff_t j = 0;
+        for (; j + LANES <= n_columns; j += LANES)
+            note(simd::load_as<double>(tile + j), simd::load_as<double>(mirror + j));
+        for (; j < n_columns; ++j)
+            note(simd::splat<double>(tile[j]), simd::splat<double>(mirror[j]));
     }
     found = {simd::least(least), simd::greatest(greatest), simd::greatest(finite),
              simd::greatest(asymmetry)};

@@ -11,13 +11,11 @@ cdef extern from "preparation.hpp" namespace "preparation" nogil:
     double largest_of[T](const T* values, Py_ssize_t count)
     double square_of[T](const T* row, Py_ssize_t d)
     double sum_of(const double* row, Py_ssize_t d)
-    void survey_tile[T](
-        const T* matrix, Py_ssize_t width, bint square, Py_ssize_t i0, Py_ssize_t i1,
-        Py_ssize_t j0, Py_ssize_t j1, Survey& found,
-    )
+    void mirror_of[T](const T*, Py_ssize_t, Py_ssize_t, Py_ssize_t, T*, Py_ssize_t)
+    void survey_tile[T](const T*, Py_ssize_t, const T*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Survey&)
 
 cdef enum:
-    SIDE = 64
+    SIDE = 32
 
 
 def largest_magnitude(const floating[:, ::1] X):
@@ -75,16 +73,20 @@ cdef bint normalise(double* point, Py_ssize_t d) noexcept nogil:
 def survey(const floating[:, ::1] matrix, bint square, Py_ssize_t start, Py_ssize_t stop):
     """A ``Survey`` of these rows. If `square`: from the diagonal on, with the mirror image."""
     cdef Survey found = Survey(INFINITY, 0, 0, 0)
-    cdef Py_ssize_t j, end, width = matrix.shape[1], breadth = SIDE if square else width
+    cdef Py_ssize_t j, n_rows, n_columns, width = matrix.shape[1]
+    cdef const floating* tile = &matrix[start, 0]
+    cdef floating mirror[SIDE * SIDE]
     with nogil:
-        while start < stop:
-            j, end = start if square else 0, min(start + SIDE, stop)
+        if not square:
+            survey_tile(tile, width, tile, width, stop - start, width, found)
+        while square and start < stop:
+            j, n_rows = start, min(<Py_ssize_t>SIDE, stop - start)
             while j < width:
-                survey_tile(
-                    &matrix[0, 0], width, square, start, end, j, min(j + breadth, width), found
-                )
-                j += breadth
-            start = end
+                tile, n_columns = &matrix[start, j], min(<Py_ssize_t>SIDE, width - j)
+                mirror_of(&matrix[j, start], width, n_columns, n_rows, &mirror[0], SIDE)
+                survey_tile(tile, width, &mirror[0], SIDE, n_rows, n_columns, found)
+                j += SIDE
+            start += SIDE
     return found.least, found.greatest, found.finite, found.asymmetry
 
 
@@ -92,17 +94,21 @@ def write_symmetric(
     const floating[:, ::1] matrix, floating[:, ::1] mended, Py_ssize_t start, Py_ssize_t stop
 ):
     """Write these rows from the diagonal on, and their mirror image: the lesser of each pair."""
-    cdef Py_ssize_t i, j, j0, end, n = matrix.shape[0]
+    cdef Py_ssize_t i, c, j, n_rows, n_columns, n = matrix.shape[0]
+    cdef floating tile[SIDE * SIDE]
     cdef floating value
     with nogil:
         while start < stop:
-            j0, end = start, min(start + SIDE, stop)
-            while j0 < n:
-                for i in range(start, end):
-                    for j in range(max(i, j0), min(j0 + SIDE, n)):
-                        value = min(matrix[i, j], matrix[j, i])
-                        mended[i, j] = mended[j, i] = value if value > 0 else 0
-                j0 += SIDE
-            for i in range(start, end):
+            j, n_rows = start, min(<Py_ssize_t>SIDE, stop - start)
+            while j < n:
+                n_columns = min(<Py_ssize_t>SIDE, n - j)
+                mirror_of(&matrix[j, start], n, n_columns, n_rows, &tile[0], SIDE)
+                for i in range(n_rows):
+                    for c in range(n_columns):
+                        value = min(matrix[start + i, j + c], tile[i * SIDE + c])
+                        mended[start + i, j + c] = tile[i * SIDE + c] = value if value > 0 else 0
+                mirror_of(&tile[0], SIDE, n_rows, n_columns, &mended[j, start], n)
+                j += SIDE
+            for i in range(start, start + n_rows):
                 mended[i, i] = 0
-            start = end
+            start += SIDE

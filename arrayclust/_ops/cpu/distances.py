@@ -19,6 +19,7 @@ LONG_TASK = 2**32
 # Dot products repay their preparation from this many columns, and this many rows on each side.
 _PRODUCT_COLUMNS = 16
 _PRODUCT_ROWS = 32
+_SINGLE_COLUMNS = 64
 _MIRRORED_COST = 40
 _CACHED_CELLS = 2**16
 
@@ -119,7 +120,11 @@ def distance_matrix(
 
         parallel_map(write_columns, spans(len(targets), width))
         return matrix
-    tiles = make_tiles(sources, targets, metric, exact=exact)
+    narrow = matrix.dtype == np.float32 and not exact and sources.shape[1] > _SINGLE_COLUMNS
+    if narrow and metric.name in ("cosine", "correlation") and min(matrix.shape) >= _PRODUCT_ROWS:
+        tiles = simd("distances").SingleCosines(sources, targets)
+    else:
+        tiles = make_tiles(sources, targets, metric, exact=exact)
 
     def write(span: slice) -> None:
         if mirrored or matrix.dtype != np.float64:
