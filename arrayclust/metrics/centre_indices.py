@@ -202,7 +202,7 @@ def _read(
         prepared = learn_points(X, None, resolve_backend(xp, backend_of(X)), metric, params)
         return means_of_chunks(prepared.rows, labels, include_noise)
     clusters = read_clusters(X, labels, metric, params, include_noise, xp)
-    points, codes, sizes, _ = clusters
+    points, codes, sizes = clusters[:3]
     if points.metric.name != "euclidean":
         return clusters
     means = cluster_means(points.X, codes, sizes)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from arrayclust._core.backend import (
     HOST,
@@ -14,18 +15,31 @@ from arrayclust._core.backend import (
     is_dask,
     resolve_backend,
 )
-from arrayclust._core.params import check_flag
+from arrayclust._core.params import Seed, check_flag, check_int, seeded
+from arrayclust._core.rows import as_rows
+from arrayclust._core.sparse_rows import SparseRows
+from arrayclust._ops.metric import SPHERE_RADII
 from arrayclust.distances import MetricLike, Points, learn_points
+from arrayclust.distances.names import WHITENED, parse_metric
 from arrayclust.metrics.labels import read_labels
+
+# Their points depend on the other rows, or their errors must name a row by its number in X.
+_SAMPLED_LAST = ("precomputed", "gower", "hamming", "braycurtis", *WHITENED, *SPHERE_RADII)
 
 
 class Clusters(NamedTuple):
-    """`labels` count from 0, with -1 for rows that are left out. No cluster is empty."""
+    """`labels` count from 0, with -1 for rows that are left out. No cluster is empty.
+
+    `n_rows` counts the rows of the input, even if only a sample of them is kept here, and
+    `n_clustered` those that are no noise.
+    """
 
     points: Points
     labels: np.ndarray
     sizes: np.ndarray
     home: Backend
+    n_rows: int
+    n_clustered: int
 
     def order(self) -> np.ndarray:
         """The numbers of the rows that count, sorted by cluster."""
@@ -35,17 +49,8 @@ class Clusters(NamedTuple):
     def members(self) -> Iterator[Points]:
         return map(self.points.take, np.split(self.order(), np.cumsum(self.sizes))[:-1])
 
-    def sample(self, size: int, rng: np.random.RandomState) -> "Clusters":
-        """The same clusters, with all but `size` of their rows left out."""
-        kept = rng.permutation(np.flatnonzero(self.labels >= 0))[:size]
-        labels = np.full_like(self.labels, -1)
-        _, labels[kept], sizes = np.unique(
-            self.labels[kept], return_inverse=True, return_counts=True
-        )
-        return self._replace(labels=labels, sizes=sizes)
-
     def require_several(self) -> None:
-        require_several(self.sizes, len(self.labels))
+        require_several(self.sizes, self.n_rows)
 
 
 def require_several(sizes: np.ndarray, n_rows: int) -> None:
@@ -67,16 +72,41 @@ def read_clusters(
     xp: XpLike,
     *,
     sparse: bool = False,
+    sample: tuple[int | None, Seed] = (None, None),
 ) -> Clusters:
+    """`sample` is the user's ``sample_size`` and ``random_state``."""
+    sample_size, random_state = sample
     if is_dask(X):
         raise dask_refusal("X")
     backend = resolve_backend(xp, backend_of(X))
-    prepared = learn_points(X, None, backend, metric, params, sparse=sparse)
-    coded = read_labels(labels, "labels", HOST)
-    codes = coded.codes
-    if len(codes) != prepared.rows.n_rows:
-        raise ValueError(f"X has {prepared.rows.n_rows} rows, but labels has {len(codes)}.")
-    sizes, noise = np.bincount(codes), coded.levels == -1
-    if not check_flag("include_noise", include_noise) and noise.any():
-        codes, sizes = np.where(noise, -1, np.cumsum(~noise) - 1)[codes], sizes[~noise]
-    return Clusters(prepared.whole(), codes, sizes, prepared.rows.home)
+    name = parse_metric(metric, params, None)[0]
+    if sampled_first := sample_size is not None and name not in _SAMPLED_LAST:
+        rows = SparseRows(X, None) if issparse(X) else as_rows(X, None, backend_of(X))
+    else:
+        prepared = learn_points(X, None, backend, metric, params, sparse=sparse)
+        rows, points = prepared.rows, prepared.whole()
+    codes, sizes = _numbered(labels, rows.n_rows, check_flag("include_noise", include_noise))
+    n_clustered = int(sizes.sum())
+    if sample_size is not None:
+        size = check_int("sample_size", sample_size, 1)
+        with seeded(random_state) as rng:
+            kept = np.sort(rng.permutation(np.flatnonzero(codes >= 0))[:size])
+        _, codes, sizes = np.unique(codes[kept], return_inverse=True, return_counts=True)
+        require_several(sizes, rows.n_rows)
+        if sampled_first:
+            chosen = rows.subset(kept).whole().X
+            points = learn_points(chosen, None, backend, metric, params, sparse=sparse).whole()
+        else:
+            points = points.take(kept)
+    return Clusters(points, codes, sizes, rows.home, rows.n_rows, n_clustered)
+
+
+def _numbered(labels: Any, n_rows: int, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster, or -1, and each cluster's size."""
+    codes, levels = read_labels(labels, "labels", HOST)
+    if len(codes) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but labels has {len(codes)}.")
+    sizes, noise = np.bincount(codes), levels == -1
+    if include_noise or not noise.any():
+        return codes, sizes
+    return np.where(noise, -1, np.cumsum(~noise) - 1)[codes], sizes[~noise]

@@ -6,7 +6,7 @@ import numpy as np
 
 from arrayclust._core.backend import XpLike, backend_of, to_host
 from arrayclust._core.device import on_input_device
-from arrayclust._core.params import Seed, check_int, check_seed
+from arrayclust._core.params import Seed, check_int
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.least_edges import Ends, least_edges
 from arrayclust._ops.metric import Points
@@ -78,17 +78,15 @@ def dbcv_score(
     0.659
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, False, xp, sparse=True)
+        given = X, labels, metric, metric_params, False, xp
+        clusters = read_clusters(*given, sparse=True, sample=(sample_size, random_state))
         if n_dimensions is None and clusters.points.metric.name == "precomputed":
             raise ValueError(
                 "With metric='precomputed', pass n_dimensions: the number of columns of the data "
                 "that the distances came from."
             )
         n_dimensions = as_table(X).shape[1] if n_dimensions is None else n_dimensions
-        clustered_share = clusters.sizes.sum() / len(clusters.labels)
-        if sample_size is not None:
-            size = check_int("sample_size", sample_size, 1)
-            clusters = clusters.sample(size, check_seed(random_state))
+        clustered_share = clusters.n_clustered / clusters.n_rows
         large = clusters.sizes >= LEAST_CLUSTER_SIZE
         if large.sum() < 2:
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from arrayclust._core.backend import Array, XpLike, to_host
 from arrayclust._core.device import on_input_device
-from arrayclust._core.params import Seed, check_int, check_seed
+from arrayclust._core.params import Seed
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.validity import separation_and_diameter, silhouette_terms
 from arrayclust.distances import MetricLike
@@ -108,11 +108,9 @@ def silhouette_score(
     0.746
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
-        if sample_size is not None:
-            size = check_int("sample_size", sample_size, 1)
-            clusters = clusters.sample(size, check_seed(random_state))
-        return float(np.nanmean(_silhouettes(clusters)))
+        given = X, labels, metric, metric_params, include_noise, xp
+        clusters = read_clusters(*given, sparse=True, sample=(sample_size, random_state))
+        return float(np.mean(_silhouettes(clusters)[clusters.labels >= 0]))
 
 
 def dunn_score(
