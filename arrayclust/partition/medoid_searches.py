@@ -54,7 +54,7 @@ def faster_pam(
         matrix = ShuffledMatrix(objects, rng)
         indices, _, n_scored, converged = matrix.descend(indices, 0, n, max_passes * n)
         return Outcome(indices, -(-n_scored // n), converged)
-    descent = BatchedDescent(MedoidSet(objects, indices))
+    descent = BatchedDescent(MedoidSet(objects.stored_if_worthwhile(), indices))
     _descend_at_random(descent, descent.least_batch, rng)
     queue, n_scored = _Queue(objects), 0
     with progress("Rows tried as medoids") as advance:

@@ -212,7 +212,8 @@ class KMedoids(_MedoidEstimator):
             start = STARTS[self.init]
 
         def solve(objects: Objects, given: np.ndarray | None = None) -> Outcome:
-            objects = objects.stored_if_worthwhile()
+            if method == "pam" or start is not at_random:
+                objects = objects.stored_if_worthwhile()
             first = start(objects, k, rng) if given is None else given
             if method == "pam":
                 return pam(objects, first, max_passes)
