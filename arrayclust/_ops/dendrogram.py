@@ -12,6 +12,7 @@ from arrayclust._ops.metric import Points
 
 _BAND_ROWS = 128
 _BAND_CELLS = 2**22
+_LEAST_CELLS = 2**17  # fewer are not worth a thread
 
 
 def cut_labels(merges: np.ndarray, n_clusters: int, *, by_heap: bool = False) -> np.ndarray:
@@ -59,7 +60,7 @@ def cophenetic_correlation(merges: np.ndarray, points: Points, masses: np.ndarra
         tile = np.ascontiguousarray(to_host(tile))
         return dendrogram.cophenetic_sums(tile, joints[band.start :], heights, masses[band.start :])
 
-    bands = spans(n - 1, min(_BAND_ROWS, _BAND_CELLS // n + 16))
+    bands = spans(n - 1, min(max(_BAND_ROWS, _LEAST_CELLS // n), _BAND_CELLS // n + 16))
     total, d, h, dd, hh, dh = np.sum(parallel_map(band_sums, bands), axis=0).tolist()
     spread = (total * dd - d * d) * (total * hh - h * h)
     return max(-1.0, min(1.0, (total * dh - d * h) / math.sqrt(spread))) if spread > 0 else math.nan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._core.backend import to_host
-from arrayclust._ext.splinter import MemberDistances, Splitter
+from arrayclust._ext.splinter import AverageSplitter, CardSplitter, MemberDistances, NearestSplitter
 from arrayclust._ops.cuda.splitting import split_cluster
 from arrayclust._ops.distances import host_tiles
 from arrayclust._ops.linkage import Edges
@@ -34,21 +34,30 @@ class Splits(NamedTuple):
 def split_clusters(points: Points, n_splits: int, by_nearest: bool) -> Splits:
     """Split the widest cluster `n_splits` times."""
     (n, n_columns), metric = points.X.shape, points.metric
-    cost, tiles, on_card = metric.pair_cost(n_columns), None, None
-    is_costly, table_rows = cost > _CHEAP_PAIR, min(n, _MOST_TABULATED_CELLS // n)
-    if (is_costly or metric.name == "precomputed") and not by_nearest and suits_card(points):
-        points, table_rows = looking_up(all_distances(points, exact=True)), _HOST_ROWS
-        on_card = partial(split_cluster, points.metric.matrix)
-    elif not (is_costly and can_tabulate(points, n * table_rows)):
-        table_rows = 0
-    if table_rows < n and on_card is None:
-        X = to_host(points.X)
-        tiles = host_tiles(X, np.concat([X, X[:1]]), metric)
-    distances = MemberDistances(n, tiles, partial(_table, points), table_rows)
+    cost, is_norm = metric.pair_cost(n_columns), (metric.p or 0) >= 1
+    is_looked_up = cost > _CHEAP_PAIR or metric.name == "precomputed"
     with tree_progress("Splitting", n_splits) as pulse:
-        splitter = Splitter(distances, cost, (metric.p or 0) >= 1, by_nearest, on_card, pulse)
+        if is_looked_up and not by_nearest and suits_card(points):
+            matrix = all_distances(points, exact=True)
+            between = MemberDistances(n, None, partial(_table, looking_up(matrix)), _HOST_ROWS)
+            splitter = CardSplitter(between, cost, is_norm, pulse, partial(split_cluster, matrix))
+        else:
+            rule = NearestSplitter if by_nearest else AverageSplitter
+            splitter = rule(_on_host(points, cost), cost, is_norm, pulse)
         low, high, diameters, labels = splitter.run(n_splits)
     return Splits(Edges(low, high, diameters), labels)
+
+
+def _on_host(points: Points, cost: int) -> MemberDistances:
+    n, tiles = len(points), None
+    table_rows = min(n, _MOST_TABULATED_CELLS // n)
+    # Much smaller clusters take too little of the time to be worth the memory.
+    if cost <= _CHEAP_PAIR or 8 * table_rows < n or not can_tabulate(points, n * table_rows):
+        table_rows = 0
+    if table_rows < n:
+        X = to_host(points.X)
+        tiles = host_tiles(X, np.concat([X, X[:1]]), points.metric)
+    return MemberDistances(n, tiles, partial(_table, points), table_rows)
 
 
 def _table(points: Points, rows: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def test_outliers_leave_no_rounding_in_the_running_sums(rule):
 def test_wide_data_with_and_without_a_matrix_or_threads(rule, monkeypatch):
     X = noise(700, 30)
     expected = DIANA(splinter=rule, n_jobs=1).fit(X).linkage_matrix_
-    for table_rows in (0, 50):
+    for table_rows in (0, 100):
         monkeypatch.setattr(splitting, "_MOST_TABULATED_CELLS", table_rows * len(X))
         assert_same_tree(DIANA(splinter=rule, n_jobs=3).fit(X).linkage_matrix_, expected)
 

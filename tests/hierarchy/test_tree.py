@@ -209,10 +209,14 @@ def test_bad_cuts(cut):
 def test_an_interrupt_stops_the_fit(model):
     X, model = noise(15_000, 100), clone(model)
     handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def fit_until_the_alarm():
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        model.fit(X)
+
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
         with pytest.raises(KeyboardInterrupt):
-            model.fit(X)
+            fit_until_the_alarm()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)

@@ -44,7 +44,7 @@ cdef enum:
     GROUP_CELLS = 1 << 14
     LISTED = 8
     LEAST_LISTED_TERMS = 1 << 15  # a row that takes less is as quick as a list
-    TASK_TERMS = 1 << 22
+    TASK_TERMS = 1 << 21
 
 include "row_recipes.pxi"
 include "row_store.pxi"

@@ -12,6 +12,7 @@ struct Cluster {
     INLINE const double* line(int member) const { return matrix + rows[member] * n; }
 };
 
+// AverageSplitter's rule is applied here, since a wait would take longer than a move.
 // Moves members to the splinter group, from `mover` on, until none gains or `last` have moved.
 // A member that has moved has a total of -infinity. `next` gets the next mover, or -1.
 // It runs in one block, and only thread j % THREADS touches member j.

@@ -12,7 +12,7 @@ _TURN_CELLS = 2**28
 def split_cluster(
     matrix: Array, rows: np.ndarray, totals: np.ndarray, seed: int, tie: float
 ) -> np.ndarray:
-    """Grow a splinter group as ``Splitter`` asks, and survey both parts."""
+    """Grow a splinter group as ``CardSplitter`` asks, and survey both parts."""
     backend, size = backend_of(matrix), len(rows)
     xp, sums = backend.xp, backend.put(totals.copy())
     cluster, pull = (matrix, matrix.shape[0], backend.put(rows), size), xp.zeros_like(sums)
