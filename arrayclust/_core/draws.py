@@ -9,12 +9,16 @@ from arrayclust._core.backend import Array, backend_of, to_host
 
 def passing(masses: Array, targets: np.ndarray) -> np.ndarray:
     """For each target, the first position at which the running sum of `masses` exceeds it."""
-    backend = backend_of(masses)
-    xp = backend.xp
+    return to_host(passing_in_place(masses, backend_of(masses).put(targets)))
+
+
+def passing_in_place(masses: Array, targets: Array) -> Array:
+    """`passing`, with the targets and the result on the backend of the masses."""
+    xp = backend_of(masses).xp
     running = xp.cumulative_sum(masses)
     # If rounding carries a target past the end, it lands on the last row with any mass.
     last = xp.searchsorted(running, running[-1:], side="left")
-    return to_host(xp.minimum(xp.searchsorted(running, backend.put(targets), side="right"), last))
+    return xp.minimum(xp.searchsorted(running, targets, side="right"), last)
 
 
 def rows_at_shares(

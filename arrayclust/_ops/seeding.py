@@ -10,13 +10,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import fetch
 from arrayclust._core.rows import Block
 from arrayclust._ops.cpu import seeding as cpu
 from arrayclust._ops.cpu import sparse_kmeans
 from arrayclust._ops.cuda import seeding as cuda
 from arrayclust._ops.forms import choose
 from arrayclust._ops.portable import seeding as portable
+from arrayclust._ops.portable.kmeans import unit_length
 
 
 class Seed(NamedTuple):
@@ -35,20 +37,31 @@ class Seeding(NamedTuple):
     seeds: list[Seed]
 
 
+class Trial(NamedTuple):
+    """A round's candidates: their row numbers and gains on the host, and their float64 points."""
+
+    rows: np.ndarray
+    gains: np.ndarray
+    points: Array
+
+
 class Coverage(Protocol):
-    """Each form's record of how far the rows of one block are from the seeds."""
+    """Each form's record of how far the rows of one block are from the seeds.
+
+    Arguments and results stay on the block's backend, so that none of this waits for a device.
+    """
 
     def __init__(self, block: Block, spherical: bool, n_seeds: int) -> None: ...
 
-    def gains(self, block: Block, candidates: Array) -> np.ndarray:
+    def gains(self, block: Block, candidates: Array) -> Array:
         """By how much each candidate would lower the mass."""
 
     def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
         """Add a seed. `tried_as` is its place in the last call of `gains`, if it was in it."""
 
-    def mass(self, block: Block) -> float: ...
+    def mass(self, block: Block) -> Array: ...
 
-    def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
+    def draw(self, block: Block, targets: Array) -> Array:
         """For each target, the first row of the block at which the running mass exceeds it."""
 
 
@@ -73,21 +86,43 @@ def _caught_up(block: Block, run: Seeding) -> _Progress:
 
 def block_mass(block: Block, run: Seeding) -> tuple[int, float]:
     """The block's first row, which names it, and its mass."""
-    return block.start, _caught_up(block, run).coverage.mass(block)
+    return block.start, float(_caught_up(block, run).coverage.mass(block))
 
 
 def draw_rows(block: Block, run: Seeding, targets: Mapping[int, np.ndarray]) -> np.ndarray:
     """The rows at which the running mass passes the `targets` listed for this block."""
     if block.start not in targets:
         return np.empty(0, np.intp)
-    return _caught_up(block, run).coverage.draw(block, targets[block.start]) + block.start
+    own = backend_of(block.X).put(targets[block.start])
+    return to_host(_caught_up(block, run).coverage.draw(block, own)) + block.start
 
 
 def candidate_gains(block: Block, run: Seeding, candidates: Array) -> np.ndarray:
     """By how much each candidate would lower the block's mass, on the host."""
     progress = _caught_up(block, run)
     progress.has_tried = True
-    return progress.coverage.gains(block, candidates)
+    return to_host(progress.coverage.gains(block, candidates))
+
+
+def try_draws(block: Block, run: Seeding, shares: np.ndarray) -> Trial | None:
+    """A whole round, with one wait, on a block that holds all rows; None if they have no mass."""
+    progress, backend = _caught_up(block, run), backend_of(block.X)
+    mass = progress.coverage.mass(block)
+    if isinstance(mass, float) and not mass:
+        return None
+    places = progress.coverage.draw(block, backend.put(shares) * mass)
+    points = as_centres(block.take(places), run.spherical)
+    progress.has_tried = True
+    places, gains, mass = fetch(places, progress.coverage.gains(block, points), mass)
+    return Trial(places, gains, points) if mass else None
+
+
+def as_centres(points: Array, spherical: bool) -> Array:
+    """Rows in float64, and at length one if `spherical`."""
+    xp = backend_of(points).xp
+    if points.dtype != xp.float64:
+        points = xp.astype(points, xp.float64)
+    return unit_length(points) if spherical else points
 
 
 def end_seeding(block: Block) -> None:

@@ -181,8 +181,8 @@ class KPrototypes(ClusterMixin, Estimator):
         return home.put(labels) if rows.is_local else labels
 
 
-def _label_block(block: Block, prototypes: np.ndarray, costs: ColumnCosts) -> np.ndarray:
-    return _without_blank_rows(nearest_prototypes(block.X, prototypes, costs)[0], to_host(block.X))
+def _label_block(block: Block, prototypes: np.ndarray, costs: ColumnCosts) -> Array:
+    return _without_blank_rows(nearest_prototypes(block.X, prototypes, costs)[0], block.X)
 
 
 def _count_levels(column: Column) -> int:
@@ -192,8 +192,9 @@ def _count_levels(column: Column) -> int:
     return max(1, len(column["levels"])) if column["kind"] == "nominal" else 2
 
 
-def _without_blank_rows(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(codes).all(axis=1), np.int32(-1), labels)
+def _without_blank_rows(labels: Array, codes: Array) -> Array:
+    xp = backend_of(codes).xp
+    return xp.where(xp.all(xp.isnan(codes), axis=1), -1, labels)
 
 
 def _decoded(prototypes: np.ndarray, columns: list[Column]) -> np.ndarray:

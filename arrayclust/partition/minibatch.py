@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.device import fetch
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.params import Seed, check_flag, check_int, check_real, seeded
 from arrayclust._core.progress import progress
@@ -24,10 +25,13 @@ from arrayclust.partition.seeding import rows_as_centres
 
 
 class Running(NamedTuple):
-    """Float64 centres, the weight that each has absorbed, and the rows since the last review."""
+    """Float64 centres, the weight that each has absorbed, and the rows since the last review.
 
-    centres: Array
-    absorbed: Array
+    They are on the host, so that a step waits for a device only once, for the batch's sums.
+    """
+
+    centres: np.ndarray
+    absorbed: np.ndarray
     unreviewed: int = 0
 
 
@@ -45,7 +49,8 @@ def minibatch_step(
 
     Now and then, centres that won less than `ratio` times the most restart at rows of the batch.
     """
-    sums = batch.reduce(lloyd_step, state.centres, spherical, False)
+    placed = batch.backend.put(state.centres)
+    sums = ClusterSums(*fetch(*batch.reduce(lloyd_step, placed, spherical, False)))
     absorbed = state.absorbed + sums.weight
     move = move_centres(state.centres, sums._replace(weight=absorbed), spherical)
     state = Running(move.centres, absorbed, state.unreviewed + batch.n_rows)
@@ -57,16 +62,16 @@ def minibatch_step(
 def _restart_starved(
     batch: Rows, state: Running, ratio: float, rng: np.random.RandomState, spherical: bool
 ) -> Running:
-    absorbed = to_host(state.absorbed)
+    absorbed = state.absorbed
     count = min(int(np.count_nonzero(absorbed < ratio * absorbed.max())), batch.n_weighted // 2)
     if not (count := min(count, len(absorbed) - 1)):
         return state._replace(unreviewed=0)
-    order, centres = np.argsort(absorbed, kind="stable"), to_host(state.centres).copy()
+    order, centres = np.argsort(absorbed, kind="stable"), state.centres.copy()
     starved, absorbed = np.sort(order[:count]), absorbed.copy()
     centres[starved] = to_host(rows_as_centres(batch, batch.sample(count, rng), spherical))
     # From zero they would be starved again at once.
     absorbed[starved] = absorbed[order[count]]
-    return Running(batch.backend.put(centres), batch.backend.put(absorbed))
+    return Running(centres, absorbed)
 
 
 class _Plateau:
@@ -205,7 +210,7 @@ class MiniBatchKMeans(CentreModel):
         judges = some_rows()
         starts = [self._start(some_rows(), rng) for _ in range(n_starts)]
         centres = min(starts, key=inertia) if n_starts > 1 else starts[0]
-        return Running(centres, rows.backend.put(np.zeros(self.n_clusters)))
+        return Running(to_host(centres), np.zeros(self.n_clusters))
 
     @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -257,16 +262,16 @@ class MiniBatchKMeans(CentreModel):
     def _resumed(self, rows: Rows) -> Running:
         """The state after the last batch. Users may have changed ``cluster_centers_`` since."""
         lost, absorbed, unreviewed = self._running
-        centres, put = self._centres_for(rows), rows.backend.put
+        centres = to_host(self._centres_for(rows))
         if centres.shape[0] != absorbed.shape[0]:
             raise ValueError(f"cluster_centers_ must keep its {absorbed.shape[0]} rows.")
-        return Running(centres if lost is None else centres + put(lost), put(absorbed), unreviewed)
+        return Running(centres if lost is None else centres + lost, absorbed, unreviewed)
 
     def _keep(self, rows: Rows, state: Running, estimated_inertia: float) -> None:
-        self._keep_centres(rows, state.centres)
+        self._keep_centres(rows, rows.backend.put(state.centres))
         # Without what rounding loses, late batches would be too light to move float32 centres.
-        is_rounded = rows.dtype != state.centres.dtype
-        lost = state.centres - self._centres_for(rows) if is_rounded else None
+        is_rounded = rows.dtype != rows.backend.xp.float64
+        lost = state.centres - to_host(self._centres_for(rows)) if is_rounded else None
         self._running: tuple[Any, ...] = (lost, state.absorbed, state.unreviewed)
         self.inertia_ = self._inertia_factor * estimated_inertia
         self.__dict__.pop("labels_", None)

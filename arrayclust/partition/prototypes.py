@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._ops.prototypes import ColumnCosts, means_and_modes, nearest_prototypes
 from arrayclust.partition.seeding import kmeans_plusplus
@@ -51,13 +51,13 @@ def seed_prototypes(table: Table, n_clusters: int, rng: np.random.RandomState) -
 def kprototypes(table: Table, prototypes: np.ndarray, max_iter: int) -> Prototypes:
     """Alternate between labels and prototypes until the prototypes stay."""
     n_clusters, n_iter, converged = len(prototypes), 0, False
+    weights = backend_of(table.placed).put(table.weights)
     labels, costs = nearest_prototypes(table.placed, prototypes, table.columns)
     while n_iter < max_iter and not converged:
         n_iter += 1
-        moved = means_and_modes(
-            table.codes, table.weights, labels, n_clusters, table.columns.n_levels
-        )
+        moved = means_and_modes(table.placed, weights, labels, n_clusters, table.columns.n_levels)
         if (empty := np.flatnonzero(np.isnan(moved).all(axis=1))).size:
+            costs = to_host(costs)
             worst = np.argsort(-costs * (table.weights > 0), kind="stable")[: len(empty)]
             # Means of equal rows miss them by rounding; those rows are not badly served.
             worst = worst[(costs[worst] > 1e-20) & (table.weights[worst] > 0)]
@@ -67,4 +67,5 @@ def kprototypes(table: Table, prototypes: np.ndarray, max_iter: int) -> Prototyp
         if not (converged := np.array_equal(moved, prototypes)):
             prototypes = moved
             labels, costs = nearest_prototypes(table.placed, prototypes, table.columns)
-    return Prototypes(prototypes, labels, float((costs * table.weights).sum()), n_iter, converged)
+    cost = float((to_host(costs) * table.weights).sum())
+    return Prototypes(prototypes, to_host(labels), cost, n_iter, converged)

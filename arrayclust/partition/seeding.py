@@ -10,23 +10,21 @@ from arrayclust._core.backend import Array
 from arrayclust._core.draws import rows_at_shares
 from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
-from arrayclust._ops.kmeans import unit_length
 from arrayclust._ops.seeding import (
     Seed,
     Seeding,
+    Trial,
+    as_centres,
     block_mass,
     candidate_gains,
     draw_rows,
     end_seeding,
+    try_draws,
 )
 
 
 def rows_as_centres(rows: Rows, indices: np.ndarray, spherical: bool) -> Array:
-    xp = rows.backend.xp
-    points = rows.take(indices)
-    if points.dtype != xp.float64:
-        points = xp.astype(points, xp.float64)
-    return unit_length(points) if spherical else points
+    return as_centres(rows.take(indices), spherical)
 
 
 def random_rows(
@@ -51,28 +49,37 @@ def kmeans_plusplus(
     """
     n_trials = n_trials or 2 + int(np.log(n_clusters))
     run = Seeding(int.from_bytes(urandom(8)), spherical, n_clusters, [])
-    indices = np.empty(n_clusters, np.intp)
     with progress("k-means++", n_clusters) as advance:
-        for at in range(n_clusters):
-            drawn = draw_by_mass(rows, run, rng.random_sample(n_trials if at else 1))
-            if drawn is None:  # every row lies on a seed
-                drawn = indices[:1]
-            candidates, best = rows_as_centres(rows, drawn, spherical), 0
-            if at:
-                gains = reduce(add, rows.each(candidate_gains, run, candidates)).tolist()
+        masses = dict(rows.each(block_mass, run))
+        first = rows_at_shares(masses, rng.random_sample(1), partial(rows.each, draw_rows, run))
+        indices = np.full(n_clusters, first[0], np.intp)
+        run.seeds.append(Seed(rows_as_centres(rows, first, spherical), None))
+        advance(1)
+        for at in range(1, n_clusters):
+            shares = rng.random_sample(n_trials)
+            if len(masses) == 1:
+                (trial,) = rows.each(try_draws, run, shares)
+            else:
+                trial = _try_across_blocks(rows, run, shares)
+            if trial is None:  # every row lies on a seed
+                run.seeds.append(run.seeds[0])
+            else:
+                gains = trial.gains.tolist()
                 # Equal gains differ by rounding, and would differ between backends.
                 enough = max(gains) * (1 - 1e-11)
                 best = next((i for i, gain in enumerate(gains) if gain >= enough), 0)
-            indices[at] = drawn[best]
-            run.seeds.append(Seed(candidates[best : best + 1, :], best if at else None))
+                indices[at] = trial.rows[best]
+                run.seeds.append(Seed(trial.points[best : best + 1, :], best))
             advance(1)
     list(rows.each(end_seeding))
     return rows.backend.xp.concat([seed.point for seed in run.seeds]), indices
 
 
-def draw_by_mass(rows: Rows, run: Seeding, shares: np.ndarray) -> np.ndarray | None:
-    """The rows at these shares of the running mass; None if there is no mass."""
+def _try_across_blocks(rows: Rows, run: Seeding, shares: np.ndarray) -> Trial | None:
+    """`try_draws` in three passes."""
     masses = dict(rows.each(block_mass, run))
     if not any(masses.values()):
         return None
-    return rows_at_shares(masses, shares, partial(rows.each, draw_rows, run))
+    drawn = rows_at_shares(masses, shares, partial(rows.each, draw_rows, run))
+    points = rows_as_centres(rows, drawn, run.spherical)
+    return Trial(drawn, reduce(add, rows.each(candidate_gains, run, points)), points)

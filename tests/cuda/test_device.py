@@ -10,10 +10,14 @@ from numpy.testing import assert_array_equal
 
 import arrayclust
 from arrayclust import _versions
-from arrayclust._core.device import on_input_device
+from arrayclust._core import device
+from arrayclust._core.device import fetch, on_input_device, tile_spans
 from arrayclust._core.memory import JobTooLargeError
 from arrayclust._ext import dispatch
 from arrayclust._ops.cuda import launcher, source
+from arrayclust._ops.forms import forced
+from tests.conftest import STRICT
+from tests.cuda.syncs import counting_syncs
 from tests.kmeans.reference import blobs
 
 
@@ -43,6 +47,25 @@ def test_only_the_gpu_running_out_of_memory_is_explained():
         raise error("Out of memory allocating 9 bytes.")
     with pytest.raises(MemoryError, match=r"^host$"), on_input_device():
         raise MemoryError("host")
+
+
+def test_tiles_shrink_only_on_a_device_that_is_short_of_memory(monkeypatch):
+    def first_tile(X, free):
+        monkeypatch.setattr(device, "fits_in_memory", lambda need, backend: need <= free)
+        return tile_spans(1000, 10, 4000, X)[0].stop
+
+    X = np.ones(1)
+    assert [first_tile(STRICT.put(X), free) for free in (10**6, 10**5, 0)] == [400, 100, 1]
+    assert first_tile(X, 0) == 400
+
+
+def test_fetch_waits_once_and_keeps_shapes_and_types():
+    arrays = np.array(0.1), np.array([[2**52 + 1], [-3]]), np.array([True, False]), np.ones(0, "f")
+    with counting_syncs() as syncs:
+        found = fetch(*map(STRICT.put, arrays))
+    assert len(syncs) == 1
+    for pair in zip(found, arrays, strict=True):
+        assert_array_equal(*pair, strict=True)
 
 
 def test_a_launch_builds_and_calls_the_kernel_on_the_device_of_its_arrays(monkeypatch):
@@ -92,6 +115,22 @@ def test_work_follows_the_current_stream_and_the_input(elsewhere):
         found = arrayclust.DBSCAN(0.1).fit_predict(placed)
         assert found.device == placed.device
         assert_array_equal(found.get(), wanted)
+
+
+@pytest.mark.gpu
+def test_a_pass_fits_under_the_limit_of_the_memory_pool():
+    import cupy
+
+    X, pool = blobs(6000, 8), cupy.get_default_memory_pool()
+    model = arrayclust.KMeans(300, init=X[:300], max_iter=1)
+    wanted = model.fit(X).labels_
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + 2**26)
+    try:
+        with forced("portable"):
+            assert_array_equal(model.fit(cupy.asarray(X)).labels_.get(), wanted)
+    finally:
+        pool.set_limit(size=0)
 
 
 @pytest.mark.gpu

@@ -19,6 +19,7 @@ SEEDED = {"random_state": 0}
 MODELS = {
     "KMeans": ({"n_clusters": 4, **SEEDED}, "kmeans.piece_moments"),
     "MiniBatchKMeans": ({"n_clusters": 4, "max_iter": 3, **SEEDED}, "kmeans.label_exactly"),
+    "KPrototypes": ({"n_clusters": 4, "n_init": 1, **SEEDED}, "prototypes.tally"),
     "KMedoids": ({"n_clusters": 3, "method": "pam"}, "medoids.swap_changes"),
     "CLARANS": ({"n_clusters": 4, "num_local": 1, **SEEDED}, "medoids.two_nearest"),
     "DBSCAN": ({"eps": 0.6}, "neighbours.lowest_label"),
@@ -77,23 +78,27 @@ def test_host_rows_stream_through_a_small_card(card, launched, monkeypatch, name
 
 
 ITERATIVE = {
-    "KMeans": (lambda n: arrayclust.KMeans(9, max_iter=n, tol=0, **SEEDED), 1),
-    "GaussianMixture": (lambda n: arrayclust.GaussianMixture(3, max_iter=n, tol=0, **SEEDED), 1),
-    "GaussianHMM": (lambda n: arrayclust.GaussianHMM(3, n_iter=n, tol=-np.inf, **SEEDED), 1),
+    "KMeans": lambda n: arrayclust.KMeans(9, max_iter=n, tol=0, **SEEDED),
+    "k-means++": lambda n: arrayclust.KMeans(n, max_iter=1, **SEEDED),
+    "MiniBatchKMeans": lambda n: arrayclust.MiniBatchKMeans(
+        9, max_iter=n, tol=1e-30, max_no_improvement=None, **SEEDED
+    ),
+    "KPrototypes": lambda n: arrayclust.KPrototypes(4, max_iter=n, n_init=1, **SEEDED),
+    "GaussianMixture": lambda n: arrayclust.GaussianMixture(3, max_iter=n, tol=0, **SEEDED),
+    "GaussianHMM": lambda n: arrayclust.GaussianHMM(3, n_iter=n, tol=-np.inf, **SEEDED),
 }
 
 
 def assert_few_waits(name):
-    make, allowed = ITERATIVE[name]
     X, counts = STRICT.put(np.random.default_rng(0).random((200, 2))), []
     for n_iterations in (2, 5):
         with counting_syncs() as syncs:
-            make(n_iterations).fit(X)
+            ITERATIVE[name](n_iterations).fit(X)
         counts.append(len(syncs))
-    assert 0 < counts[1] - counts[0] <= 3 * allowed, syncs
+    assert 0 < counts[1] - counts[0] <= 3, syncs
 
 
-@pytest.mark.parametrize("name", ["KMeans", "GaussianMixture"])
+@pytest.mark.parametrize("name", [name for name in ITERATIVE if name != "GaussianHMM"])
 def test_waits_per_iteration_of_the_portable_forms(name):
     assert_few_waits(name)
 

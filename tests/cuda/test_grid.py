@@ -9,7 +9,7 @@ from arrayclust._core.rows import Block
 from arrayclust._ops.cells import Grid
 from arrayclust._ops.cuda import grid as cuda_grid
 from arrayclust._ops.cuda import groups, units
-from arrayclust._ops.grid import column_ranges, grid_stats, interval_stats
+from arrayclust._ops.grid import cell_labels, column_ranges, grid_stats, interval_stats
 from tests.grid import test_ops as shared
 from tests.grid.reference import cells_of
 
@@ -37,6 +37,13 @@ def test_counts_of_more_cells_than_a_block_caches(card, launched):
     assert_array_equal(stats.cells, cells)
     assert_array_equal(stats.counts, counts)
     assert launched == ["grid.count_cells"]
+
+
+def test_labels_from_a_table_of_all_cells(card):
+    X, grid = np.random.default_rng(0).standard_normal((400, 2)), even_grid(3, 4)
+    known = grid, np.array([[2, 3], [0, 1], [1, 1]], np.int32), np.array([5, 0, 7], np.int32)
+    found = cell_labels(Block(card.put(X)), *known)
+    assert_array_equal(to_host(found), cell_labels(Block(X), *known))
 
 
 def test_unweighted_intervals(card, launched):

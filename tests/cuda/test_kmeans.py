@@ -5,10 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arrayclust import KMeans
-from arrayclust._core.backend import to_host
+from arrayclust._core.backend import HOST, to_host
+from arrayclust._core.draws import passing
 from arrayclust._core.rows import Block, as_rows
-from arrayclust._ops.cuda import centre_filter, groups, kmeans, seeding
+from arrayclust._ops.cuda import centre_filter, groups, kmeans, launcher, seeding
+from arrayclust._ops.forms import forced
 from arrayclust._ops.kmeans import lloyd_step, nearest_centres
+from arrayclust._ops.prototypes import ColumnCosts, means_and_modes, nearest_prototypes
 from arrayclust.partition.seeding import kmeans_plusplus
 from tests.kmeans import test_passes as passes
 from tests.kmeans.reference import blobs, cluster_sums, squared_distances, unit
@@ -124,9 +127,63 @@ def test_more_candidates_than_a_tile_holds(card):
     coverage.add(block, card.put(X[:1]), None)
     before, trials = squared_distances(X, X[:1]), squared_distances(X, X[1:20])
     gains = coverage.gains(block, card.put(X[1:20]))
-    assert_allclose(gains, np.maximum(before - trials, 0).sum(axis=0))
+    assert_allclose(to_host(gains), np.maximum(before - trials, 0).sum(axis=0))
     coverage.add(block, card.put(X[19:20]), 18)
-    assert coverage.mass(block) == pytest.approx(np.minimum(before[:, 0], trials[:, 18]).sum())
+    assert_allclose(to_host(coverage.mass(block)), np.minimum(before[:, 0], trials[:, 18]).sum())
+
+
+@pytest.mark.parametrize("chunk", [2, 400])
+def test_draws_land_on_rows_with_mass(card, monkeypatch, chunk):
+    monkeypatch.setattr(seeding, "CHUNK", chunk)
+    weights = np.random.default_rng(0).integers(0, 3, 700).astype(np.float64)
+    weights[:9] = weights[300:420] = weights[-5:] = 0
+    block = Block(card.put(np.zeros((700, 1))), card.put(weights))
+    targets = np.array([0, 0.5, 1, weights[:300].sum(), weights.sum() - 1, weights.sum(), np.inf])
+    found = seeding.Coverage(block, False, 2).draw(block, card.put(targets))
+    assert_array_equal(to_host(found), passing(weights, targets))
+
+
+def test_seeding_runs_out_of_distinct_rows(card):
+    X = np.repeat([[0.0], [1.0], [5.0]], 4, axis=0)
+    found, wanted = (
+        kmeans_plusplus(as_rows(backend.put(X), None, backend), 5, np.random.RandomState(0))[1]
+        for backend in (card, HOST)
+    )
+    assert_array_equal(found, wanted)
+    assert len(set(X[found, 0])) == 3
+
+
+def test_a_small_grid_loops_over_the_rows(card, either_search, monkeypatch):
+    monkeypatch.setattr(launcher, "BUSY_THREADS", 64)
+    X = np.random.default_rng(0).integers(-2, 3, (450, 4)).astype(np.float32)
+    assert_exact_labels(card, X, np.tile(X[:10], (2, 1)).astype(np.float64))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_start_off_a_wide_load(card, dtype):
+    values = blobs(201, 4).astype(dtype).ravel()
+    X, centres = values[1:801].reshape(200, 4), blobs(5, 4)
+    placed = card.xp.reshape(card.put(values)[1:801], X.shape)
+    labels = nearest_centres(Block(placed), card.put(centres), False)
+    assert_array_equal(to_host(labels), squared_distances(X, centres).argmin(axis=1))
+
+
+@pytest.mark.parametrize("form", ["cuda", "portable"])
+def test_the_passes_of_k_prototypes(card, monkeypatch, form):
+    monkeypatch.setattr(groups, "WINDOW", 20)
+    rng, n_levels = np.random.default_rng(0), np.array([0, 3, 0, 40])
+    X = np.where(n_levels, rng.integers(0, n_levels + (n_levels == 0), (300, 4)), blobs(300, 4))
+    prototypes, weights = X[:19].copy(), rng.integers(0, 3, 300) * 0.5
+    X[rng.random(X.shape) < 0.2] = np.nan
+    factors = np.array([1, 0.7, 2, 3])
+    terms = np.where(n_levels, X[:, None] != prototypes, (X[:, None] - prototypes) ** 2)
+    costs = np.where(np.isnan(X)[:, None], 0, terms) @ factors
+    with forced(form):
+        labels, least = nearest_prototypes(card.put(X), prototypes, ColumnCosts(factors, n_levels))
+        found = means_and_modes(card.put(X), card.put(weights), labels, 20, n_levels)
+    assert_array_equal(to_host(labels), costs.argmin(axis=1))
+    assert_allclose(to_host(least), costs.min(axis=1), rtol=1e-14)
+    assert_allclose(found, means_and_modes(X, weights, to_host(labels), 20, n_levels), rtol=1e-12)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

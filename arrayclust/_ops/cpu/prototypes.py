@@ -1,8 +1,9 @@
-"""The nearest prototype on the CPU."""
+"""The passes of k-prototypes on the CPU."""
 
 import numpy as np
 
 from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.prototypes import tally as add_to_slots
 from arrayclust._ext.prototypes import write_nearest
 
 
@@ -16,3 +17,20 @@ def nearest_prototypes(
         spans(len(X), 2**20 // prototypes.size),
     )
     return labels, least
+
+
+def tally(
+    X: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    first_slots: np.ndarray,
+    n_levels: np.ndarray,
+    shape: tuple[int, int],
+) -> np.ndarray:
+    def count(span: slice) -> np.ndarray:
+        slots = np.zeros(shape)
+        add_to_slots(X[span], weights[span], labels[span], first_slots, n_levels, slots)
+        return slots
+
+    size = max(max(2**19, 8 * shape[0] * shape[1]) // X.shape[1], len(X) // 64)
+    return sum(parallel_map(count, spans(len(X), size)), np.zeros(shape))

@@ -117,6 +117,7 @@ INLINE void sweep(const Sketch& X, const int* rows, const Sketch& centres, Visit
                 sums[slot / 2][place / 2][slot % 2 * 2 + place % 2] = start;
         }
         const uint2* theirs = centres.quarter(first + lane() / 4, lane() % 4);
+#pragma unroll 1  // a second step in flight would spill registers
         for (int step = 0; step < steps; ++step) {
             uint2 x[SLOTS];
 #pragma unroll
@@ -177,7 +178,7 @@ KERNEL screen(Sketch X, Sketch centres, const u32* worst, int* labels, float* ba
         }
         if (best[slot] > earlier) passes[slot] = first;
     });
-    int row = 0, leader = 0;
+    int row = int(thread_number()), leader = 0;
     float top = 0, runner_up = 0;
 #pragma unroll
     for (int slot = 0; slot < SLOTS; ++slot) {
@@ -189,8 +190,12 @@ KERNEL screen(Sketch X, Sketch centres, const u32* worst, int* labels, float* ba
             second[slot] = fmaxf(second[slot], fminf(best[slot], other));
             if (other > best[slot]) best[slot] = other, centre = other_centre;
         }
-        if (slot == lane() % 4)
-            row = rows[slot], leader = centre, top = best[slot], runner_up = second[slot];
+        // Each lane takes over one row. Picking by index would move the arrays out of registers.
+        auto take = [&](auto& kept, auto value) {
+            value = __shfl_sync(ALL_LANES, value, lane() % 8 * 4);
+            if (slot == lane() / 8) kept = value;
+        };
+        take(leader, centre), take(top, best[slot]), take(runner_up, second[slot]);
     }
     if (row >= X.rows) return;
     // A marked zero is a denormal, which the GPU flushes, mark and all.
@@ -201,47 +206,54 @@ KERNEL screen(Sketch X, Sketch centres, const u32* worst, int* labels, float* ba
     else if (runner_up >= bar) bars[row] = bar, doubtful.add(row);
 }
 
-// Lists the rivals of each doubtful row and measures them in float64. Rows with too many go to
-// `unsettled`.
-KERNEL recheck(Sketch sketched, Sketch centre_sketch, const float* bars, RowList doubtful, Matrix X,
-               const double* factors, Matrix centres, int* labels, RowList unsettled) {
-    __shared__ int counts[THREADS], rivals[SHORTLIST][THREADS];
-    i64 n_doubtful = *doubtful.length, start = warp_number() * WARP;
-    if (start >= n_doubtful) return;
-    int rows[SLOTS];
-    float bar[SLOTS];
-#pragma unroll
-    for (int slot = 0; slot < SLOTS; ++slot) {
-        rows[slot] = doubtful.rows[lesser(start + slot * 8 + lane() / 4, n_doubtful - 1)];
-        bar[slot] = bars[rows[slot]];
-    }
-    counts[threadIdx.x] = 0;
-    __syncwarp();
-    sweep(sketched, rows, centre_sketch, [&](int slot, int first, const float* scores) {
-        u32 reached = 0;
-#pragma unroll
-        for (int place = 0; place < 2 * GROUPS; ++place)
-            reached |= u32(scores[place] >= bar[slot]) << place;
-        int owner = threadIdx.x - lane() + slot * 8 + lane() / 4;
-        int at = reached ? atomicAdd(&counts[owner], __popc(reached)) : 0;
-        for (; reached && at < SHORTLIST; reached &= reached - 1)
-            rivals[at++][owner] = centre_at(first, __ffs(reached) - 1);
-    });
-    __syncwarp();
-    if (thread_number() >= n_doubtful) return;
-    int row = doubtful.rows[thread_number()], count = counts[threadIdx.x], nearest = 0;
-    if (count > SHORTLIST) return unsettled.add(row);
-    double factor = or_one(factors, row), least = infinity();
+// The nearest of the `count` centres at rivals[0], rivals[THREADS], ..., in float64.
+INLINE int nearest_rival(const Matrix& X, int row, double factor, const Matrix& centres,
+                         const int* rivals, int count) {
+    int nearest = 0;
+    double least = infinity();
     for (int i = 0; i < count; ++i) {
-        int centre = rivals[i][threadIdx.x];
+        int centre = rivals[i * THREADS];
         double sum = 0;
-#pragma unroll 4
-        for (int c = 0; c < X.columns; ++c) {
-            double gap = X(row, c) * factor - centres(centre, c);
+        X.across(row, [&](int c, double x) {
+            double gap = x * factor - centres(centre, c);
             sum += gap * gap;
-        }
+        });
         if (i == 0 || sum < least || (sum == least && centre < nearest))
             least = sum, nearest = centre;
     }
-    labels[row] = nearest;
+    return nearest;
+}
+
+// Lists the rivals of each doubtful row and measures them. Rows with too many go to `unsettled`.
+KERNEL recheck(Sketch sketched, Sketch centre_sketch, const float* bars, RowList doubtful, Matrix X,
+               const double* factors, Matrix centres, int* labels, RowList unsettled) {
+    __shared__ int counts[THREADS], rivals[SHORTLIST * THREADS];
+    i64 n_doubtful = *doubtful.length;
+    for (i64 start = warp_number() * WARP; start < n_doubtful; start += thread_count()) {
+        int rows[SLOTS];
+        float bar[SLOTS];
+#pragma unroll
+        for (int slot = 0; slot < SLOTS; ++slot) {
+            rows[slot] = doubtful.rows[lesser(start + slot * 8 + lane() / 4, n_doubtful - 1)];
+            bar[slot] = bars[rows[slot]];
+        }
+        counts[threadIdx.x] = 0;
+        __syncwarp();
+        sweep(sketched, rows, centre_sketch, [&](int slot, int first, const float* scores) {
+            u32 reached = 0;
+#pragma unroll
+            for (int place = 0; place < 2 * GROUPS; ++place)
+                reached |= u32(scores[place] >= bar[slot]) << place;
+            int owner = threadIdx.x - lane() + slot * 8 + lane() / 4;
+            int at = reached ? atomicAdd(&counts[owner], __popc(reached)) : 0;
+            for (; reached && at < SHORTLIST; reached &= reached - 1)
+                rivals[at++ * THREADS + owner] = centre_at(first, __ffs(reached) - 1);
+        });
+        __syncwarp();
+        if (start + lane() >= n_doubtful) return;
+        int row = doubtful.rows[start + lane()], count = counts[threadIdx.x];
+        double factor = or_one(factors, row);
+        if (count > SHORTLIST) unsettled.add(row);
+        else labels[row] = nearest_rival(X, row, factor, centres, rivals + threadIdx.x, count);
+    }
 }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.memory import fits_in_memory
 from arrayclust._core.rows import Block
-from arrayclust._ops.cuda.launcher import blocks_for, launch
+from arrayclust._ops.cuda.launcher import blocks_for, launch, looping_blocks
 from arrayclust._ops.cuda.source import THREADS
 
 _STEP = 16
@@ -48,10 +48,9 @@ def label_most(block: Block, factors: Array | None, centres: Array, labels: Arra
     doubtful = RowList(xp.empty_like(labels), counts[:1])
     unsettled = RowList(xp.empty_like(labels), counts[1:])
     bars = xp.empty(n_rows, dtype=xp.float32, device=device)
-    # The lists' lengths stay on the device, so each grid covers all rows and most blocks leave.
     grid = blocks_for(n_rows)
     launch("centre_filter.screen", grid, rows, targets, worst, labels, bars, doubtful, unsettled)
-    exact = X, factors, centres
+    exact, grid = (X, factors, centres), looping_blocks(n_rows)
     launch("centre_filter.recheck", grid, rows, targets, bars, doubtful, *exact, labels, unsettled)
     return unsettled
 

@@ -16,8 +16,28 @@ INLINE double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }
 INLINE int lane() { return threadIdx.x % WARP; }
 INLINE i64 thread_number() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 INLINE i64 warp_number() { return thread_number() / WARP; }
+INLINE i64 thread_count() { return i64(gridDim.x) * THREADS; }
 template <class T> INLINE T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> INLINE T greater(T a, T b) { return a < b ? b : a; }
+
+// What one load can fetch.
+template <class T> struct alignas(16) Run {
+    static constexpr int LENGTH = 16 / sizeof(T);
+    T values[LENGTH];
+};
+
+// Calls step(c, value) for the `count` values at `own`, in order.
+template <class T, class Step> INLINE void across_values(const T* own, int count, Step step) {
+    int c = 0;
+    if (count % Run<T>::LENGTH == 0 && reinterpret_cast<u64>(own) % sizeof(Run<T>) == 0)
+        for (; c < count; c += Run<T>::LENGTH) {
+            Run<T> run = *reinterpret_cast<const Run<T>*>(own + c);
+#pragma unroll
+            for (int i = 0; i < Run<T>::LENGTH; ++i) step(c + i, double(run.values[i]));
+        }
+#pragma unroll 1
+    for (; c < count; ++c) step(c, double(own[c]));
+}
 
 // A C-ordered matrix of either float type. One of the two pointers is null.
 struct Matrix {
@@ -29,6 +49,13 @@ struct Matrix {
     INLINE double operator()(i64 row, int column) const {
         i64 at = row * columns + column;
         return floats ? double(floats[at]) : doubles[at];
+    }
+    // Calls use(values). A loop inside it can start several loads before it needs the first.
+    template <class Use> INLINE void typed(Use use) const { floats ? use(floats) : use(doubles); }
+    // Calls step(c, value) along a row. Where each lane has a row of its own, a load costs the same
+    // whatever its width, so these are as wide as can be.
+    template <class Step> INLINE void across(i64 row, Step step) const {
+        typed([&](auto* values) { across_values(values + row * columns, columns, step); });
     }
 };
 

@@ -12,13 +12,15 @@ KERNEL column_ranges(Matrix X, const double* weights, Matrix fences, int n_parts
     double from = fences.rows ? fences(0, column) : -infinity();
     double to = fences.rows ? fences(1, column) : infinity();
     double least = infinity(), greatest = -infinity(), poison = 0;
-#pragma unroll 4
-    for (i64 row = part; row < X.rows; row += n_parts) {
-        double x = X(row, column);
-        poison += x - x;
-        if (or_one(weights, row) > 0 && from <= x && x <= to)
-            least = lesser(least, x), greatest = greater(greatest, x);
-    }
+    X.typed([&](auto* values) {
+#pragma unroll 8
+        for (i64 row = part; row < X.rows; row += n_parts) {
+            double x = values[row * X.columns + column];
+            poison += x - x;
+            if (or_one(weights, row) > 0 && from <= x && x <= to)
+                least = lesser(least, x), greatest = greater(greatest, x);
+        }
+    });
     ranges[2 * part * X.columns + column] = least + poison;
     ranges[(2 * part + 1) * X.columns + column] = -greatest;
 }
@@ -31,13 +33,17 @@ KERNEL find_cells(Matrix X, const double* weights, Grid grid, i64 outside, i64* 
     cells[row] = cell >= 0 && or_one(weights, row) > 0 ? cell : outside;
 }
 
+// Without `sorted_cells`, there is a label for every cell of the grid.
 KERNEL label_rows(Matrix X, Grid grid, const i64* sorted_cells, const int* cell_labels, i64 n_cells,
                   int* labels) {
     i64 row = thread_number();
     if (row >= X.rows) return;
     i64 cell = grid.cell(X, row);
-    i64 at = first_where(n_cells, [&](i64 i) { return sorted_cells[i] >= cell; });
-    labels[row] = at < n_cells && sorted_cells[at] == cell ? cell_labels[at] : -1;
+    if (sorted_cells) {
+        i64 at = first_where(n_cells, [&](i64 i) { return sorted_cells[i] >= cell; });
+        cell = at < n_cells && sorted_cells[at] == cell ? at : -1;
+    }
+    labels[row] = cell < 0 ? -1 : cell_labels[cell];
 }
 
 // Each block first counts in a cache, where a slot belongs to the first cell that asks for it.
@@ -47,10 +53,11 @@ KERNEL count_cells(Matrix X, Grid grid, u64* counts) {
     for (int slot = threadIdx.x; slot < SHARED_CELLS; slot += THREADS)
         owners[slot] = -1, cached[slot] = 0;
     __syncthreads();
-    for (i64 row = thread_number(); row < X.rows; row += i64(gridDim.x) * THREADS) {
+    for (i64 row = thread_number(); row < X.rows; row += thread_count()) {
         int cell = int(grid.cell(X, row));
         if (cell < 0) continue;
-        int slot = cell % SHARED_CELLS, owner = atomicCAS(owners + slot, -1, cell);
+        int slot = cell % SHARED_CELLS, owner = peek(owners + slot);
+        if (owner < 0) owner = atomicCAS(owners + slot, -1, cell);
         if (owner < 0 || owner == cell) atomicAdd(cached + slot, 1);
         else atomicAdd(counts + cell, u64(1));
     }
@@ -76,8 +83,8 @@ KERNEL interval_stats(Matrix X, Grid grid, double* stats) {
         int i = grid.interval(axis, x);
         if (i < 0) continue;
         atomicAdd(counts + i, 1);
-        atomicMin(extremes[0] + i, in_order(__double_as_longlong(x)));
-        atomicMin(extremes[1] + i, in_order(__double_as_longlong(-x)));
+        lower_to(extremes[0] + i, in_order(__double_as_longlong(x)));
+        lower_to(extremes[1] + i, in_order(__double_as_longlong(-x)));
     }
     __syncthreads();
     stats += 3 * (i64(blockIdx.y) * grid.first_interval(grid.n_axes) + grid.first_interval(axis));

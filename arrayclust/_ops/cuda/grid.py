@@ -113,13 +113,19 @@ def interval_stats(block: Block, grid: Grid) -> np.ndarray:
 
 
 def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> Array:
-    X, backend = block.X, backend_of(block.X)
-    if math.prod(grid.shape) > _MAX_CELLS:
+    X, backend, size = block.X, backend_of(block.X), math.prod(grid.shape)
+    if size > _MAX_CELLS:
         return portable.cell_labels(block, grid, cells, labels)
     refuse_non_finite(X, first_row=block.start)
     places = cells @ _strides(grid)
-    order = np.argsort(places, kind="stable")
-    known = backend.put(places[order]), backend.put(labels[order].astype(np.int32)), len(cells)
+    # Filling and sending a cell of a table costs about as much as searching for 16 rows.
+    if size <= min(MAX_TABLE, X.shape[0] // 16):
+        table = np.full(size, -1, np.int32)
+        table[places] = labels
+        known = None, backend.put(table), size
+    else:
+        order = np.argsort(places, kind="stable")
+        known = backend.put(places[order]), backend.put(labels[order].astype(np.int32)), len(cells)
     found = backend.xp.empty(X.shape[0], dtype=backend.xp.int32, device=backend.device)
     launch("grid.label_rows", blocks_for(X.shape[0]), X, placed_grid(grid, backend), *known, found)
     return found

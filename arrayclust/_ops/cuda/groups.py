@@ -25,9 +25,9 @@ class Groups(NamedTuple):
     window: int
 
 
-def groups_from(order: Array | None, starts: Array, n_rows: int) -> Groups:
-    n_groups = starts.shape[0] - 1
-    return Groups(order, starts, n_groups, n_groups + n_rows // WINDOW, WINDOW)
+def groups_from(order: Array | None, starts: Array, n_rows: int, least_window: int = 0) -> Groups:
+    n_groups, window = starts.shape[0] - 1, max(WINDOW, least_window)
+    return Groups(order, starts, n_groups, n_groups + n_rows // window, window)
 
 
 def stable_order(keys: Array, n_keys: int) -> Array:
@@ -39,13 +39,13 @@ def stable_order(keys: Array, n_keys: int) -> Array:
     return xp.argsort(xp.astype(keys, narrowest, copy=False), stable=True)
 
 
-def group_rows(labels: Array, n_groups: int) -> Groups:
+def group_rows(labels: Array, n_groups: int, least_window: int = 0) -> Groups:
     """Sort the rows by their int32 labels, which lie in ``range(n_groups)``."""
     xp, device = backend_of(labels)
     n_rows, order = labels.shape[0], stable_order(labels, n_groups)
     starts = xp.empty(n_groups + 1, dtype=xp.int64, device=device)
     launch("groups.find_starts", blocks_for(n_groups + 1), labels, order, n_rows, n_groups, starts)
-    return groups_from(order, starts, n_rows)
+    return groups_from(order, starts, n_rows, least_window)
 
 
 def reduce_groups(groups: Groups, values: Array, reduction: Reduction = SUM) -> Array:

@@ -1,29 +1,32 @@
 #include "groups.cuh"
 #include "tiles.cuh"
 
-// Labels all rows, or the listed ones, by float64 brute force. The grid has a thread for every row
-// of X. Those that a short list leaves idle form teams, which share out each row's centres.
+constexpr int BATCH = 8;
+
+// Labels all rows, or the listed ones, by float64 brute force. Threads that a short list would
+// leave idle form teams, which share out each row's centres.
 KERNEL label_exactly(Matrix X, const double* factors, Tiles centres, RowList listed, int* labels) {
     i64 count = listed.rows ? *listed.length : X.rows;
     int team = 1;
-    while (team < WARP && team < centres.count() && 2 * team * count <= X.rows) team *= 2;
-    if (warp_number() * WARP >= count * team) return;
-    i64 place = thread_number() / team, row = lesser(place, count - 1);
-    if (listed.rows) row = listed.rows[row];
-    double factor = or_one(factors, row), least = infinity();
-    int nearest = 0;
-    for (i64 tile = lane() % team; tile < centres.count(); tile += team)
-        visit_tile(SquaredDistance(), [&](int c) { return X(row, c) * factor; }, centres, tile, 0,
-                   centres.rows, [&](i64 centre, double square) {
-                       if (square < least) least = square, nearest = int(centre);
-                   });
-    for (int gap = team / 2; gap; gap /= 2) {
-        double square = __shfl_xor_sync(ALL_LANES, least, gap);
-        int centre = __shfl_xor_sync(ALL_LANES, nearest, gap);
-        if (square < least || (square == least && centre < nearest))
-            least = square, nearest = centre;
+    while (team < WARP && team < centres.count() && 2 * team * count <= thread_count()) team *= 2;
+    for (i64 thread = thread_number(); thread - lane() < count * team; thread += thread_count()) {
+        i64 place = thread >> (__ffs(team) - 1), row = lesser(place, count - 1);
+        if (listed.rows) row = listed.rows[row];
+        RowDistance<> measure = {X, or_one(factors, row)};
+        double least = infinity();
+        int nearest = 0;
+        for (i64 tile = lane() % team; tile < centres.count(); tile += team)
+            visit_tile(measure, row, centres, tile, 0, centres.rows, [&](i64 j, double square) {
+                if (square < least) least = square, nearest = int(j);
+            });
+        for (int gap = team / 2; gap; gap /= 2) {
+            double square = __shfl_xor_sync(ALL_LANES, least, gap);
+            int centre = __shfl_xor_sync(ALL_LANES, nearest, gap);
+            if (square < least || (square == least && centre < nearest))
+                least = square, nearest = centre;
+        }
+        if (place < count && lane() % team == 0) labels[row] = nearest;
     }
-    if (place < count && lane() % team == 0) labels[row] = nearest;
 }
 
 // One warp to a piece. Its row of `moments` gets the sums of w (x - c), then of w |x - c|^2 and w.
@@ -35,21 +38,33 @@ KERNEL piece_moments(Matrix X, const double* factors, const double* weights, Mat
     // Narrow rows are taken several at a time, so that few lanes idle.
     int width = 1;
     while (width < lesser(X.columns, WARP)) width *= 2;
+    const i64* order = groups.order + piece.start;
+    int count = int(piece.stop - piece.start), stride = WARP / width;
     double scatter = 0, weight = 0;
     for (int first = 0; first < X.columns; first += width) {
         int c = first + lane() % width;
         double offset = 0;
-        if (c < X.columns) {
+        auto add_rows = [&](auto* values) {
             double centre = centres(piece.group, c);
-#pragma unroll 4
-            for (i64 at = piece.start + lane() / width; at < piece.stop; at += WARP / width) {
-                i64 row = groups.order[at];
-                double w = or_one(weights, row), gap = X(row, c) * or_one(factors, row) - centre;
-                offset += w * gap;
-                scatter = fma(w * gap, gap, scatter);
-                if (c == 0) weight += w;
+            for (int at = lane() / width; at < count; at += BATCH * stride) {
+                // The rows lie anywhere, so a batch of loads is started before any is used.
+                i64 rows[BATCH];
+                double xs[BATCH];
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i) rows[i] = order[lesser(at + i * stride, count - 1)];
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i) xs[i] = values[rows[i] * X.columns + c];
+#pragma unroll
+                for (int i = 0; i < BATCH; ++i) {
+                    double w = at + i * stride < count ? or_one(weights, rows[i]) : 0;
+                    double gap = xs[i] * or_one(factors, rows[i]) - centre;
+                    offset += w * gap;
+                    scatter = fma(w * gap, gap, scatter);
+                    if (c == 0) weight += w;
+                }
             }
-        }
+        };
+        if (c < X.columns) X.typed(add_rows);
         offset = warp_sum(offset, width);
         if (lane() < width && c < X.columns) out[c] = offset;
     }

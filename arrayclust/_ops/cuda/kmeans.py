@@ -4,8 +4,9 @@ from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.rows import Block
 from arrayclust._ops.cuda.centre_filter import RowList, label_most
 from arrayclust._ops.cuda.groups import Groups, group_rows, join_pieces
-from arrayclust._ops.cuda.launcher import blocks_for, blocks_for_warps, launch
-from arrayclust._ops.cuda.tiles import pack
+from arrayclust._ops.cuda.launcher import blocks_for_warps, launch, looping_blocks
+from arrayclust._ops.cuda.source import WARP
+from arrayclust._ops.cuda.tiles import TILE, pack
 from arrayclust._ops.portable.kmeans import ClusterSums, unit_factors
 
 # With fewer values in all centres, measuring every one costs about as much as reading a sketch.
@@ -24,7 +25,7 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
     pays = centres.size >= max(FILTER_FROM_VALUES, FILTER_FROM_TERMS / X.shape[0])
     if pays and within_limits:
         listed = label_most(block, factors, centres, labels)
-    grid = blocks_for(X.shape[0])
+    grid = looping_blocks(X.shape[0] * min(WARP, -(-centres.shape[0] // TILE)))
     launch("kmeans.label_exactly", grid, X, factors, pack(centres), listed, labels)
     return labels
 

@@ -25,6 +25,7 @@ _DTYPES = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
 }
+_TYPE_STRINGS = {name: dtype.str for name, dtype in _DTYPES.items()}
 _MAX_GRID = (2**31 - 1, 2**16 - 1)
 # About what fills a large card. It is not read off the card, since it decides the order of sums.
 BUSY_THREADS = 2**17
@@ -51,6 +52,11 @@ def blocks_for(n_threads: int) -> int:
 
 def blocks_for_warps(n_warps: int) -> int:
     return blocks_for(n_warps * WARP)
+
+
+def looping_blocks(n_threads: int) -> int:
+    """For a kernel that loops over a list of unknown length. Even idle blocks cost time."""
+    return blocks_for(min(n_threads, 2 * BUSY_THREADS))
 
 
 def launch(kernel: str, grid: int | tuple[int, int], *arguments: Any, **constants: int) -> None:
@@ -142,27 +148,31 @@ def _dtype(field: Field) -> np.dtype:
 
 
 def _value(field: Field, argument: Any, call: Launch) -> Any:
+    if field.is_pointer:
+        return 0 if argument is None else _address(field, argument, call)
     if field.type == "Matrix" and argument is None:
         argument = (None, None, 0, 0)
     elif field.type == "Matrix":
-        is_double = argument.dtype == backend_of(argument).xp.float64
+        is_double = _layout(field, argument, call)["typestr"] == _TYPE_STRINGS["double"]
         argument = (*((None, argument) if is_double else (argument, None)), *argument.shape)
     if field.members:
         pairs = zip(field.members, argument, strict=True)
-        return tuple(_value(member, item, call) for member, item in pairs)
-    if field.is_pointer:
-        return 0 if argument is None else _address(field, argument, call)
-    if backend_of(argument).xp is not np:
+        return tuple([_value(member, item, call) for member, item in pairs])
+    if hasattr(argument, "__cuda_array_interface__"):
         raise TypeError(f"{call.name} takes {field.name} from the host; reading it would wait.")
     # NumPy refuses a Python int that does not fit.
     return float(argument) if _DTYPES[field.type].kind == "f" else operator.index(argument)
 
 
-def _address(field: Field, array: Array, call: Launch) -> int:
-    if backend_of(array).xp is np:
+def _layout(field: Field, array: Array, call: Launch) -> dict[str, Any]:
+    if (layout := getattr(array, "__cuda_array_interface__", None)) is None:
         raise TypeError(f"{call.name} takes {field.name} on the device, not on the host.")
-    layout = array.__cuda_array_interface__
-    if layout["typestr"] != _DTYPES[field.type].str:
+    return layout
+
+
+def _address(field: Field, array: Array, call: Launch) -> int:
+    layout = _layout(field, array, call)
+    if layout["typestr"] != _TYPE_STRINGS[field.type]:
         raise TypeError(f"{call.name} takes {field.name} as {field.type}, not {array.dtype}.")
     if layout["strides"] is not None:
         if not field.is_const:

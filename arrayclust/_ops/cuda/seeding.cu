@@ -1,26 +1,27 @@
-// k-means++. A block takes a chunk of `chunk` rows, and each warp leaves a partial sum.
+// k-means++. A block takes a chunk of `chunk` rows, and leaves a sum for it.
 #include "tiles.cuh"
 
-// For up to TILE candidates: gains[warp][t] is how much candidate t would lower the mass of the
-// warp's rows, and bit t of improves[row] says that it is nearer than the row's nearest seed.
+constexpr int TRIED = 8;
+
+// For up to TRIED candidates: gains[t][block] is how much candidate t would lower the chunk's mass,
+// and bit t of improves[row] says that it is nearer than the row's nearest seed.
 KERNEL try_candidates(Matrix X, const double* factors, const double* weights, int chunk,
                       const double* closest, Tiles candidates, u16* improves, double* gains) {
-    double saved[TILE] = {};
+    double saved[TRIED] = {};
     i64 start = i64(blockIdx.x) * chunk, stop = lesser(start + chunk, X.rows);
     for (i64 row = start + threadIdx.x; row < stop; row += THREADS) {
-        double factor = or_one(factors, row), weight = or_one(weights, row), now = closest[row];
-        double squares[TILE] = {};
-        SquaredDistance()([&](int c) { return X(row, c) * factor; }, candidates, 0, squares);
+        double weight = or_one(weights, row), now = closest[row], squares[TRIED] = {};
+        RowDistance<TRIED>{X, or_one(factors, row)}(row, candidates, 0, squares);
         u32 nearer = 0;
 #pragma unroll
-        for (int t = 0; t < TILE; ++t)
+        for (int t = 0; t < TRIED; ++t)
             if (squares[t] < now) saved[t] += (now - squares[t]) * weight, nearer |= 1u << t;
         improves[row] = u16(nearer);
     }
 #pragma unroll
-    for (int t = 0; t < TILE; ++t) {
-        double total = warp_sum(saved[t]);
-        if (lane() == 0) gains[warp_number() * TILE + t] = total;
+    for (int t = 0; t < TRIED; ++t) {
+        double total = block_sum(saved[t]);
+        if (threadIdx.x == t && t < candidates.rows) gains[i64(t) * gridDim.x + blockIdx.x] = total;
     }
 }
 
@@ -35,10 +36,10 @@ KERNEL add_seed(Matrix X, const double* factors, const double* weights, int chun
         double now = closest[row];
         if (seed && (!improves || improves[row] >> tried_as & 1)) {
             double factor = or_one(factors, row), square = 0;
-            for (int c = 0; c < X.columns; ++c) {
-                double gap = X(row, c) * factor - seed[c];
+            X.across(row, [&](int c, double x) {
+                double gap = x * factor - seed[c];
                 square += gap * gap;
-            }
+            });
             closest[row] = now = is_first ? square : lesser(now, square);
         }
         mass += now * or_one(weights, row);
@@ -47,12 +48,32 @@ KERNEL add_seed(Matrix X, const double* factors, const double* weights, int chun
     if (threadIdx.x == 0) masses[blockIdx.x] = mass;
 }
 
-// Copies out the masses of the rows in the chosen chunks, one block to each.
-KERNEL chunk_masses(i64 n_rows, const double* weights, int chunk, const double* closest,
-                    const i64* chosen, double* masses) {
-    for (int i = threadIdx.x; i < chunk; i += THREADS) {
-        i64 row = chosen[blockIdx.x] * chunk + i;
-        double mass = row < n_rows ? closest[row] * or_one(weights, row) : 0;
-        masses[i64(blockIdx.x) * chunk + i] = mass;
+// The first place in [start, stop) at which the running mass exceeds `target` or, failing that, the
+// last with any mass. What lies before it is taken off the target. The whole block takes part.
+template <class Mass> INLINE i64 passing(i64 start, i64 stop, double& target, Mass mass) {
+    __shared__ double sums[THREADS];
+    while (stop - start > 1) {
+        i64 step = (stop - start + THREADS - 1) / THREADS, from = start + threadIdx.x * step;
+        double sum = 0, held = 0;
+        for (i64 at = from; at < lesser(from + step, stop); ++at) sum += mass(at);
+        __syncthreads();  // the last step may still be reading
+        sums[threadIdx.x] = sum;
+        __syncthreads();
+        int chosen = 0;
+        for (int part = 0; part < THREADS && !(held > target); ++part)
+            if (sums[part] > 0) target -= held, held = sums[part], chosen = part;
+        start += chosen * step, stop = lesser(start + step, stop);
     }
+    return start;
+}
+
+// A block to each target.
+KERNEL draw(i64 n_rows, const double* weights, int chunk, const double* closest,
+            const double* masses, const double* targets, i64* rows) {
+    double target = targets[blockIdx.x];
+    i64 n_chunks = (n_rows + chunk - 1) / chunk;
+    i64 start = chunk * passing(0, n_chunks, target, [&](i64 at) { return masses[at]; });
+    i64 row = passing(start, lesser(start + chunk, n_rows), target,
+                      [&](i64 at) { return closest[at] * or_one(weights, at); });
+    if (threadIdx.x == 0) rows[blockIdx.x] = row;
 }

@@ -1,21 +1,18 @@
-"""The state of k-means++ on a GPU.
+"""The state of k-means++ on a GPU. Nothing here waits for it.
 
-Running masses are summed on the host, over chunks and then within one: CuPy's cumulative sums of
-floats may round differently from run to run.
+A kernel follows the running mass: CuPy's cumulative sums of floats may round differently from run
+to run.
 """
 
-import numpy as np
-
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.draws import passing
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.rows import Block
 from arrayclust._core.threads import spans
 from arrayclust._ops.cuda.launcher import launch
-from arrayclust._ops.cuda.source import THREADS, WARP
-from arrayclust._ops.cuda.tiles import TILE, pack
+from arrayclust._ops.cuda.tiles import pack
 from arrayclust._ops.portable.kmeans import unit_factors
 
 CHUNK = 1024
+_TRIED = 8
 
 
 class Coverage:
@@ -36,44 +33,30 @@ class Coverage:
     def _update(self, block: Block, seed: Array | None, improves: Array | None, bit: int) -> None:
         change = seed, self._is_empty, improves, bit
         launch("seeding.add_seed", self._n_chunks, *self._state(block), *change, self._masses)
-        self._fetched: np.ndarray | None = None
 
-    def gains(self, block: Block, candidates: Array) -> np.ndarray:
-        xp, device = backend_of(candidates)
-        self._improves, totals = [], []
-        for span in spans(candidates.shape[0], TILE):
-            improves = xp.empty_like(self._closest, dtype=xp.uint16)
-            n_warps = self._n_chunks * THREADS // WARP
-            gains = xp.empty((n_warps, TILE), dtype=xp.float64, device=device)
-            trial = pack(candidates[span, :]), improves, gains
+    def gains(self, block: Block, candidates: Array) -> Array:
+        (xp, device), count = backend_of(candidates), candidates.shape[0]
+        gains = xp.empty((count, self._n_chunks), dtype=xp.float64, device=device)
+        self._improves = []
+        for span in spans(count, _TRIED):
+            self._improves.append(xp.empty_like(self._closest, dtype=xp.uint16))
+            trial = pack(candidates[span, :]), self._improves[-1], gains[span, :]
             launch("seeding.try_candidates", self._n_chunks, *self._state(block), *trial)
-            self._improves.append(improves)
-            totals.append(xp.sum(gains, axis=0))
-        return to_host(xp.concat(totals))[: candidates.shape[0]]
+        return xp.sum(gains, axis=1)
 
     def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
         if tried_as is None:
             self._update(block, seed, None, 0)
         else:
-            self._update(block, seed, self._improves[tried_as // TILE], tried_as % TILE)
+            self._update(block, seed, self._improves[tried_as // _TRIED], tried_as % _TRIED)
         self._is_empty = False
 
-    def _chunk_masses(self) -> np.ndarray:
-        if self._fetched is None:
-            self._fetched = to_host(self._masses)
-        return self._fetched
+    def mass(self, block: Block) -> Array:
+        return backend_of(self._masses).xp.sum(self._masses)
 
-    def mass(self, block: Block) -> float:
-        return float(self._chunk_masses().sum())
-
-    def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        backend, totals = backend_of(block.X), self._chunk_masses()
-        chunks = passing(totals, targets).astype(np.int64)
-        masses = backend.xp.empty(
-            (len(chunks), CHUNK), dtype=backend.xp.float64, device=backend.device
-        )
+    def draw(self, block: Block, targets: Array) -> Array:
+        xp = backend_of(targets).xp
+        found = xp.empty_like(targets, dtype=xp.int64)
         rows = block.X.shape[0], block.weights, CHUNK, self._closest
-        launch("seeding.chunk_masses", len(chunks), *rows, backend.put(chunks), masses)
-        rests = targets - np.append(0, np.cumsum(totals))[chunks]
-        within = map(passing, to_host(masses), rests[:, None])
-        return chunks * CHUNK + np.concatenate(list(within))
+        launch("seeding.draw", targets.shape[0], *rows, self._masses, targets, found)
+        return found

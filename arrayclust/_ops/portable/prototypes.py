@@ -1,21 +1,46 @@
-"""The nearest prototype in the array API."""
+"""The passes of k-prototypes in the array API."""
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.threads import spans
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.device import tile_spans
+
+_TILE_CELLS = 2**22
 
 
 def nearest_prototypes(
     X: Array, prototypes: np.ndarray, factors: np.ndarray, caps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, Array]:
     backend = backend_of(X)
     xp = backend.xp
     centres, factor, cap = map(backend.put, (prototypes, factors, caps))
     labels, least = [], []
-    for span in spans(X.shape[0], 2**22 // prototypes.size):
+    for span in tile_spans(X.shape[0], prototypes.size, _TILE_CELLS, X):
         squares = (X[span, None, :] - centres) ** 2
         costs = xp.sum(xp.where(xp.isnan(squares), 0.0, factor * xp.minimum(squares, cap)), axis=2)
         labels.append(xp.astype(xp.argmin(costs, axis=1), xp.int32))
         least.append(xp.min(costs, axis=1))
-    return to_host(xp.concat(labels)), to_host(xp.concat(least))
+    return xp.concat(labels), xp.concat(least)
+
+
+def tally(
+    X: Array,
+    weights: Array,
+    labels: Array,
+    first_slots: np.ndarray,
+    n_levels: np.ndarray,
+    shape: tuple[int, int],
+) -> Array:
+    backend = backend_of(X)
+    xp, device = backend
+    owners = np.searchsorted(first_slots, np.arange(shape[1]), side="right") - 1
+    places = np.arange(shape[1], dtype=np.float64) - first_slots[owners]
+    columns, levels, is_level = map(backend.put, (owners, places, n_levels[owners] > 0))
+    clusters = xp.arange(shape[0], dtype=xp.int32, device=device)[:, None]
+    slots = xp.zeros(shape, dtype=xp.float64, device=device)
+    for span in tile_spans(X.shape[0], max(shape), _TILE_CELLS, X):
+        values = xp.take(X[span, :], columns, axis=1)
+        numbers = xp.where(xp.isnan(values), 0.0, xp.where(levels == 0, 1.0, values))
+        terms = xp.where(is_level, xp.astype(values == levels, xp.float64), numbers)
+        slots += xp.where(clusters == labels[span], weights[span], 0.0) @ terms
+    return slots

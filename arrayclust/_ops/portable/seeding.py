@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.draws import passing
+from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.draws import passing_in_place
 from arrayclust._core.rows import Block
 from arrayclust._ops.portable.kmeans import squared_distances, tiles
 
@@ -19,7 +17,7 @@ class Coverage:
         for span, tile in tiles(block, self._spherical, points.shape[0] * points.shape[1]):
             yield span, squared_distances(tile, points)
 
-    def gains(self, block: Block, candidates: Array) -> np.ndarray:
+    def gains(self, block: Block, candidates: Array) -> Array:
         assert self._closest is not None
         xp = backend_of(candidates).xp
         total = xp.zeros_like(candidates[:, 0])
@@ -28,7 +26,7 @@ class Coverage:
             if block.weights is not None:
                 saved = saved * block.weights[span, None]
             total = total + xp.sum(xp.maximum(saved, 0.0), axis=0)
-        return to_host(total)
+        return total
 
     def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
         xp = backend_of(seed).xp
@@ -41,8 +39,8 @@ class Coverage:
             masses = xp.ones(block.X.shape[0], dtype=xp.float64, device=device)
         return masses if block.weights is None else masses * block.weights
 
-    def mass(self, block: Block) -> float:
-        return float(backend_of(block.X).xp.sum(self._masses(block)))
+    def mass(self, block: Block) -> Array:
+        return backend_of(block.X).xp.sum(self._masses(block))
 
-    def draw(self, block: Block, targets: np.ndarray) -> np.ndarray:
-        return passing(self._masses(block), targets)
+    def draw(self, block: Block, targets: Array) -> Array:
+        return passing_in_place(self._masses(block), targets)

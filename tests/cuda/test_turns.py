@@ -1,0 +1,44 @@
+"""Long passes over all pairs are cut into short launches, and give the same bits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from arrayclust._core.backend import to_host
+from arrayclust._ops import least_edges, neighbours, validity
+from arrayclust._ops.cuda import launcher
+from arrayclust._ops.distances import distance_tile
+from tests.cuda.samples import sample
+
+N_ROWS, EPS = 150, 5.2
+SIZES = np.array([1, 16, 15, 1, 1, 70, 45, 1])
+NUMBERS = np.arange(N_ROWS)
+
+PASSES = {
+    "count": lambda points, put: neighbours.count_within(points, EPS, 9),
+    "components": lambda points, put: neighbours.components_within(
+        points, EPS, put(NUMBERS % 3 > 0)
+    ),
+    "lowest": lambda points, put: neighbours.lowest_label_within(
+        points, put(np.where(NUMBERS % 3, NUMBERS * 7 % 50, -1)), EPS, None
+    ),
+    "nearest": lambda points, put: least_edges.nearest_of_all(points, points, 4)[0],
+    "kth": lambda points, put: least_edges.kth_of_all(points, 40, put(NUMBERS % 4 * 0.5)),
+    "own sums": lambda points, put: validity.silhouette_terms(points, SIZES)[0],
+    "other means": lambda points, put: validity.silhouette_terms(points, SIZES)[1],
+    "extremes": lambda points, put: validity.separation_and_diameter(points, SIZES),
+    "matrix": lambda points, put: distance_tile(points.X, points.X, points.metric),
+}
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_a_pass_in_pieces(card, launched, monkeypatch, name):
+    points = sample("wide", N_ROWS, card)[1]
+    monkeypatch.setattr(launcher, "BUSY_THREADS", 400)
+    wanted = to_host(PASSES[name](points, card.put))
+    points.cache.clear()
+    n_whole = len(launched)
+    monkeypatch.setattr(launcher, "_THREAD_COST", 1100)
+    assert_array_equal(to_host(PASSES[name](points, card.put)), wanted)
+    assert len(launched) >= 2 * n_whole + 2
+    assert len(np.unique(wanted)) > 1
