@@ -16,7 +16,8 @@ from arrayclust.mixture.baum_welch import HiddenChain
 from arrayclust.mixture.checks import check_prior
 from arrayclust.mixture.emissions import CategoricalEmission
 from arrayclust.mixture.hmm import HiddenMarkovModel
-from arrayclust.mixture.sequences import Sequences, edges_of, join
+from arrayclust.mixture.sequence_input import edges_of, join
+from arrayclust.mixture.sequences import Sequences
 
 
 @public

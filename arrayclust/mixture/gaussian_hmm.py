@@ -25,7 +25,8 @@ from arrayclust.mixture.covariances import (
 )
 from arrayclust.mixture.emissions import GaussianEmission, floored
 from arrayclust.mixture.hmm import HiddenMarkovModel
-from arrayclust.mixture.sequences import Sequences, edges_of, join, require_tables
+from arrayclust.mixture.sequence_input import edges_of, join
+from arrayclust.mixture.sequences import Sequences, require_tables
 from arrayclust.mixture.spread import Spread, nearest_spread, overall_spread
 from arrayclust.partition.lloyd import lloyd
 from arrayclust.partition.seeding import kmeans_plusplus

@@ -32,7 +32,8 @@ from arrayclust.mixture.baum_welch import (
 )
 from arrayclust.mixture.checks import check_prior, check_probabilities
 from arrayclust.mixture.emissions import Emission
-from arrayclust.mixture.sequences import Sequences, lengths_by_position
+from arrayclust.mixture.sequence_input import lengths_by_position
+from arrayclust.mixture.sequences import Sequences
 
 DECODERS = ("viterbi", "map")
 

@@ -93,8 +93,8 @@ class HiddenChains(NamedTuple):
     def like(self, seed: int, weights: np.ndarray, rng: np.random.RandomState) -> HiddenChain:
         # A short sequence cannot place all states, so random ones make up a few steps for each.
         wanted = 4 * len(self.learning.start_prior)
-        order = np.append(seed, rng.choice(len(weights), min(wanted, len(weights)), replace=False))
-        order = np.append(seed, order[order != seed])
+        others = rng.choice(len(weights), min(wanted, len(weights)), replace=False)
+        order = np.insert(others[others != seed], 0, seed)
         chosen = np.zeros(len(weights))
         chosen[order[: self.sequences.lengths[order].cumsum().searchsorted(wanted) + 1]] = 1
         start, transition, emission = self.fitted(chosen, rng)

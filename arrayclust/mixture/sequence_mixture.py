@@ -25,7 +25,8 @@ from arrayclust.mixture.sequence_em import (
     sequence_em,
 )
 from arrayclust.mixture.sequence_families import Family, HiddenChains, MarkovChains
-from arrayclust.mixture.sequences import Sequences, lengths_by_position, symbol_sequences
+from arrayclust.mixture.sequence_input import lengths_by_position, symbol_sequences
+from arrayclust.mixture.sequences import Sequences
 
 
 @public
