@@ -1,8 +1,9 @@
-"""Statistics of columns with gaps, by group. The matrix may have any strides."""
+"""Statistics of columns with gaps, by group. A dense matrix may have any strides."""
 
 from cython cimport floating
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
 
 import numpy as np
 
@@ -62,3 +63,98 @@ def add_offsets(
                 z = (X[i, c] - origins[groups[i], c]) * scales[c]
                 total += z * z if z == z else gap_cost
             costs[i] += total
+
+
+cdef struct Tally:
+    double n_stored, n_gaps, weight, gap_weight, least, greatest, scale, mean, total
+
+
+cdef class SparseGroups:
+    """A canonical CSR matrix, whose `rows` between each two `starts` form a group."""
+
+    cdef const double[::1] data
+    cdef const int32_t[::1] indices
+    cdef const int64_t[::1] indptr, rows, starts
+
+    def __init__(self, data, indices, indptr, rows, starts):
+        self.data, self.indices, self.indptr = data, indices, indptr
+        self.rows, self.starts = rows, starts
+
+    def summarise(self, Py_ssize_t group, const double[::1] weights, double[:, :] out):
+        """Write each column's count, weight, mean, deviation, least and greatest as six rows."""
+        cdef Py_ssize_t first = self.starts[group], last = self.starts[group + 1], at, c, power
+        cdef int64_t entry, row
+        cdef double x, weight, whole = 0
+        cdef bint weighted = weights is not None
+        cdef Tally empty = Tally(0, 0, 0, 0, INFINITY, -INFINITY, 0, 0, 0)
+        cdef vector[Tally] tallies = vector[Tally](out.shape[1], empty)
+        cdef Tally* t
+        with nogil:
+            for at in range(first, last):
+                row = self.rows[at]
+                weight = weights[row] if weighted else 1
+                whole += weight
+                for entry in range(self.indptr[row], self.indptr[row + 1]):
+                    x, t = self.data[entry], &tallies[self.indices[entry]]
+                    t.n_stored += 1
+                    if x == x:
+                        t.weight += weight
+                        t.least, t.greatest = min(x, t.least), max(x, t.greatest)
+                    else:
+                        t.n_gaps += 1
+                        t.gap_weight += weight
+            for c in range(out.shape[1]):
+                t = &tallies[c]
+                out[0, c], out[1, c] = last - first - t.n_gaps, t.weight
+                if t.n_stored < last - first:
+                    out[1, c] = max(t.weight, whole - t.gap_weight)
+                    t.least, t.greatest = min(0, t.least), max(0, t.greatest)
+                elif t.n_gaps == t.n_stored:
+                    t.least = t.greatest = NAN
+                # In units of the range, squares neither overflow nor underflow.
+                t.scale = 1 / (t.greatest - t.least) if t.greatest - t.least > 1e-300 else 1
+                out[4, c], out[5, c] = t.least, t.greatest
+                t.mean = 0 if t.n_stored < last - first else t.least
+            for power in range(1, 3):
+                for at in range(first, last):
+                    row = self.rows[at]
+                    weight = weights[row] if weighted else 1
+                    for entry in range(self.indptr[row], self.indptr[row + 1]):
+                        t = &tallies[self.indices[entry]]
+                        x = (self.data[entry] - t.mean) * t.scale
+                        if x == x:
+                            t.total += weight * (x if power == 1 else x * x)
+                for c in range(out.shape[1]):
+                    t = &tallies[c]
+                    if power == 1:
+                        out[2, c] = t.mean = t.mean + t.total / out[1, c] / t.scale
+                        x = t.mean * t.scale if out[1, c] > t.weight else 0
+                        t.total = (out[1, c] - t.weight) * x * x  # that of the zeros
+                    else:
+                        out[3, c] = sqrt(t.total / out[1, c]) / t.scale
+
+    def add_offsets(
+        self, Py_ssize_t group, const double[::1] origins, const double[::1] scales,
+        double gap_cost, double[::1] costs,
+    ):
+        """As for dense rows: the cost of a row of zeros, and what each entry changes in it."""
+        cdef Py_ssize_t first = self.starts[group], last = self.starts[group + 1], at, c
+        cdef vector[double] at_zero = vector[double](origins.shape[0])
+        cdef int64_t entry, row
+        cdef double z, total, of_zeros = 0
+        with nogil:
+            for at in range(first, last):
+                for entry in range(self.indptr[self.rows[at]], self.indptr[self.rows[at] + 1]):
+                    at_zero[self.indices[entry]] += 1
+            for c in range(origins.shape[0]):
+                # A column without zeros may lie far from zero, and would drown the others.
+                z = origins[c] * scales[c] if at_zero[c] < last - first else 0
+                at_zero[c] = z * z
+                of_zeros += z * z
+            for at in range(first, last):
+                row, total = self.rows[at], of_zeros
+                for entry in range(self.indptr[row], self.indptr[row + 1]):
+                    c = self.indices[entry]
+                    z = (self.data[entry] - origins[c]) * scales[c]
+                    total += (z * z if z == z else gap_cost) - at_zero[c]
+                costs[row] += max(0, total)

@@ -1,6 +1,8 @@
 """One row per cluster, in the units of the data."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from arrayclust.analysis.report import Report, Shown, percent, rounded
 from arrayclust.distances.cells import read_cells
 from arrayclust.distances.selection import as_times, local_table, take_rows
 from arrayclust.distances.table import KINDS, learn_table, per_column
-from arrayclust.metrics.groups import Groups, read_groups
+from arrayclust.metrics.groups import read_groups
 
 _LEAST_STRENGTH = 0.5
 _MOST_TRAITS = 3
@@ -111,7 +113,7 @@ class Description(Report):
         ]
         self._profiled = [columns[at] for at in order.tolist()]
         self._strengths = np.hstack([part.profile.strengths for part in parts]).take(order, axis=1)
-        self._columns = {
+        self._overview = {
             "cluster": groups.labels,
             "size": groups.sizes,
             **({} if rows.weights is None else {"weight": rows.totals}),
@@ -119,8 +121,17 @@ class Description(Report):
             "representative": representatives,
             "set_apart_by": _traits(self._profiled, self._strengths),
         }
-        for column in self._profiled:
-            self._columns.update(column.statistics())
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:  # type: ignore[override]
+        # Wide data has very many, and printing needs few of them.
+        return self._overview | dict(chain.from_iterable(map(_Column.statistics, self._profiled)))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._overview[name] if name in self._overview else super().__getitem__(name)
+
+    def __len__(self) -> int:
+        return len(self._groups.sizes)
 
     def to_pandas(self) -> Any:
         """The whole table as a pandas frame, indexed by cluster."""
@@ -137,13 +148,13 @@ class Description(Report):
         heading = " in ".join(f"{n:,} {what}{'s' * (n != 1)}" for what, n in counts.items())
         if groups.has_noise:
             heading += f", of which {percent(self['share'][-1])} are noise"
-            heading += " by weight" * ("weight" in self)
+            heading += " by weight" * ("weight" in self._overview)
         if len(rows) < len(self):
             heading += f"\nShown: the {_SHOWN_CLUSTERS} largest; to_pandas() has all"
         if len(chosen) < len(self._profiled):
             heading += f"\nShown: the {_SHOWN_COLUMNS} most telling columns; to_pandas() has all"
         weights = []
-        if "weight" in self:
+        if "weight" in self._overview:
             weights = [Shown("weight", [rounded(total, total) for total in self["weight"][rows]])]
         return heading, [
             Shown("cluster", [groups.name(row) for row in rows]),
@@ -255,7 +266,7 @@ def _float_matrix(X: Any, kinds: Any) -> Any:
         raise TypeError("The columns of sparse X are numbers. For kinds, pass X.toarray().")
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported in X.")
-    matrix = csr_array(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    matrix = csr_array(X, dtype=np.float64)
     matrix.check_format()
     if not matrix.has_canonical_format:
         (matrix := matrix.copy()).sum_duplicates()

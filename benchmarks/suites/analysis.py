@@ -1,6 +1,7 @@
 """sweep, describe, DBCV and the scatter plot, beside the code that users would write for them."""
 
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,30 @@ def _pandas_groups(data: Any) -> Job:
     )
 
 
+def _mixed_table(n_rows: int) -> tuple[Any, np.ndarray]:
+    import pandas as pd
+
+    X, labels = _labelled(n_rows, 6)
+    table, rng = pd.DataFrame(X).add_prefix("x"), np.random.default_rng(0)
+    table["x1"] = table["x1"].mask(rng.random(n_rows) < 0.05)
+    table["town"] = np.char.add("town ", (5 * labels + rng.integers(9, size=n_rows)).astype(str))
+    table["plan"] = pd.Categorical.from_codes(labels % 3, ["free", "pro", "team"])
+    return table, labels
+
+
+def _our_table(data: Any, backend: Any) -> Job:
+    return Job(lambda: describe(*data).to_dict(), lambda found: found["x1_std"])
+
+
+def _pandas_table(data: Any) -> Job:
+    def run() -> Any:
+        groups = data[0].groupby(data[1])
+        numbers = groups[[f"x{j}" for j in range(6)]].agg(["mean", "std", "min", "max"])
+        return numbers, [groups[name].value_counts() for name in ("town", "plan")]
+
+    return Job(run, lambda found: found[0]["x1", "std"].to_numpy())
+
+
 def _our_dbcv(data: Any, backend: Any) -> Job:
     X, labels = map(backend.put, data)
     return Job(lambda: metrics.dbcv_score(X, labels))
@@ -96,6 +121,16 @@ CASES = [
         _our_description,
         {"pandas": _pandas_groups},
         _within(1e-9),
+    ),
+    *(
+        Case(
+            f"describe mixed frame, {n_rows:,} rows",
+            partial(_mixed_table, n_rows),
+            _our_table,
+            {"pandas": _pandas_table},
+            _within(1e-9),
+        )
+        for n_rows in (300, 500_000)
     ),
     # No peer gives the same answer: most edges tie, and each breaks the ties in its own way.
     Case(
