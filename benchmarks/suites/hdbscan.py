@@ -76,6 +76,7 @@ CASES = [
     ),
     case("blobs-1000000x3", lambda: blobs(1_000_000, 3, 30), 1000, 10, fast_hdbscan, target=2),
     case("fashion-4000x784", lambda: fashion_mnist()[:4000], 15, 5, scikit_learn),
+    case("wide-blobs-1000x384-f32", lambda: blobs(1000, 384, 8, "f4"), 15, 5, scikit_learn),
     case("wide-blobs-10000x384-f32", lambda: blobs(10_000, 384, 20, "f4"), 15, 5, scikit_learn),
     case("sparse-6000x50000", lambda: documents(6000), 15, 5, scikit_learn),
 ]

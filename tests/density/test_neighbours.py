@@ -8,6 +8,7 @@ from arrayclust._core.backend import HOST, to_host
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops import neighbours
 from arrayclust._ops.cpu import neighbours as cpu
+from arrayclust._ops.cpu import reach
 from arrayclust._ops.distinct import distinct_rows
 from arrayclust._ops.metric import Points
 from arrayclust._ops.portable import neighbours as portable
@@ -40,6 +41,14 @@ def lowest_labels(near, labels):
 
 
 def check_queries(X, eps, backend, limit=6):
+    check_with_one_index(X, eps, backend, limit)
+    if backend is HOST and X.shape[1] > reach.NARROW_COLUMNS:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(reach, "_PROJECTED_ROWS", 0)  # as for many rows
+            check_with_one_index(X, eps, backend, limit)
+
+
+def check_with_one_index(X, eps, backend, limit):
     near, rng = distances(X, X) <= eps, np.random.default_rng(1)
     points, eps = Points(backend.put(X)), float(eps)
     counts = neighbours.count_within(points, eps, float(limit))

@@ -8,7 +8,7 @@ from arrayclust._core.progress import progress
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.components import number_sets, scatter
 from arrayclust._ext.dispatch import simd
-from arrayclust._ops.cpu.reach import NARROW_COLUMNS, index_of, own_reach
+from arrayclust._ops.cpu.reach import NARROW_COLUMNS, by_products, index_of, own_reach
 from arrayclust._ops.metric import Points
 from arrayclust._ops.portable import neighbours as portable
 
@@ -44,7 +44,8 @@ def _prepared(search: Any) -> Any:
 def _tasks(search: Any, points: Points, crowd: float) -> list[np.ndarray]:
     """The leaves of queries, in batches."""
     tree = search.reach.queries
-    if len(tree.leaves) * points.X.size <= _INLINE_WORK and not points.metric.sparse:
+    work = len(tree.leaves) * points.X.size // (8 if by_products(points) else 1)
+    if work <= _INLINE_WORK and not points.metric.sparse:
         return [tree.leaves]
     size = min(_TASK_LEAVES, _queries_per_task(points, crowd) // tree.leaf_size)
     return _batches(tree.leaves, min(size, len(tree.leaves) // 16))

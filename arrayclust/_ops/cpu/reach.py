@@ -1,8 +1,8 @@
 """The neighbour index on the CPU: a k-d tree, and the fastest exact test for the metric.
 
 - The three plain norms walk a tree of the points, and compare leaves by direct differences.
-- Euclidean points with many columns walk a tree of their principal projections, and compare leaves
-  by products of rounded rows, with an exact check of the close calls.
+- Euclidean points with many columns walk a tree of their projections on a few axes, and compare
+  leaves by products of rounded rows, with an exact check of the close calls.
 - Other metrics compare leaves by tiles of distances. Their tree excludes nothing, except that under
   Minkowski's it excludes pairs by their largest difference.
 """
@@ -21,6 +21,8 @@ from arrayclust._ops.metric import Points
 
 # Up to so many columns, the boxes of a tree save more than rounded products do.
 NARROW_COLUMNS = 7
+# Fewer rows do not repay principal axes, and take their widest columns instead.
+_PROJECTED_ROWS = 1500
 _SAMPLE_ROWS = 256
 _SPAN_CELLS = 2**18
 
@@ -62,18 +64,25 @@ class TileIndex(Index):
 
 class ProductIndex(Index):
     def __init__(self, points: Points, eps: float) -> None:
-        sample = points.X[:: max(1, len(points) // _SAMPLE_ROWS)].astype(np.float64)
+        n, d = points.X.shape
         # Rounding errors grow with the distance from the centre, which an outlier must not move.
-        few = sample[:: max(1, len(sample) // 31)]
-        self.centre = np.sort(few, axis=0)[len(few) // 2]
-        self.axes = _principal_axes(sample, self.centre)
+        few = np.sort(points.X[:: max(1, n // 31)], axis=0).astype(np.float64)
+        self.centre = few[len(few) // 2]
+        # Testing a box should cost a small part of comparing two leaves.
+        self.n_axes = 8 if d < 96 else 16
+        if n < _PROJECTED_ROWS:
+            self.axes = np.argsort(few[len(few) // 4] - few[-1 - len(few) // 4])[: self.n_axes]
+        else:
+            sample = points.X[:: max(16, n // _SAMPLE_ROWS)].astype(np.float64)
+            self.axes = _principal_axes(sample, self.centre)
         super().__init__(points, eps)
 
     def arrange(self, X: np.ndarray) -> Any:
-        projected = _project(X, self.centre, self.axes)
-        # Testing a box should cost a small part of comparing two leaves.
-        n_axes = 8 if X.shape[1] < 96 else 16
-        tree = KDTree(projected[:, :n_axes], self.kernels.LEAF_SIZE, full_leaves=True)
+        if self.axes.ndim == 1:
+            projected = X.take(self.axes, axis=1)
+        else:
+            projected = _project(X, self.centre, self.axes)[:, : self.n_axes]
+        tree = KDTree(projected, self.kernels.LEAF_SIZE, full_leaves=True)
         panels = self.kernels.Panels(X, tree, self.centre, self.radius)
         pieces = spans(len(X), _SPAN_CELLS // X.shape[1])
         return panels, max(parallel_map(lambda s: panels.fill(X, s.start, s.stop), pieces))
@@ -108,11 +117,15 @@ def _principal_axes(sample: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return axes
 
 
+def by_products(points: Points) -> bool:
+    return points.X.shape[1] > NARROW_COLUMNS and points.metric.is_euclidean
+
+
 def index_of(points: Points, eps: float) -> Index:
     if (key := f"index within {eps}") not in points.cache:
         (n, d), kind = points.X.shape, Index if points.metric.p in (1, 2, math.inf) else TileIndex
         row_bytes = 10 * d + 35
-        if points.metric.is_euclidean and d > NARROW_COLUMNS:
+        if by_products(points):
             kind, row_bytes = ProductIndex, 2 * d + 250
         require_memory(n * row_bytes, "Searching these rows for neighbours", "Fit on a sample.")
         points.cache[key] = kind(points, eps)
