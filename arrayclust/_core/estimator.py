@@ -125,7 +125,7 @@ class Estimator(BaseEstimator):
                     self.feature_names_in_ = np.array(names, object)
                 return
             known = list(getattr(self, "feature_names_in_", ()))
-            if names == known and X.shape[1] == getattr(self, "n_features_in_", None):
+            if names == known and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
                 return
         validate_data(self, outline_of(X) if is_dask(X) else X, reset=fit, skip_check_array=True)
 

@@ -30,13 +30,24 @@ class LloydResult(NamedTuple):
 def lloyd(
     rows: Rows, centres: Array, *, max_iter: int = 300, tol: float = 1e-4, spherical: bool = False
 ) -> LloydResult:
+    """`settle`, and one more pass that describes the centres as the rows' dtype holds them."""
+    xp = rows.backend.xp
+    centres, converged, history = settle(rows, centres, max_iter, tol, spherical)
+    centres = xp.astype(xp.astype(centres, rows.dtype), xp.float64)
+    sums = rows.reduce(lloyd_step, centres, spherical)
+    inertia = checked_inertia(float(xp.sum(sums.scatter)))
+    return LloydResult(centres, sums, inertia, len(history), converged, [*history, inertia])
+
+
+def settle(
+    rows: Rows, centres: Array, max_iter: int = 300, tol: float = 1e-4, spherical: bool = False
+) -> tuple[Array, bool, list[float]]:
     """Move float64 `centres` to the means of their rows until they settle.
 
     They have settled when their squared moves add up to at most `tol` times the mean variance of
-    the columns. Inertia is the weighted sum of squared distances, between unit vectors if
-    `spherical`.
+    the columns. Returns them, whether they did, and the inertia before each iteration: the weighted
+    sum of squared distances, between unit vectors if `spherical`.
     """
-    xp = rows.backend.xp
     history: list[float] = []
     threshold, converged = None, False
     with progress("k-means", max_iter) as advance:
@@ -54,10 +65,7 @@ def lloyd(
                 move, converged = move_centres(*refilled, spherical), False
             centres = move.centres
             advance(1)
-    centres = xp.astype(xp.astype(centres, rows.dtype), xp.float64)
-    sums = rows.reduce(lloyd_step, centres, spherical)
-    inertia = checked_inertia(float(xp.sum(sums.scatter)))
-    return LloydResult(centres, sums, inertia, len(history), converged, [*history, inertia])
+    return centres, converged, history
 
 
 def checked_inertia(inertia: float) -> float:

@@ -16,13 +16,20 @@ cdef class Lloyd:
     cdef readonly Moments moments
     cdef readonly Py_ssize_t n_centres
     cdef list batches
+    cdef bytes last_centres
 
     def __init__(self, Points points, Py_ssize_t n_centres, list batches):
         self.points, self.n_centres, self.batches = points, n_centres, batches
         self.assignment = Assignment(points)
 
     cpdef Py_ssize_t assign(self, centres) except -1:
-        self.assignment.aim(centres.copy())
+        """Bring the labels up to date, and return how many changed."""
+        # Labels are often asked for right after a step or a score.
+        key = centres.tobytes()
+        if key == self.last_centres:
+            return 0
+        self.last_centres = key
+        self.assignment.aim(np.frombuffer(key).reshape(centres.shape))
         if len(self.batches) == 1:
             return self.assignment.update(self.batches[0])
         return sum(parallel_map(self.assignment.update, self.batches))

@@ -54,6 +54,8 @@ def inertia(block: Block, centres: np.ndarray, spherical: bool) -> float:
         return float(lloyd_step(block, centres, spherical, False).scatter.sum())
     state = _take_state(block, centres, spherical, reused=False)
     state.assign(centres)
+    if state.moments is None:  # or else they no longer match the labels
+        block.cache["lloyd"] = state
     return sum(parallel_map(state.assignment.inertia, batch_spans(state.points, 8)))
 
 
