@@ -37,7 +37,7 @@ need_card() {
 
 step_test() {
     need_card
-    "$python" -m pytest -q -m gpu --numprocesses 4 "$@"
+    "$python" -m pytest -q -m gpu --numprocesses auto --maxprocesses 8 "$@"
 }
 
 step_sanitize() {

@@ -165,7 +165,8 @@ ANY_START = SAME_START | {"fastkmeans": gpu_peers.fastkmeans}
 M = 10**6
 
 CASES = [
-    kmeans("10Mx3", rows(10 * M, 3), 256, ANY_START, 2),
+    # fastkmeans' kernel reads past the end of a row unless the columns are a multiple of 16.
+    kmeans("10Mx3", rows(10 * M, 3), 256, SAME_START, 2),
     kmeans("10Mx16", rows(10 * M, 16), 64, ANY_START, 2),
     kmeans("10Mx64", rows(10 * M, 64), 1024, ANY_START, 2),
     kmeans("blobs-10Mx32", rows(10 * M, 32, 50), 256, SAME_START, 2),

@@ -25,6 +25,15 @@ KERNEL warp_barrier_across_warps(bool faulty, int* out) {
     out[threadIdx.x] = staged[threadIdx.x ^ (faulty ? WARP : 1)];
 }
 
+KERNEL peek_at_shared(bool faulty, int* out) {
+    __shared__ int count;
+    if (threadIdx.x == 0) count = 0;
+    __syncthreads();
+    atomicAdd(&count, 1);
+    if (!faulty) __syncthreads();
+    out[threadIdx.x] = peek(&count);
+}
+
 KERNEL unset_shared(bool faulty, int* out) {
     __shared__ int staged[THREADS];
     if (!faulty || threadIdx.x) staged[threadIdx.x] = out[threadIdx.x];

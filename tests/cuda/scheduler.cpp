@@ -32,7 +32,7 @@ struct Fibre {
 
 // Who touched an item, and after how many barriers. Block 0 means nobody.
 struct Touch { int block, thread, barriers, warp_barriers; };
-struct History { Touch write, reads[2]; };
+struct History { Touch write, atomic, reads[2]; };
 struct Region : Buffer { std::vector<History> history; };
 
 Fibre fibres[THREADS];
@@ -117,18 +117,20 @@ bool may_overlap(const Touch& then, const Touch& now) {
 void record(History& history, Access access, bool is_shared) {
     Touch now = {block_number, current, barriers, fibres[current].warp_barriers};
     if (may_overlap(history.write, now)) fail("race with a write");
-    if (access == WRITE) {
-        for (Touch& read : history.reads)
-            if (may_overlap(read, now)) fail("race with a read");
-        history.write = now;
-    } else if (is_shared && !history.write.block) {
-        fail("read of unset shared memory");
-    } else {
+    if (access != ATOMIC && may_overlap(history.atomic, now)) fail("race with an atomic");
+    if (access != WRITE && is_shared && !history.write.block) fail("read of unset shared memory");
+    if (access == READ) {
         history.reads[may_overlap(history.reads[0], now)] = now;
+        return;
     }
+    for (Touch& read : history.reads)
+        if (may_overlap(read, now)) fail("race with a read");
+    (access == WRITE ? history.write : history.atomic) = now;
 }
 
-inline void check(void* pointer, long size, Access access, long alignment) {
+// Global memory may be peeked at while it changes. compute-sanitizer allows no such thing in shared
+// memory, where atomics mix only with each other.
+inline void check(void* pointer, long size, Access access, long alignment, bool may_race = false) {
     char* address = static_cast<char*>(pointer);
     if (address >= stacks[current] && address < stacks[current] + STACK) return;
     for (Region& region : regions) {
@@ -136,9 +138,10 @@ inline void check(void* pointer, long size, Access access, long alignment) {
         if (at < 0 || at + size > region.size) continue;
         if (reinterpret_cast<unsigned long>(address) & (alignment - 1)) fail("misaligned access");
         if (!region.is_written && access != READ) fail("write to a constant array");
-        if (!region.is_written || access == ATOMIC) return;
+        bool is_shared = &region == &regions[0];
+        if (!region.is_written || (may_race && !is_shared)) return;
         for (long item = at / region.item_size; item * region.item_size < at + size; ++item)
-            record(region.history[item], access, &region == &regions[0]);
+            record(region.history[item], access, is_shared);
         return;
     }
     if (access != READ || address < layout[0] || address >= layout[1]) fail("out of bounds");
@@ -181,11 +184,13 @@ unsigned emulated_ballot(bool vote, int line) {
 }
 
 // Others get their turn first, so that a compare-and-swap can fail.
-void emulated_atomic(void* address, int size) { check(address, size, ATOMIC, size), yield(READY); }
+void emulated_atomic(void* address, int size) {
+    check(address, size, ATOMIC, size, true), yield(READY);
+}
 
 // A multiprocessor's cache may serve an old value for as long as it likes.
 int __ldca(int* address) {
-    check(address, sizeof *address, ATOMIC, sizeof *address);
+    check(address, sizeof *address, READ, sizeof *address, true);
     return cached.try_emplace(address, *address).first->second;
 }
 
@@ -215,8 +220,8 @@ void __tsan_write_range(void* address, long size) { check(address, size, WRITE, 
 #define WATCH(size)                                                                      \
     void __tsan_read##size(void* at) { check(at, size, READ, size); }                    \
     void __tsan_write##size(void* at) { check(at, size, WRITE, size); }                  \
-    void __tsan_volatile_read##size(void* at) { check(at, size, ATOMIC, size); }         \
-    void __tsan_volatile_write##size(void* at) { check(at, size, ATOMIC, size); }
+    void __tsan_volatile_read##size(void* at) { check(at, size, READ, size, true); }     \
+    void __tsan_volatile_write##size(void* at) { check(at, size, WRITE, size, true); }
 WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
 
 // Returns the first fault, or null.

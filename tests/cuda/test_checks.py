@@ -37,6 +37,7 @@ def output():
         ("barrier_after_write", 1, "unset shared memory|race"),
         ("barrier_before_reuse", 1, "race"),
         ("warp_barrier_across_warps", 1, "race"),
+        ("peek_at_shared", 1, "race"),
         ("unset_shared", 1, "unset shared memory"),
         ("write_past_end", 1, "out of bounds"),
         ("read_before_start", 1, "out of bounds"),

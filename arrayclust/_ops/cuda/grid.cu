@@ -1,7 +1,7 @@
 // Binning. Counts are integers and extremes are exact, so atomics leave the results repeatable.
 #include "binning.cuh"
 
-constexpr int SHARED_CELLS = 4096, MAX_INTERVALS = 1024;
+constexpr int SHARED_CELLS = 4096, MAX_INTERVALS = 1024, BATCH = 8;
 
 // ranges[part][0 and 1][column] get the least value and the least negated value, in every
 // n_parts-th row that has weight and within `fences`. NaN says that a value was not finite.
@@ -56,8 +56,7 @@ KERNEL count_cells(Matrix X, Grid grid, u64* counts) {
     for (i64 row = thread_number(); row < X.rows; row += thread_count()) {
         int cell = int(grid.cell(X, row));
         if (cell < 0) continue;
-        int slot = cell % SHARED_CELLS, owner = peek(owners + slot);
-        if (owner < 0) owner = atomicCAS(owners + slot, -1, cell);
+        int slot = cell % SHARED_CELLS, owner = atomicCAS(owners + slot, -1, cell);
         if (owner < 0 || owner == cell) atomicAdd(cached + slot, 1);
         else atomicAdd(counts + cell, u64(1));
     }
@@ -68,6 +67,7 @@ KERNEL count_cells(Matrix X, Grid grid, u64* counts) {
 
 // Integers in the order of the doubles with these bits, and back.
 INLINE i64 in_order(i64 bits) { return bits < 0 ? bits ^ 0x7fffffffffffffffLL : bits; }
+INLINE i64 rank(double value) { return in_order(__double_as_longlong(value)); }
 
 // Block (axis, part) fills stats[part][interval] with the count, the least value and the least
 // negated value.
@@ -78,15 +78,30 @@ KERNEL interval_stats(Matrix X, Grid grid, double* stats) {
     for (int i = threadIdx.x; i < grid.size(axis); i += THREADS)
         counts[i] = 0, extremes[0][i] = extremes[1][i] = __double_as_longlong(infinity());
     __syncthreads();
-    for (i64 row = blockIdx.y * THREADS + threadIdx.x; row < X.rows; row += gridDim.y * THREADS) {
-        double x = X(row, grid.columns[axis]);
-        int i = grid.interval(axis, x);
-        if (i < 0) continue;
-        atomicAdd(counts + i, 1);
-        lower_to(extremes[0] + i, in_order(__double_as_longlong(x)));
-        lower_to(extremes[1] + i, in_order(__double_as_longlong(-x)));
+    for (i64 first = blockIdx.y * BATCH * THREADS; first < X.rows;
+         first += gridDim.y * BATCH * THREADS) {
+        double xs[BATCH];
+        int beaten[BATCH];
+#pragma unroll
+        for (int b = 0; b < BATCH; ++b)
+            xs[b] = X(lesser(first + b * THREADS + threadIdx.x, X.rows - 1), grid.columns[axis]);
+        // Wide atomics on shared memory are slow, so all first look whether they need one.
+#pragma unroll
+        for (int b = 0; b < BATCH; ++b) {
+            int i = first + b * THREADS + threadIdx.x < X.rows ? grid.interval(axis, xs[b]) : -1;
+            if (i >= 0) atomicAdd(counts + i, 1);
+            bool is_new = i >= 0 && (rank(xs[b]) < extremes[0][i] || rank(-xs[b]) < extremes[1][i]);
+            beaten[b] = is_new ? i : -1;
+        }
+        __syncthreads();
+#pragma unroll
+        for (int b = 0; b < BATCH; ++b)
+            if (beaten[b] >= 0) {
+                atomicMin(extremes[0] + beaten[b], rank(xs[b]));
+                atomicMin(extremes[1] + beaten[b], rank(-xs[b]));
+            }
+        __syncthreads();
     }
-    __syncthreads();
     stats += 3 * (i64(blockIdx.y) * grid.first_interval(grid.n_axes) + grid.first_interval(axis));
     for (int i = threadIdx.x; i < grid.size(axis); i += THREADS) {
         stats[3 * i] = counts[i];
