@@ -18,7 +18,6 @@ from arrayclust._ops.cuda.merging import LinkageMatrix
 from arrayclust._ops.distances import distance_tile, host_tiles
 from arrayclust._ops.linkage import Edges
 from arrayclust._ops.metric import EUCLIDEAN, Metric, Points
-from arrayclust._ops.spanning import spanning_tree
 from arrayclust._ops.tabulation import all_distances, can_tabulate, looking_up, suits_card
 
 CENTRE_LINKAGES = ("ward", "centroid", "median")
@@ -52,16 +51,6 @@ def tree_progress(label: str, n_steps: int) -> Iterator[Pulse]:
         pulse.report(n_steps)
 
 
-def merge_by_least(points: Points) -> Edges:
-    """Single linkage, for any metric."""
-    if not _is_small(points):
-        return spanning_tree(points)
-    with tree_progress("Merging", len(points) - 1):
-        order, heights = simd("row_search").prim_order(to_host(all_distances(points, exact=False)))
-    # Every cluster is a run in that order, so an edge may join a row to the one before it.
-    return _by_height(Edges(order[:-1], order[1:], heights))
-
-
 def merge_by_rows(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     """Complete, average or weighted linkage, for any metric."""
     n, n_columns = points.X.shape
@@ -88,9 +77,10 @@ def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     """Ward's, centroid or median linkage between Euclidean points."""
     n, n_columns = points.X.shape
     is_ward, heaviest = linkage == "ward", float(masses.max())
+    is_small = n <= min(_MOST_MATRIX_ROWS, 300 + 8 * n_columns)  # beyond it, boxes are quicker
     is_for_card = is_ward and n_columns > _BOXED_COLUMNS and suits_card(points)
     least = max(heaviest / _MASS_RANGE, _LEAST_MASS)
-    if (_is_small(points) or is_for_card) and masses.min() >= least:
+    if (is_small or is_for_card) and masses.min() >= least:
         low, high, costs = _merge_in_matrix(Points(points.X, _SQUARES), masses / heaviest, linkage)
         heights = np.sqrt(2 * costs) * heaviest**0.5 if is_ward else np.sqrt(costs)
     else:
@@ -100,12 +90,6 @@ def merge_by_centres(points: Points, masses: np.ndarray, linkage: str) -> Edges:
             low, high, costs = merger.run(pulse)
         heights = centres.heights(costs)
     return _by_height(Edges(low, high, heights)) if is_ward else Edges(low, high, heights)
-
-
-def _is_small(points: Points) -> bool:
-    """Whether a whole matrix is quicker than a search among boxes, which needs a norm."""
-    n, n_columns = points.X.shape
-    return n <= _MOST_MATRIX_ROWS and (points.metric.p is None or n <= 300 + 10 * n_columns)
 
 
 def _merge_in_matrix(points: Points, masses: np.ndarray, linkage: str) -> Edges:

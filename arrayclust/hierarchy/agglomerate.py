@@ -10,11 +10,11 @@ from arrayclust._ops.merging import (
     CENTRE_LINKAGES,
     merge_along_graph,
     merge_by_centres,
-    merge_by_least,
     merge_by_rows,
 )
 from arrayclust._ops.metric import Points
 from arrayclust._ops.nearest import nearest_point
+from arrayclust._ops.spanning import spanning_tree
 from arrayclust.hierarchy.connectivity import connected_edges, graph_spanning_tree
 
 LINKAGES = ("single", "complete", "average", "weighted", *CENTRE_LINKAGES)
@@ -58,6 +58,6 @@ def _merge(
             return graph_spanning_tree(points, low, high), n_components
         return merge_along_graph(points, masses, linkage, low, high), n_components
     if linkage == "single":
-        return merge_by_least(points), 1
+        return spanning_tree(points), 1
     engine = merge_by_centres if linkage in CENTRE_LINKAGES else merge_by_rows
     return engine(points, masses, linkage), 1

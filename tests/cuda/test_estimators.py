@@ -26,7 +26,7 @@ MODELS = {
     "HDBSCAN": ({}, "spanning.find_edges"),
     "OPTICS": ({"metric": "minkowski", "p": 3}, "least_edges.collect"),
     "MeanShift": ({"bin_seeding": True}, "neighbour_sums.sums_within"),
-    "AGNES": ({"n_clusters": 4, "linkage": "single"}, "distances.fill"),
+    "AGNES": ({"n_clusters": 4, "linkage": "single"}, "spanning.add_edges"),
     "DIANA": ({"n_clusters": 4, "metric": "minkowski", "metric_params": {"p": 3}}, None),
     "STING": ({}, "grid.count_cells"),
     "WaveCluster": ({}, "grid.label_rows"),

@@ -41,12 +41,6 @@ def test_rounds_give_scipys_tree(card, launched, small_jobs, linkage):
     assert launched.count("merging.merge") > 8
 
 
-def test_single_linkage_is_the_cards_spanning_tree(card, launched, small_jobs):
-    X = noise(140, 2)
-    assert_same_tree(tree(card, AGNES(linkage="single"), X), hierarchy.linkage(X, "single"))
-    assert "spanning.add_edges" in launched
-
-
 @pytest.mark.parametrize("linkage", ["complete", "average", "ward"])
 @pytest.mark.parametrize("name", ["lattice", "duplicates", "equidistant"])
 def test_rounds_under_ties(card, small_jobs, linkage, name):

@@ -11,7 +11,7 @@ import arrayclust
 from arrayclust import AGNES
 from arrayclust._core import memory
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust._ops import merging
+from arrayclust._ops import merging, spanning
 from tests.hierarchy.reference import (
     LINKAGES,
     assert_same_tree,
@@ -30,6 +30,7 @@ def engines(request, monkeypatch):
     """Run the test as it is, and on the engines that its rows would be too few for."""
     if request.param == "for-many-rows":
         monkeypatch.setattr(merging, "_MOST_MATRIX_ROWS", 0)
+        monkeypatch.setattr(spanning, "_SMALL_ROWS", 0)
 
 
 def tree(X, linkage, weights=None, **parameters):

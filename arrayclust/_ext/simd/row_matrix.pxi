@@ -53,23 +53,3 @@ cdef class MatrixMerger(HeapMerger):
                 raise OverflowError
             self.propose(own, found.place, max(found.cost, 0))
         return 0
-
-
-def prim_order(const double[:, ::1] matrix):
-    """The rows as Prim's method reaches them, and the distance that reaches each but the first."""
-    cdef Py_ssize_t i, j, own = 0, n = matrix.shape[0]
-    cdef int64_t[::1] order = np.zeros(n, np.int64)
-    cdef double[::1] heights = np.empty(n - 1)
-    cdef vector[double] gaps = vector[double](n, INFINITY), zeros = vector[double](n)
-    cdef double* gap = gaps.data()  # to the tree; NaN for the rows in it
-    cdef const double* row
-    cdef Neighbour found
-    with nogil:
-        for i in range(1, n):
-            row, gap[own] = &matrix[own, 0], NAN
-            for j in range(n):
-                gap[j] = row[j] if row[j] < gap[j] else gap[j]
-            found = cheapest(gap, zeros.data(), NULL, n, own)
-            order[i] = own = found.place
-            heights[i - 1] = found.cost
-    return order.base, heights.base

@@ -9,7 +9,7 @@ clusters are gone, the rows are closed up. Small jobs of any linkage keep all ro
 
 cimport cython
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
