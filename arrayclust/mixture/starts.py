@@ -12,7 +12,7 @@ from arrayclust._ops.mixture_algebra import inverse_cholesky
 from arrayclust.mixture.covariances import expand, has_matrices
 from arrayclust.mixture.em import Mixture, maximise
 from arrayclust.mixture.spread import Spread, nearest_spread, settled
-from arrayclust.partition.lloyd import lloyd
+from arrayclust.partition.lloyd import settle
 from arrayclust.partition.starts import STARTS
 
 METHODS = ("kmeans", "k-means||", "k-means++", "random", "random_from_data")
@@ -32,7 +32,7 @@ def starting_mixture(
     matrices, d = has_matrices(kind), rows.n_columns
     if method in ("kmeans", "k-means||"):
         seed = STARTS["k-means++" if method == "kmeans" else method]
-        centres = lloyd(rows, seed(rows, k, rng)).centres
+        centres = settle(rows, seed(rows, k, rng))[0]
         spread = nearest_spread(rows, to_host(centres), matrices, ridge)
     elif method == "random":
         spread = _random_spread(rows, overall.means.repeat(k, axis=0), matrices, ridge, rng)
