@@ -80,10 +80,18 @@ cdef void look_up(
 ) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef const floating* row
+    cdef bint is_run = across == 1 and n_columns > 0
+    for j in range(n_columns):
+        is_run &= columns[j] == columns[0] + j
     for i in range(n_rows):
         row = matrix + rows[i] * width
-        for j in range(n_columns):
-            out[i * down + j * across] = row[columns[j]]
+        if is_run:
+            row += columns[0]
+            for j in range(n_columns):
+                out[i * down + j] = row[j]
+        else:
+            for j in range(n_columns):
+                out[i * down + j * across] = row[columns[j]]
 
 
 cdef class StoredTiles(Tiles):

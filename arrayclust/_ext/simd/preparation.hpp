@@ -51,6 +51,14 @@ static void mirror_of(const T* from, ptrdiff_t from_stride, ptrdiff_t n_rows, pt
     simd::transpose<T, T, LANES>(from, from_stride, n_rows, n_columns, to, to_stride);
 }
 
+// Asks for a tile ahead of its turn. Its rows are too short for the processor to foresee.
+template <class T>
+static void fetch_tile(const T* tile, ptrdiff_t stride, ptrdiff_t n_rows, ptrdiff_t n_columns) {
+    for (; n_rows > 0; --n_rows, tile += stride)
+        for (ptrdiff_t j = 0; j <= n_columns; j += 64 / sizeof(T))
+            __builtin_prefetch(tile + j, 0, 2);
+}
+
 struct Survey { double least, greatest, finite, asymmetry; };
 
 // Takes in a tile and its mirror image, whose rows are `stride` and `mirror_stride` apart.

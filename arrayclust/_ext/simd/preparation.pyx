@@ -12,6 +12,7 @@ cdef extern from "preparation.hpp" namespace "preparation" nogil:
     double square_of[T](const T* row, Py_ssize_t d)
     double sum_of(const double* row, Py_ssize_t d)
     void mirror_of[T](const T*, Py_ssize_t, Py_ssize_t, Py_ssize_t, T*, Py_ssize_t)
+    void fetch_tile[T](const T*, Py_ssize_t, Py_ssize_t, Py_ssize_t)
     void survey_tile[T](const T*, Py_ssize_t, const T*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Survey&)
 
 cdef enum:
@@ -83,6 +84,8 @@ def survey(const floating[:, ::1] matrix, bint square, Py_ssize_t start, Py_ssiz
             j, n_rows = start, min(<Py_ssize_t>SIDE, stop - start)
             while j < width:
                 tile, n_columns = &matrix[start, j], min(<Py_ssize_t>SIDE, width - j)
+                if width > 1024 and j + 2 * SIDE <= width:
+                    fetch_tile(&matrix[j + SIDE, start], width, SIDE, n_rows)
                 mirror_of(&matrix[j, start], width, n_columns, n_rows, &mirror[0], SIDE)
                 survey_tile(tile, width, &mirror[0], SIDE, n_rows, n_columns, found)
                 j += SIDE

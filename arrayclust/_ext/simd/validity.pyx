@@ -20,6 +20,7 @@ cdef extern from "validity.hpp" namespace "validity" nogil:
 cdef enum:
     DEPTH = 16
     BREADTH = 128
+    STORED_DEPTH = 8
 
 
 cdef inline double* aligned(vector[double]& storage) noexcept nogil:
@@ -85,6 +86,39 @@ def silhouette_strip(
                 i0 = i1
             j0 = j1
     return results[0], results[1], results[2][:n - stop], results[3][:n - stop]
+
+
+def silhouette_columns(
+    Tiles tiles, const int64_t[::1] labels, const int64_t[::1] ends, Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """The two terms of these targets, which have these `labels` in any order, from all sources."""
+    cdef Py_ssize_t cluster, j, r, first, n_rows, i = 0, count = stop - start
+    results = np.empty((3 + STORED_DEPTH, count))
+    cdef double[:, ::1] terms = results
+    cdef double* own = &terms[0, 0]
+    cdef double* other = &terms[1, 0]
+    cdef double* sums = &terms[2, 0]
+    cdef double* tile = &terms[3, 0]
+    results[1] = np.inf
+    with nogil:
+        for cluster in range(ends.shape[0]):
+            first = i
+            for j in range(count):
+                sums[j] = 0
+            while i < ends[cluster]:
+                n_rows = min(<Py_ssize_t>STORED_DEPTH, ends[cluster] - i)
+                tiles.fill(i, i + n_rows, start, stop, tile, count)
+                for r in range(n_rows):
+                    for j in range(count):
+                        sums[j] += tile[r * count + j]
+                i += n_rows
+            for j in range(count):
+                if labels[start + j] == cluster:
+                    own[j] = sums[j]
+                else:
+                    other[j] = min(other[j], sums[j] / (i - first))
+    return results[:2]
 
 
 def extremes_strip(

@@ -17,6 +17,8 @@ _CACHED_CELLS = 2**16
 def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n, ends = len(points), np.cumsum(sizes)
     labels = np.repeat(np.arange(len(sizes)), sizes)
+    if isinstance(points.metric.matrix, np.ndarray):
+        return _stored_silhouette_terms(points, labels, ends)
     tiles = make_tiles(points.X, points.X, points.metric, exact=False)
     kernel = simd("validity").silhouette_strip
     strips = list(_strips(labels, ends, _strip_rows(points)))
@@ -39,6 +41,19 @@ def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[np.ndarray, np.
                 means, passing[later] = passing[later] / sizes[cluster], 0
             np.minimum(other[later], means, out=other[later])
     return own, other
+
+
+def _stored_silhouette_terms(
+    points: Points, labels: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """To read all of a matrix in its own order is quicker than to pick out half of it."""
+    order, terms = np.argsort(points.X[:, 0]), np.empty((2, len(points)))
+    given = make_tiles(points.X, points.X[order], points.metric), labels[order], ends
+    kernel = simd("validity").silhouette_columns
+    # Long runs of a row are read fastest. No sum depends on where they are cut.
+    pieces = spans(len(points), min(4096, max(512, -(-len(points) // thread_count()))))
+    terms[:, order] = np.hstack(parallel_map(lambda s: kernel(*given, s.start, s.stop), pieces))
+    return terms[0], terms[1]
 
 
 def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
