@@ -6,7 +6,7 @@ from arrayclust._core.device import fetch
 from arrayclust._core.draws import passing
 from arrayclust.partition.medoid_set import ROUNDING, MedoidSet, Objects, first_least
 
-_LEAST_BATCH = 256
+_LEAST_BATCH, _LEAST_DISTANCES = 64, 2**15
 
 
 def at_random(objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
@@ -34,12 +34,13 @@ def build(objects: Objects, k: int, rng: np.random.RandomState) -> np.ndarray:
     chosen = [MedoidSet(objects, np.zeros(1, np.intp)).best_swap()[1]]
     # A row gains less as medoids are added, so a stale gain bounds its present one.
     changes = np.full(objects.rows.n_rows, -np.inf)
+    least_batch = max(_LEAST_BATCH, _LEAST_DISTANCES // len(changes))
     while len(chosen) < k:
         medoids = MedoidSet(objects, np.array(chosen))
         changes[chosen[-1]] = np.inf
         order = np.argsort(changes, kind="stable")[: -len(chosen)]
         least, cost = np.inf, np.zeros(())
-        for span in medoids.growing_spans(len(order), _LEAST_BATCH):
+        for span in medoids.growing_spans(len(order), least_batch):
             batch = order[span]
             if changes[batch[0]] > least + ROUNDING * cost:
                 break

@@ -12,7 +12,7 @@ cdef class Descent:
     cdef const double[:, ::1] matrix
     cdef const double[::1] weights
     cdef int64_t[::1] medoids
-    cdef vector[int64_t] slot
+    cdef vector[int64_t] slot, second_slot
     cdef vector[double] first, second, storage
     cdef double* scores
     cdef Py_ssize_t n, k
@@ -23,6 +23,7 @@ cdef class Descent:
         self.matrix, self.weights, self.medoids = matrix, weights, medoids
         self.n, self.k = len(matrix), len(medoids)
         self.slot.resize(self.n)
+        self.second_slot.resize(self.n)
         self.first.resize(self.n)
         self.second.resize(self.n)
         self.storage.resize((self.k + 1) * BREADTH + 8)
@@ -75,29 +76,28 @@ cdef class Descent:
         return True
 
     cdef void replace(self, Py_ssize_t m, Py_ssize_t candidate) noexcept nogil:
-        cdef Py_ssize_t i, leaving = self.medoids[m]
+        cdef Py_ssize_t i
         self.medoids[m] = candidate
         for i in range(self.n):
-            if self.matrix[i, leaving] <= self.second[i]:
+            if self.slot[i] == m or self.second_slot[i] == m:
                 self.find_nearest(i)
-            else:
-                self.offer(i, m, self.matrix[i, candidate])
+            elif self.matrix[i, candidate] < self.first[i]:
+                self.second[i], self.second_slot[i] = self.first[i], self.slot[i]
+                self.first[i], self.slot[i] = self.matrix[i, candidate], m
+            elif self.matrix[i, candidate] < self.second[i]:
+                self.second[i], self.second_slot[i] = self.matrix[i, candidate], m
         self.add_up()
 
     cdef inline void find_nearest(self, Py_ssize_t i) noexcept nogil:
-        cdef Py_ssize_t m, slot = 0
+        cdef Py_ssize_t m, loser, slot = 0, second_slot = 0
         cdef double distance, first = INFINITY, second = INFINITY
         for m in range(self.k):
             distance = self.matrix[i, self.medoids[m]]
-            slot = m if distance < first else slot
+            loser, slot = (slot if distance < first else m), (m if distance < first else slot)
+            second_slot = loser if distance < second else second_slot
             first, second = min(first, distance), min(second, max(first, distance))
-        self.slot[i], self.first[i], self.second[i] = slot, first, second
-
-    cdef inline void offer(self, Py_ssize_t i, Py_ssize_t m, double distance) noexcept nogil:
-        cdef double first = self.first[i]
-        self.slot[i] = m if distance < first else self.slot[i]
-        self.first[i] = min(first, distance)
-        self.second[i] = min(self.second[i], max(first, distance))
+        self.slot[i], self.second_slot[i] = slot, second_slot
+        self.first[i], self.second[i] = first, second
 
     cdef void add_up(self) noexcept nogil:
         cdef Py_ssize_t i
