@@ -5,9 +5,12 @@ import math
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.device import tile_spans
 from arrayclust._core.rows import Block
 from arrayclust._ops import preparation
 from arrayclust._ops.pieces import in_pieces
+
+_SPELT_CELLS = 2**25
 
 
 def directions(block: Block, centred: bool) -> Array:
@@ -57,8 +60,14 @@ def whitened(block: Block, origin: np.ndarray, axes: np.ndarray) -> Array:
 
     def embed(span: slice) -> None:
         X = xp.astype(block.X[span, :], xp.float64) - origin
+        if axes.ndim == 1:
+            points[span, :] = X * axes
+            return
         # Unlike a matrix product, this rounds a row alike in any batch, so that copies stay equal.
-        points[span, :] = X * axes if axes.ndim == 1 else xp.vecdot(X[:, None, :], axes)
+        # A GPU may spell out the axes for each row.
+        for part in tile_spans(X.shape[0], axes.size, _SPELT_CELLS, X):
+            rows = slice(span.start + part.start, span.start + part.stop)
+            points[rows, :] = xp.vecdot(X[part, None, :], axes)
 
     in_pieces(block.X, embed)
     return points

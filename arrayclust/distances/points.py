@@ -103,6 +103,13 @@ def more_points(X: Any, sample_weight: Any, backend: Backend, state: dict[str, A
     return _embedded(X, sample_weight, backend, state, fit=False)
 
 
+def finite_rows(X: Any) -> Rows:
+    """The user's dense rows, checked, where they live."""
+    rows = as_rows(X, None, backend_of(X), finite=False)
+    rows.require(_finite_magnitude)
+    return rows
+
+
 def table_codes(X: Any, columns: list[Column]) -> Array:
     """A table's cells as float64 codes, on the host. They are lazy if the table is."""
     if is_dask(X):
@@ -212,7 +219,7 @@ def _embedded(
         if metric.is_euclidean and 0 < largest < 1 / _SQUARABLE:
             raise _unsquarable(largest)
         return Prepared(rows, metric, state)
-    given = as_rows(X, None, backend_of(X))
+    given = finite_rows(X)
     if name in SPHERE_RADII:
         if given.n_columns != 2:
             raise ValueError(
@@ -234,9 +241,14 @@ def _embedded(
     return Prepared(rows, metric, state)
 
 
-def _largest_magnitude(block: Block, metric: Metric) -> float:
+def _finite_magnitude(block: Block) -> float:
     if not math.isfinite(largest := largest_magnitude(block.X)):
         refuse_non_finite(block.X, first_row=block.start)
+    return largest
+
+
+def _largest_magnitude(block: Block, metric: Metric) -> float:
+    largest = _finite_magnitude(block)
     if metric.is_euclidean and largest > _SQUARABLE:
         raise _unsquarable(largest)
     if largest > LARGEST and metric.name not in ("hamming", "callable"):

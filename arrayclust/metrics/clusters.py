@@ -16,11 +16,11 @@ from arrayclust._core.backend import (
     resolve_backend,
 )
 from arrayclust._core.params import Seed, check_flag, check_int, seeded
-from arrayclust._core.rows import as_rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._ops.metric import SPHERE_RADII
 from arrayclust.distances import MetricLike, Points, learn_points
 from arrayclust.distances.names import WHITENED, parse_metric
+from arrayclust.distances.points import finite_rows
 from arrayclust.metrics.labels import read_labels
 
 # Their points depend on the other rows, or their errors must name a row by its number in X.
@@ -81,7 +81,7 @@ def read_clusters(
     backend = resolve_backend(xp, backend_of(X))
     name = parse_metric(metric, params, None)[0]
     if sampled_first := sample_size is not None and name not in _SAMPLED_LAST:
-        rows = SparseRows(X, None) if issparse(X) else as_rows(X, None, backend_of(X))
+        rows = SparseRows(X, None) if issparse(X) else finite_rows(X)
     else:
         prepared = learn_points(X, None, backend, metric, params, sparse=sparse)
         rows, points = prepared.rows, prepared.whole()
