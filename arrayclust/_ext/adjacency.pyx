@@ -1,4 +1,4 @@
-"""Which cells touch. A cell is a row of interval numbers, and lists of them are sorted."""
+"""Which cells touch or coincide. A cell is a row of interval numbers, and lists are sorted."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t
@@ -212,4 +212,26 @@ def sum_neighbours(const int32_t[:, ::1] cells, const double[::1] values):
                     sums[other] += values[i]
                 i += order >= 0
                 other += order <= 0
+    return found
+
+
+def search(const int32_t[:, ::1] known, const int32_t[:, ::1] wanted):
+    """The place of each `wanted` cell, in any order, among the `known` ones, or -1."""
+    cdef Py_ssize_t i, j, low, high, middle
+    cdef int32_t order = 0
+    found = np.empty(wanted.shape[0], np.int32)
+    cdef int32_t[::1] places = found
+    with nogil:
+        for i in range(wanted.shape[0]):
+            places[i], low, high = -1, 0, known.shape[0]
+            while low < high:
+                middle = (low + high) // 2
+                for j in range(known.shape[1]):
+                    order = known[middle, j] - wanted[i, j]
+                    if order:
+                        break
+                if order == 0:
+                    places[i] = middle
+                    break
+                low, high = (middle + 1, high) if order < 0 else (low, middle)
     return found

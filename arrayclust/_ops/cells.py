@@ -3,8 +3,8 @@
 A cell is a row of int32 interval numbers. Lists of cells are sorted lexicographically.
 """
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple, Self
 
@@ -15,6 +15,8 @@ from arrayclust._ext import adjacency
 
 # Sorting cells takes a table as long as an axis.
 MAX_CELLS = 2**15
+# To hash so many cells takes as long as one binary search among them.
+_CELLS_PER_SEARCH = 10
 MEAN, SQUARES, CUBES, FOURTHS, MINIMUM, MAXIMUM = range(6)
 
 
@@ -80,9 +82,20 @@ def distinct_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return native.distinct(np.ascontiguousarray(cells), 0)
 
 
+def cell_finder(known: np.ndarray, n_wanted: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives the place of each of so many cells, in any order, among the `known` ones, or -1."""
+    if _CELLS_PER_SEARCH * n_wanted < len(known):
+        return partial(adjacency.search, known)
+    return native.CellIndex(known).find
+
+
 def find_cells(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The place of each `wanted` cell among the distinct `known` ones, or -1."""
-    return native.CellIndex(np.ascontiguousarray(known)).find(np.ascontiguousarray(wanted))
+    return cell_finder(known, len(wanted))(np.ascontiguousarray(wanted))
+
+
+def number_cells(cells: np.ndarray) -> np.ndarray:
+    """Equal numbers for equal `cells`, which may be in any order and have any entries from 0 up."""
+    return native.CellIndex(np.ascontiguousarray(cells)).numbers
 
 
 def pool(

@@ -106,7 +106,7 @@ def interval_stats(block: Block, grid: Grid) -> IntervalStats:
 
 
 def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> Array:
-    """The int32 label of each row's cell, or -1 if that is not among `cells`. Refuses NaN."""
+    """The int32 label of each row's cell, or -1 if not among the sorted `cells`. Refuses NaN."""
     form = choose(
         block.X, portable=portable.cell_labels, cpu=cpu.cell_labels, cuda=cuda.cell_labels
     )

@@ -75,7 +75,10 @@ def _split_crowded(
     for index in np.flatnonzero(np.diff(starts) >= CROWDED):
         axes, chosen = np.unique(subspaces[index]), order[starts[index] : starts[index + 1]]
         cells = units[chosen, : len(axes)] - grid.first_intervals[axes]
-        crowded.append(Subspace(axes, cells, numbers[chosen]))
+        cells, ranks = distinct_cells(cells)
+        by_cell = np.empty_like(numbers, shape=len(cells))
+        by_cell[ranks] = numbers[chosen]
+        crowded.append(Subspace(axes, cells, by_cell))
         sparse[chosen] = False
     return crowded, sparse
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from arrayclust._core.rows import Rows
 from arrayclust._ops import spacing
-from arrayclust._ops.cells import find_cells
+from arrayclust._ops.cells import number_cells
 from arrayclust._ops.grid import Ranges, Survey, survey_rows, weighted_by_start
 from arrayclust.grid.threshold import MAX_SMOOTHED_AXES
 
@@ -96,7 +96,7 @@ class Sample:
         bits = np.ascontiguousarray(self.rows + 0.0).view(np.int32)
         # As cells, which have no negative entries: the low bits, then the sign.
         cells = np.hstack([bits & 0x7FFFFFFF, bits < 0])
-        _, first, counts = np.unique(find_cells(cells, cells), True, return_counts=True)
+        _, first, counts = np.unique(number_cells(cells), True, return_counts=True)
         return self.rows[first], counts
 
     def _in_lengths(self, columns: np.ndarray) -> np.ndarray:

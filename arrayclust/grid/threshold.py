@@ -69,13 +69,17 @@ def _background(cells: np.ndarray, counts: np.ndarray) -> float:
     return mean
 
 
+def _clear(threshold: float) -> float:
+    """The least typical count of a major cluster."""
+    return max(_MAJOR_RATIO * threshold, (math.sqrt(threshold) + _MAJOR_ROOT_GAP) ** 2)
+
+
 def _are_major(
     labels: np.ndarray, counts: np.ndarray, threshold: float, total: float
 ) -> np.ndarray:
     mass = np.bincount(labels, counts)
     typical = np.bincount(labels, counts * counts) / mass - 1
-    clear = max(_MAJOR_RATIO * threshold, (np.sqrt(threshold) + _MAJOR_ROOT_GAP) ** 2)
-    return (mass >= _MAJOR_SHARE * total) & (typical >= clear)
+    return (mass >= _MAJOR_SHARE * total) & (typical >= _clear(threshold))
 
 
 def _separating_thresholds(cells: np.ndarray, counts: np.ndarray, rung: float) -> np.ndarray:
@@ -89,6 +93,8 @@ def _separating_thresholds(cells: np.ndarray, counts: np.ndarray, rung: float) -
     total = counts[counts > rung].sum()
     group_mass, members = np.array([total]), groups.copy()
     for _ in range(_MAX_RUNGS):
+        if counts.max() - 1 < _clear(rung):
+            break
         dense = counts > rung
         lasting = np.bincount(groups, counts * dense, len(group_mass)) > group_mass / 2
         lasting &= group_mass >= 2 * _MAJOR_SHARE * total
@@ -134,12 +140,13 @@ def choose_cut(
         counts = (counts + _NEIGHBOUR_WEIGHT * sum_neighbours(cells, counts)) * (gain / total)
         background, margin, unit = background * gain, _BLENDED_MARGIN, unit / gain
     thresholds = _separating_thresholds(cells, counts, max(0.5, _ceiling(background, margin)))
-    labels = label_cells(cells, counts > thresholds, corners=corners)
+    labels = label_cells(cells, dense := counts > thresholds, corners=corners)
     mass, least = (np.bincount(labels + 1, column)[1:] for column in (counts, thresholds))
     real = np.sqrt(mass) > np.sqrt(least) + _REAL_ROOT_GAP
     if real.any():
         real |= mass >= 0.1 * mass.sum()  # among a few dozen rows, little is beyond chance
         return Cut(thresholds * unit, keep_clusters(labels, real))
-    labels = label_cells(cells, plain > 0, corners=corners)
+    if not dense.all():
+        labels = label_cells(cells, plain > 0, corners=corners)
     mass = np.bincount(labels + 1, plain)[1:]
     return Cut(np.zeros(len(cells)), keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())))

@@ -33,7 +33,9 @@ def test_defaults_find_shapes_in_noise(Model, name, n_rows, noise):
 
 def test_defaults_hold_for_a_million_rows(Model):
     data, truth = shapes("spirals", 1_000_000, 0.3, seed=11)
-    assert adjusted_rand_score(truth[:50_000], Model().fit_predict(data)[:50_000]) > 0.8
+    model = Model().fit(data)
+    assert adjusted_rand_score(truth[:50_000], model.labels_[:50_000]) > 0.8
+    np.testing.assert_array_equal(model.predict(data[:60]), model.labels_[:60])
 
 
 def test_jobs_that_would_not_fit_are_refused(Model, monkeypatch):

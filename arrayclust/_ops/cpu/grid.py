@@ -12,7 +12,7 @@ from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext import dispatch
 from arrayclust._ext.cells import CellIndex, label_table, occupied
-from arrayclust._ops.cells import CellStats, Grid, merge_stats, pool
+from arrayclust._ops.cells import CellStats, Grid, cell_finder, merge_stats, pool
 
 Result = TypeVar("Result")
 
@@ -22,7 +22,10 @@ _MAX_TABLE = 2**22
 _SPANS_AT_ONCE = 32
 # Fewer rows are quicker to bin again than their keys are to carry over to another grid.
 _LEAST_REFINED = 2**15
+# With more cells than this for each row, a search is quicker than filling a table.
+_CELLS_PER_ROW = 50
 _KEYS = "grid keys"
+_NONE = np.array([-1], np.int32)
 
 
 def make_binner(X: np.ndarray, grid: Grid) -> Any:
@@ -176,12 +179,12 @@ def _refined(table: np.ndarray, coarse: Grid, fine: Grid) -> np.ndarray | None:
 def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
     translate, pieces = dispatch.simd("binning").translate, _row_spans(block.X)
     cells, labels = np.ascontiguousarray(cells), np.ascontiguousarray(labels, np.int32)
-    if _table_size(block.X, grid):
-        index, table = None, label_table(cells, labels, grid.shape)
+    if _table_size(block.X, grid) and len(cells) <= _CELLS_PER_ROW * len(block.X):
+        find, table = None, label_table(cells, labels, grid.shape)
     else:
-        index, table = CellIndex(cells), np.append(np.int32(-1), labels)
+        find, table = cell_finder(cells, len(block.X)), np.concatenate([_NONE, labels])
     binned, keys = block.cache.pop(_KEYS, (None, None))
-    if binned and index is None and (binned is grid or len(keys) >= _LEAST_REFINED):
+    if binned and find is None and (binned is grid or len(keys) >= _LEAST_REFINED):
         by_key = table if binned is grid else _refined(table, grid, binned)
         if by_key is not None:
             parallel_map(lambda span: translate(keys[span], by_key), pieces)
@@ -190,10 +193,10 @@ def cell_labels(block: Block, grid: Grid, cells: np.ndarray, labels: np.ndarray)
     out = np.empty(len(raw), np.int32)
 
     def label(span: slice) -> None:
-        if index is None:
+        if find is None:
             binner.number(raw[span], out[span])
         else:
-            out[span] = index.find(binner.cells(raw[span]))
+            out[span] = find(binner.cells(raw[span]))
         translate(out[span], table)
 
     parallel_map(label, pieces)
