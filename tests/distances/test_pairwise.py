@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from arrayclust import pairwise_distances
 from arrayclust._core.backend import HOST, backend_of, to_host
 from arrayclust._core.memory import JobTooLargeError
+from arrayclust._ops.cpu import distances as cpu_distances
 from arrayclust._ops.distances import distance_tile, host_tiles
 from arrayclust.distances import learn_points
 from tests.contract import CONTAINERS
@@ -51,7 +52,8 @@ def test_a_matrix_packed_and_written_in_many_tasks(instruction_set, dtype, kind)
 
 
 @pytest.mark.parametrize(("metric", "d"), [("cosine", 64), ("cosine", 700), ("correlation", 128)])
-def test_float32_directions_keep_their_relative_error_at_any_angle(instruction_set, metric, d):
+def test_float32_directions_are_precise_at_any_angle(instruction_set, monkeypatch, metric, d):
+    monkeypatch.setattr(cpu_distances, "_SINGLE_ROWS", 32)
     rng = np.random.default_rng(0)
     X = rng.normal(size=d) + rng.normal(size=(149, d)) * np.geomspace(1e-6, 9, 149)[:, None]
     X[5], X[6], X[7] = X[100], 0, X[120] * 1e30
@@ -61,7 +63,10 @@ def test_float32_directions_keep_their_relative_error_at_any_angle(instruction_s
     assert square.dtype == np.float32
     assert_allclose(square, expected, 2e-6)
     assert_array_equal(square, square.T)
-    assert_array_equal(pairwise_distances(X[:45], X[3:], metric), square[:45, 3:])
+    assert_array_equal(pairwise_distances(X[:45], X, metric), square[:45])
+    alike = X[np.argsort(expected.sum(axis=1))[:70]]
+    expected = pairwise_distances(alike.astype(float), metric=metric)
+    assert_allclose(pairwise_distances(alike, metric=metric), expected, 2e-6)
 
 
 def test_mirrored_rows_may_be_cut_anywhere(instruction_set):

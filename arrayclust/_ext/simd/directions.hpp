@@ -1,14 +1,15 @@
 // Cosine distances for a float32 matrix, from differences between unit vectors in float32.
 //
-// With u = 2^-24, a block's sum is off by at most (BLOCK + 2) u. Rounding the vectors moves their
-// difference by at most 2 u, and so a square above CLOSE by 128 u. That makes 2e-5 in all.
+// With u = 2^-24, a block's sum is off by at most (BLOCK + 2) u. Rounding x and y, which are taken
+// about a common origin, moves their difference by at most u (|x| + |y|), and so a square above
+// CLOSE (|x|^2 + |y|^2) by 128 u. That makes 2e-5 in all. Under TINY, terms may have vanished.
 #pragma once
 #include "distances_layout.hpp"
 
 namespace distances {
 
 constexpr int BLOCK = 128;
-constexpr double CLOSE = 0x1p-10;
+constexpr double CLOSE = 0x1p-11, TINY = 1e-25;
 
 template <int ROWS>
 SIMD_INLINE void single_squares(ptrdiff_t d, const float* rows, const float* panel, double* out,
@@ -56,9 +57,10 @@ static double exact_square(ptrdiff_t d, const double* x, const double* y) {
 }
 
 // The patch holds the float32 points, and its rows are WIDTH apart. `sources` and `targets` are the
-// same points in float64, row by row.
+// unit vectors in float64, row by row.
 static void by_single_differences(const Recipe& recipe, const Patch& patch, const double* sources,
-                                  const double* targets, const Place& place) {
+                                  const double* targets, const double* source_squares,
+                                  const double* target_squares, const Place& place) {
     constexpr int ROWS = REGISTERS / 4;
     const ptrdiff_t d = recipe.n_columns;
     const auto *rows = (const float*)patch.rows, *panel = (const float*)patch.panel;
@@ -75,8 +77,9 @@ static void by_single_differences(const Recipe& recipe, const Patch& patch, cons
     for (i = 0; i < patch.n_rows; ++i)
         for (ptrdiff_t j = 0; j < patch.n_targets; j += LANES) {
             double* squares = patch.out + i * WIDTH + j;
-            for (unsigned close = simd::at_most(simd::load(squares), simd::splat(CLOSE)); close;
-                 close &= close - 1) {
+            V limit = (source_squares[i] + simd::load(target_squares + j)) * CLOSE + TINY;
+            unsigned close = simd::at_most(simd::load(squares), limit);
+            for (; close; close &= close - 1) {
                 const int t = __builtin_ctz(close);
                 if (j + t < patch.n_targets)
                     squares[t] = exact_square(d, sources + i * d, targets + (j + t) * d);

@@ -60,7 +60,8 @@ cdef extern from "products.hpp" namespace "distances" nogil:
 
 cdef extern from "directions.hpp" namespace "distances" nogil:
     void by_single_differences(
-        const Recipe&, const Patch&, const double*, const double*, const Place&
+        const Recipe&, const Patch&, const double*, const double*, const double*, const double*,
+        const Place&,
     )
 
 cdef enum:
@@ -295,21 +296,24 @@ cdef class ComputedTiles(Tiles):
 
 
 cdef class SingleCosines(ComputedTiles):
-    """Cosine distances between unit vectors, at float32's speed. Only for `write_rows`."""
+    """Cosine distances between float64 unit vectors, at float32's speed. Only for `write_rows`.
+
+    `rounded` has both sides in float32 about a common origin, and `squares` their squared lengths.
+    """
 
     cdef const double[:, ::1] exact_sources, exact_targets
 
-    def __init__(self, sources, targets):
-        self.exact_sources = np.ascontiguousarray(sources, np.float64)
-        self.exact_targets = np.ascontiguousarray(targets, np.float64)
+    def __init__(self, sources, targets, rounded, squares):
+        self.exact_sources, self.exact_targets = sources, targets
+        first, second = rounded
         # As integers, the panels keep their 32 bits.
-        first = np.ascontiguousarray(sources, np.float32).view(np.int32)
-        second = np.ascontiguousarray(targets, np.float32) if targets is not sources else first
-        super().__init__(first, second.view(np.int32), <int>SQUARE, 0.5)
+        first, second = first.view(np.int32), second.view(np.int32)
+        super().__init__(first, second, <int>SQUARE, 0.5, None, squares)
 
     cdef void measure_for(
         self, const Place& place, const Patch& patch, Py_ssize_t i, Py_ssize_t j
     ) noexcept nogil:
         by_single_differences(
-            self.recipe, patch, &self.exact_sources[i, 0], &self.exact_targets[j, 0], place
+            self.recipe, patch, &self.exact_sources[i, 0], &self.exact_targets[j, 0],
+            &self.source_squares[i], &self.target_squares[j], place,
         )

@@ -19,7 +19,8 @@ LONG_TASK = 2**32
 # Dot products repay their preparation from this many columns, and this many rows on each side.
 _PRODUCT_COLUMNS = 16
 _PRODUCT_ROWS = 32
-_SINGLE_COLUMNS = 64
+# Likewise for copies in float32.
+_SINGLE_COLUMNS, _SINGLE_ROWS = 64, 512
 _MIRRORED_COST = 40
 _CACHED_CELLS = 2**16
 
@@ -121,8 +122,8 @@ def distance_matrix(
         parallel_map(write_columns, spans(len(targets), width))
         return matrix
     narrow = matrix.dtype == np.float32 and not exact and sources.shape[1] > _SINGLE_COLUMNS
-    if narrow and metric.name in ("cosine", "correlation") and min(matrix.shape) >= _PRODUCT_ROWS:
-        tiles = simd("distances").SingleCosines(sources, targets)
+    if narrow and metric.name in ("cosine", "correlation") and min(matrix.shape) >= _SINGLE_ROWS:
+        tiles = _single_cosines(sources, targets)
     else:
         tiles = make_tiles(sources, targets, metric, exact=exact)
 
@@ -134,6 +135,20 @@ def distance_matrix(
 
     parallel_map(write, spans(len(sources), rows_per_task(cost * len(targets))))
     return matrix
+
+
+def _single_cosines(sources: np.ndarray, targets: np.ndarray) -> Any:
+    # About their mean, even directions that are all alike keep their differences in float32.
+    origin = targets[:: len(targets) // _PRODUCT_ROWS].mean(axis=0, dtype=np.float64)
+
+    def prepare(X: np.ndarray) -> tuple[np.ndarray, ...]:
+        rounded, pieces = np.empty(X.shape, np.float32), spans(len(X), 2**18 // X.shape[1])
+        parallel_map(lambda span: np.subtract(X[span], origin, out=rounded[span]), pieces)
+        return np.ascontiguousarray(X, np.float64), rounded, squared_lengths(rounded)
+
+    first = prepare(sources)
+    exact, *rest = zip(first, first if targets is sources else prepare(targets), strict=True)
+    return simd("distances").SingleCosines(*exact, *rest)
 
 
 def distances_to_few(many: Any, few: np.ndarray, name: str, transposed: bool) -> np.ndarray | None:
