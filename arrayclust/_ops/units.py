@@ -107,7 +107,7 @@ def unit_weights(block: Block, grid: Grid, units: np.ndarray) -> Totals:
     crowded, sparse = _split_crowded(grid, units, np.arange(len(units)))
     for axes, cells, numbers in crowded:
         stats = grid_stats(block, grid.project(axes))
-        totals[numbers] = np.append(stats.counts, 0)[find_cells(stats.cells, cells)]
+        totals[numbers] = np.append(stats.counts, 0.0)[find_cells(stats.cells, cells)]
     if sparse.any():
         form = choose(
             block.X, portable=portable.unit_weights, cpu=cpu.unit_weights, cuda=cuda.unit_weights
@@ -125,7 +125,7 @@ def first_cluster(block: Block, grid: Grid, cover: Cover) -> Array:
             block.X, portable=portable.first_cluster, cpu=cpu.first_cluster, cuda=cuda.first_cluster
         )
         places = form(block, *_used_intervals(grid, cover.units), cover.starts)
-        best = xp.take(backend.put(np.append(cover.numbers, -1).astype(np.int32)), places)
+        best = xp.take(backend.put(np.append(cover.numbers.astype(np.int32), np.int32(-1))), places)
     else:
         best = xp.full(block.X.shape[0], -1, dtype=xp.int32, device=backend.device)
     for axes, cells, numbers in cover.crowded:
@@ -138,7 +138,7 @@ def cluster_labels(block: Block, grid: Grid, cover: Cover, labels: np.ndarray) -
     """The entry of `labels` for each row's first cluster, or -1. Refuses NaN."""
     backend = backend_of(block.X)
     refuse_non_finite(block.X, first_row=block.start)
-    table = backend.put(np.append(-1, labels).astype(np.int32))
+    table = backend.put(np.append(np.int32(-1), labels.astype(np.int32)))
     known, first = block.cache.pop(_FIRST, (None, None))
     first = first if known is cover else first_cluster(block, grid, cover)
     return backend.xp.take(table, first + 1)

@@ -80,7 +80,7 @@ def _share_below(mean: np.ndarray, std: np.ndarray, shares: np.ndarray) -> np.nd
     """Roughly what share of the other groups' values is below each group's mean."""
     halves = np.concat([mean - std, mean + std])
     order = np.argsort(halves)
-    running = np.append(0, np.cumsum(np.tile(shares / 2, 2)[order]))
+    running = np.append(0.0, np.cumsum(np.tile(shares / 2, 2)[order]))
     below = running[np.searchsorted(halves[order], mean)] - shares / 2 * (mean - std < mean)
     return below / np.maximum(1 - shares, 1e-300)
 

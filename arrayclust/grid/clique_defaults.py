@@ -95,7 +95,7 @@ def _best_match(
             if np.count_nonzero(dense := counts > threshold) > max_units / 2 ** len(axes):
                 continue
             labels = label_cells(cells, dense, corners=False)
-            pairs[:, 0] = np.concatenate([[0], labels + 1]).take(homes)
+            pairs[:, 0] = np.append(np.int32(0), labels + 1).take(homes)
             most = max(most, agreement := _agreement(pairs, weights))
             if agreement > best.agreement:
                 best = _Tried(agreement, Settings(whole, axes, threshold))

@@ -56,7 +56,7 @@ def cells(model: Any, *, columns: Any = (0, 1), ax: Axes | None = None) -> Axes:
     image = np.full((len(edges[1]) - 1, len(edges[0]) - 1), empty, labels.dtype)
     np.maximum.at(image, (places[1], places[0]), labels)
     colours = canvas.colours_of(np.arange(model.n_clusters_))
-    table = canvas.as_rgba(np.append(colours, ["none", _FAINT_NOISE]))
+    table = canvas.as_rgba(np.array([*colours, "none", _FAINT_NOISE]))
 
     ax = canvas.one_axes(ax)
     ax.pcolorfast(*edges, table[image])

@@ -77,7 +77,9 @@ def silhouette(
     gap, top, middles = 0.1 * sum(map(len, parts)) / len(parts), 0.0, []
     for group, part in zip(shown, parts, strict=True):
         edges = top + np.arange(len(part) + 1)
-        ax.fill_betweenx(edges, np.append(part, 0), step="post", color=colours[group], linewidth=0)
+        ax.fill_betweenx(
+            edges, np.pad(part, (0, 1)), step="post", color=colours[group], linewidth=0
+        )
         middles.append(top + len(part) / 2)
         top = edges[-1] + gap
     ax.axvline(values.mean(), color=canvas.INK, linestyle="--", linewidth=1)

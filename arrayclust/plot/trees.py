@@ -80,7 +80,7 @@ def dendrogram(
         owners += [group_of[pair[0]], group_of[pair[1]], group_of[node]]
 
     ax, colours = canvas.one_axes(ax), canvas.group_colours(groups)
-    inks = np.append(colours, canvas.INK)[np.array(owners, np.intp)].tolist()
+    inks = np.array([*colours, canvas.INK])[np.array(owners, np.intp)].tolist()
     ax.add_collection(collections.LineCollection(segments, colors=inks, capstyle="projecting"))
     ax.set(xlim=(-1, n_leaves), ylim=(0, 1.05 * (heights.max(initial=0) or 1)), xticks=[])
     if n_leaves <= _MOST_NAMED_LEAVES:
