@@ -17,7 +17,7 @@ BUDGET_SECONDS = 1.0
 # their set-up.
 LONG_RUN_SECONDS = 2.0
 # Unless it takes this much memory: the first touch of so many pages can double the time.
-LARGE_RUN_MB = 1000
+LARGE_RUN_MB = 300
 
 
 def fair_environment() -> dict[str, str]:
