@@ -37,7 +37,8 @@ need_card() {
 
 step_test() {
     need_card
-    "$python" -m pytest -q -m gpu --numprocesses auto --maxprocesses 8 "$@"
+    "$python" -m pytest -q -m gpu --numprocesses auto --maxprocesses 8 \
+        --continue-on-collection-errors "$@"
 }
 
 step_sanitize() {

@@ -21,6 +21,8 @@ def on_input_device(*inputs: object) -> Iterator[None]:
     CuPy creates arrays on the current device, whatever ``device=`` says.
     """
     cupy = sys.modules.get("cupy")
+    if cupy and any(type(value).__module__.startswith("cupyx.scipy.sparse") for value in inputs):
+        raise TypeError("CuPy's sparse matrices cannot be read. Pass X.get() or X.toarray().")
     on_gpus = (value for value in inputs if cupy and isinstance(value, cupy.ndarray))
     try:
         with next((array.device for array in on_gpus), nullcontext()):

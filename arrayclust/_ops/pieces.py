@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from arrayclust._core.backend import HOST, Array, backend_of
+from arrayclust._core.device import tile_spans
 from arrayclust._core.threads import parallel_map, spans
 
 Result = TypeVar("Result")
@@ -16,4 +17,4 @@ def in_pieces(
     n, d = X.shape
     if backend_of(X) is HOST:
         return parallel_map(task, spans(n, host_rows or 2**17 // d))
-    return [task(span) for span in spans(n, 2**26 // d)]
+    return [task(span) for span in tile_spans(n, d, 2**26, X)]

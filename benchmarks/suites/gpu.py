@@ -135,7 +135,9 @@ def hmm(n_sequences: int, length: int, k: int, steps: int = 5) -> Case:
 
         return Job(fit, lambda model: to_host(model.means_))
 
-    peers = {"dynamax": gpu_peers.dynamax, "pomegranate": gpu_peers.pomegranate}
+    peers = {"dynamax": gpu_peers.dynamax}
+    if length <= 10_000:  # it steps through a sequence in Python
+        peers["pomegranate"] = gpu_peers.pomegranate
     bound = {peer: partial(job, start=start, steps=steps) for peer, job in peers.items()}
     return case(f"hmm-{n_sequences}x{length}-k{k}", data, ours, bound, close(0.02), 2)
 
@@ -143,6 +145,11 @@ def hmm(n_sequences: int, length: int, k: int, steps: int = 5) -> Case:
 def silhouette(X: np.ndarray, backend: Backend) -> Job:
     placed, labels = backend.put(X), (X[:, :4] > 0) @ [1, 2, 4, 8]
     return Job(lambda: arrayclust.metrics.silhouette_score(placed, labels))
+
+
+def seeds(X: np.ndarray, backend: Backend) -> Job:
+    draw = partial(arrayclust.kmeans_plusplus, backend.put(X), 256, random_state=0)
+    return Job(draw, lambda found: to_host(found[1]))
 
 
 def against_cpu(name: str, data: Any, ours: Ours, target: float, agree: Any = None) -> Case:
@@ -172,6 +179,7 @@ CASES = [
     kmeans("blobs-10Mx32", rows(10 * M, 32, 50), 256, SAME_START, 2),
     kmeans("bandwidth-10Mx64", rows(10 * M, 64), 16, {"copy": gpu_peers.device_copy}, 1),
     kmeans("1Mx128", rows(M, 128), 4096, ANY_START, 1),
+    against_cpu("kmeans++-2Mx32-k256", rows(2 * M, 32, 50), seeds, 1, close(0)),
     dbscan("1Mx2", rows(M, 2, 20), 0.03),
     dbscan("1Mx3", rows(M, 3, 20), 0.15),
     against_cpu("dbscan-10Mx2", rows(10 * M, 2, 20), fitted("DBSCAN", eps=0.01, min_samples=10), 1),
@@ -179,6 +187,8 @@ CASES = [
     gmm("diag", M, 64, 64),
     hmm(1000, 1000, 8),
     hmm(200, 1000, 32),
+    hmm(1, M, 4),
+    hmm(1, 200_000, 32),
     against_cpu("silhouette-200kx16", rows(200_000, 16, 20), silhouette, 10, close(1e-9)),
     against_cpu(
         "kmedoids-100kx16",
@@ -196,6 +206,7 @@ CASES = [
     against_cpu(
         "agnes-20kx512", rows(20_000, 512, 20), fitted("AGNES", n_clusters=20, linkage="average"), 5
     ),
+    against_cpu("ward-20kx512", rows(20_000, 512, 20), fitted("AGNES", n_clusters=20), 5),
     against_cpu("diana-8kx512", rows(8000, 512, 20), fitted("DIANA", n_clusters=20), 5),
     against_cpu(
         "clique-2Mx50",

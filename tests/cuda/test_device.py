@@ -41,6 +41,13 @@ def test_the_first_gpu_input_sets_the_device(monkeypatch):
     assert log == ["enter a", "work", "leave a"]
 
 
+def test_a_sparse_matrix_on_a_gpu_is_refused_by_name(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=MockArray))
+    matrix = type("csr_matrix", (), {"__module__": "cupyx.scipy.sparse._csr"})()
+    with pytest.raises(TypeError, match=r"sparse.*X\.get\(\)"):
+        arrayclust.KMeans().fit(matrix)
+
+
 def test_only_the_gpu_running_out_of_memory_is_explained():
     error = type("OutOfMemoryError", (MemoryError,), {"__module__": "cupy.cuda.memory"})
     with pytest.raises(JobTooLargeError, match=r"GPU ran out.*9 bytes.*numpy"), on_input_device():

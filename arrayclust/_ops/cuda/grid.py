@@ -7,6 +7,7 @@ import numpy as np
 
 from arrayclust._core.backend import Array, Backend, backend_of, to_host
 from arrayclust._core.inputs import refuse_non_finite
+from arrayclust._core.memory import fits_in_memory
 from arrayclust._core.rows import Block
 from arrayclust._ops.cells import CellStats, Grid
 from arrayclust._ops.cuda.groups import MAX, MIN, Groups, groups_from, reduce_groups, stable_order
@@ -46,7 +47,8 @@ def grid_stats(block: Block, grid: Grid, values: Array | None) -> CellStats:
     if size > _MAX_CELLS:
         return portable.grid_stats(block, grid, values)
     placed = placed_grid(grid, backend)
-    if block.weights is None and values is None and size <= MAX_TABLE:
+    is_plain = block.weights is None and values is None
+    if is_plain and size <= MAX_TABLE and fits_in_memory(16 * size, backend):
         table = xp.zeros(size, dtype=xp.uint64, device=device)
         launch("grid.count_cells", blocks_for(strands_for(X.shape[0], 1)), X, placed, table)
         (cells,) = xp.nonzero(table)
