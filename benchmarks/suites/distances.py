@@ -43,12 +43,12 @@ def _scikit_learn(X: np.ndarray, **options: Any) -> Job:
     return Job(lambda: metrics.pairwise_distances(X, **options), _some_rows)
 
 
-def _ours_between(pair: np.ndarray, backend: Any) -> Job:
-    return _ours(pair[0], backend, Y=backend.put(pair[1]))
+def _ours_between(pair: np.ndarray, backend: Any, **options: Any) -> Job:
+    return _ours(pair[0], backend, Y=backend.put(pair[1]), **options)
 
 
-def _scikit_learn_between(pair: np.ndarray) -> Job:
-    return _scikit_learn(pair[0], Y=pair[1])
+def _scikit_learn_between(pair: np.ndarray, **options: Any) -> Job:
+    return _scikit_learn(pair[0], Y=pair[1], **options)
 
 
 def _daisy(frame: Any) -> Job:
@@ -73,6 +73,14 @@ def _case(name: str, data: Callable[[], Any], peers: str = "all", **options: Any
     return Case(name, data, partial(_ours, **options), chosen, _agree, target=2)
 
 
+def _between(name: str, data: Callable[[], Any], **options: Any) -> Case:
+    """From the first half of the rows to the second."""
+    ours, peer = partial(_ours_between, **options), partial(_scikit_learn_between, **options)
+    return Case(
+        name, lambda: np.stack(np.split(data(), 2)), ours, {"scikit-learn": peer}, _agree, 2
+    )
+
+
 CASES = [
     _case("euclidean 300 x 8", lambda: blobs(300, 8, 4)),
     _case("euclidean 8,000 x 3", lambda: noise(8000, 3)),
@@ -88,13 +96,9 @@ CASES = [
         "scikit-learn",
         metric="cosine",
     ),
-    Case(
-        "euclidean 2,000 to 2,000 x 1,024",
-        lambda: noise(4000, 1024).reshape(2, 2000, -1),
-        _ours_between,
-        {"scikit-learn": _scikit_learn_between},
-        _agree,
-        target=2,
+    _between("euclidean 2,000 to 2,000 x 1,024", lambda: noise(4000, 1024)),
+    _between(
+        "cosine 2,500 to 2,500 x 768 float32", lambda: noise(5000, 768, np.float32), metric="cosine"
     ),
     _case("jaccard 3,000 x 200", lambda: noise(3000, 200) > 1, metric="jaccard"),
     _case(

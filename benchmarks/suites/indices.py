@@ -24,15 +24,15 @@ def _labellings(n: int, k: int, dtype: Any = np.int64) -> Pair:
     return first.astype(dtype), np.where(np.arange(n) % 3, first, second).astype(dtype)
 
 
-def _ours(name: str, data: Pair, backend: Any) -> Job:
+def _ours(name: str, data: Pair, backend: Any, **options: Any) -> Job:
     placed = [array if array.dtype.kind == "U" else backend.put(array) for array in data]
-    return Job(lambda: getattr(metrics, name)(*placed))
+    return Job(lambda: getattr(metrics, name)(*placed, **options))
 
 
-def _scikit_learn(name: str, data: Pair) -> Job:
+def _scikit_learn(name: str, data: Pair, **options: Any) -> Job:
     import sklearn.metrics
 
-    return Job(lambda: getattr(sklearn.metrics, name)(*data))
+    return Job(lambda: getattr(sklearn.metrics, name)(*data, **options))
 
 
 def _genieclust(name: str, data: Pair) -> Job:
@@ -59,6 +59,7 @@ _silhouette = partial(_case, "silhouette", target=4)
 _dunn = partial(_case, "Dunn", target=5)
 _rand = partial(_case, "adjusted Rand", target=5)
 SK, GENIE = "scikit-learn", "genieclust"
+_SAMPLED = {"metric": "cosine", "sample_size": 2000, "random_state": 0}
 
 CASES = [
     _silhouette("300 x 8", lambda: _labelled(blobs(300, 8, 4), 4), SK, GENIE, target=None),
@@ -66,6 +67,14 @@ CASES = [
     _silhouette("20,000 x 50", lambda: _labelled(blobs(20_000, 50, 20), 20), SK),
     _silhouette("20,000 x 256", lambda: _labelled(noise(20_000, 256), 10), SK),
     _silhouette("Fashion-MNIST 20,000", lambda: _labelled(fashion_mnist()[:20_000], 10), SK),
+    _silhouette("50,000 x 6", lambda: _labelled(blobs(50_000, 6, 12), 12), SK, GENIE),
+    Case(
+        "silhouette cosine, 2,000 of 100,000 x 128 float32",
+        lambda: _labelled(blobs(100_000, 128, 10, np.float32), 10),
+        partial(_ours, "silhouette_score", **_SAMPLED),
+        {SK: partial(_scikit_learn, "silhouette_score", **_SAMPLED)},
+        _agree,
+    ),
     _silhouette("200,000 x 4", lambda: _labelled(blobs(200_000, 4, 10), 10), target=None),
     _dunn("20,000 x 2", lambda: _labelled(noise(20_000, 2), 8), GENIE),
     _dunn("10,000 x 30", lambda: _labelled(blobs(10_000, 30, 10), 10), GENIE),

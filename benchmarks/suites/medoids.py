@@ -1,4 +1,4 @@
-"""k-medoids. A peer's time includes its distance matrix."""
+"""k-medoids. A peer's time includes its distance matrix, unless both are given one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +27,8 @@ def _kmedoids(k: int, X: np.ndarray, method: str = "fasterpam", metric: str = "e
         "fasterpam": partial(kmedoids.fasterpam, random_state=0),
         "pam": partial(kmedoids.fastpam1, init="build"),
     }[method]
+    if metric == "precomputed":
+        return Job(lambda: search(X, k), attrgetter("loss"))
     return Job(lambda: search(pairwise_distances(X, metric=metric), k), attrgetter("loss"))
 
 
@@ -34,6 +36,10 @@ def _scikit_clarans(name: str, k: int, X: np.ndarray) -> Job:
     import clarans
 
     return Job(lambda: getattr(clarans, name)(n_clusters=k, random_state=0).fit(X), _inertia)
+
+
+def _matrix(n: int) -> np.ndarray:
+    return arrayclust.pairwise_distances(blobs(n, 8, 4))
 
 
 def _costs(slack: float, ours: float, theirs: float) -> Agreement:
@@ -61,6 +67,8 @@ def _alone(name: str, data: Callable[[], Any], k: int, **options: Any) -> Case:
 
 CASES = [
     _pam("KMedoids 300 x 8", lambda: blobs(300, 8, 4), 4, target=None),
+    _pam("KMedoids precomputed 300", lambda: _matrix(300), 4, target=None, metric="precomputed"),
+    _pam("KMedoids precomputed 5,000", lambda: _matrix(5000), 4, metric="precomputed"),
     _pam("KMedoids 5,000 x 2", lambda: noise(5000, 2), 10),
     _pam("KMedoids 10,000 x 16", lambda: blobs(10_000, 16, 20), 20),
     _pam("KMedoids 10,000 x 8 float32", lambda: noise(10_000, 8, np.float32), 100),
