@@ -22,6 +22,7 @@ from tests.grid.shapes import planted, shapes
 
 CORNERS = np.ones((3, 3))
 COMPARED_ROWS = 200_000
+WARMED_ROWS = 10_000_000
 # A cell is dense at this many times the mean count. No count equals it.
 DENSE = 1.2345
 PLANTED_SHARE = 0.0401
@@ -88,12 +89,20 @@ def same_partition(ours: np.ndarray, theirs: np.ndarray) -> Agreement:
     return Agreement(score > 0.9999, f"adjusted Rand {score:.5f}")
 
 
+def warmed(make: Callable[..., Job], X: np.ndarray, *backend: Any, n_cells: int) -> Job:
+    """A virtual machine's first touch of fresh memory takes longer than binning, for both sides."""
+    job = make(X, *backend, n_cells=n_cells)
+    for _ in range(3 if len(X) > WARMED_ROWS else 0):
+        job.run()
+    return job
+
+
 def binning(
     method: str, name: str, rows: Callable[[], np.ndarray], n_cells: int, **options: Any
 ) -> Case:
     ours, peer = (sting, numpy_sting) if method == "sting" else (wavecluster, numpy_wavecluster)
-    peers = {"NumPy and SciPy": partial(peer, n_cells=n_cells)}
-    ours = partial(ours, n_cells=n_cells)
+    peers = {"NumPy and SciPy": partial(warmed, peer, n_cells=n_cells)}
+    ours = partial(warmed, ours, n_cells=n_cells)
     return Case(f"{method}-{name}", rows, ours, peers, same_partition, **options)
 
 
@@ -181,7 +190,9 @@ def recovery(n_rows: int, n_columns: int) -> Case:
 
         def run() -> None:
             clusters = arrayclust.CLIQUE(10, PLANTED_SHARE).fit(X).clusters_
-            found = {c.dimensions: c.members for c in clusters if len(c.dimensions) >= 5}
+            found: dict[Any, Any] = {
+                c.dimensions: c.members for c in clusters if len(c.dimensions) >= 5
+            }
             if found.keys() != truth.keys() or not all(
                 np.isin(rows, found[columns]).all() and len(found[columns]) < 1.01 * len(rows)
                 for columns, rows in truth.items()
