@@ -1,5 +1,8 @@
 """The nearest of some weighted neighbours, in linear time."""
 
+from libc.stdint cimport uint64_t
+
+
 cdef struct Neighbour:
     double distance
     double weight
@@ -24,13 +27,24 @@ cdef inline Py_ssize_t move_forward(
     return start
 
 
+cdef inline double any_distance(
+    const Neighbour* items, uint64_t count, uint64_t* state
+) noexcept nogil:
+    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
+    return items[(state[0] >> 32) * count >> 32].distance
+
+
 cdef inline Py_ssize_t keep_nearest(Neighbour* items, Py_ssize_t stop, double k) noexcept nogil:
     """Put the nearest items that weigh `k` in all first, the farthest of them last; count them."""
     cdef Py_ssize_t start = 0, middle
     cdef double a, b, pivot, kept = 0, weight
+    cdef uint64_t state = 0
     while True:
-        a, b = items[start].distance, items[stop - 1].distance
-        pivot = max(min(a, b), min(max(a, b), items[(start + stop) // 2].distance))
+        # Among sorted rows distances fall and rise again, so the ends would be the worst pivots.
+        a = any_distance(items + start, stop - start, &state)
+        b = any_distance(items + start, stop - start, &state)
+        pivot = any_distance(items + start, stop - start, &state)
+        pivot = max(min(a, b), min(max(a, b), pivot))
         weight = kept
         middle = move_forward(items, start, stop, pivot, False, &weight)
         if weight >= k:

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 from arrayclust._core.threads import thread_limit
+from arrayclust._ext.dispatch import simd
 from arrayclust._ops.cpu import least_edges as cpu
 from arrayclust._ops.least_edges import Ends, kth_of_all, least_edges
 from arrayclust._ops.metric import Metric, Points
@@ -94,3 +95,9 @@ def test_threads_that_share_the_pairs_agree(task_terms, monkeypatch):
     assert_array_equal(found[1].round(9), by_sorting(distances, ends, ends, 10)[1])
     with thread_limit(1):
         assert_array_equal(found, least_edges(ends, ends, Metric("minkowski", 1.0), 10))
+
+
+def test_selection_among_sorted_rows_takes_linear_time():
+    # The distances from the middle of a line. Pivots from its ends would take 10^11 steps.
+    tile = np.abs(np.arange(-500_000.0, 500_001))[None]
+    assert simd("least_edges").weighted_kth(tile, 2002, np.full(tile.size, 2.0)) == 500
