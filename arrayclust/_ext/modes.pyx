@@ -1,5 +1,6 @@
 """The bookkeeping of mean shift: equal rows, and seeds that have arrived."""
 
+from libc.math cimport NAN, isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
@@ -12,7 +13,8 @@ cdef inline uint64_t hash_of(const double* row, Py_ssize_t d) noexcept nogil:
     cdef double value
     cdef Py_ssize_t j
     for j in range(d):
-        value = row[j] + 0.0  # turns -0.0 into 0.0, after which equal values have equal bits
+        # Adding zero turns -0.0 into 0.0, after which equal values have equal bits.
+        value = NAN if isnan(row[j]) else row[j] + 0.0
         memcpy(&bits, &value, sizeof(bits))
         mixed ^= bits
         mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ULL
@@ -22,7 +24,7 @@ cdef inline uint64_t hash_of(const double* row, Py_ssize_t d) noexcept nogil:
 cdef inline bint are_equal(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(d):
-        if a[j] != b[j]:
+        if a[j] != b[j] and not (isnan(a[j]) and isnan(b[j])):
             return False
     return True
 

@@ -6,5 +6,5 @@ import arrayclust._ext.modes as kernel
 
 
 def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row of finite floats first appears, and which of them each row is."""
+    """Where each distinct row first appears, and which of them each row is. NaN equals NaN."""
     return kernel.distinct_rows(np.ascontiguousarray(X, np.float64))

@@ -191,6 +191,14 @@ def test_equal_rows_share_a_label(metric):
         assert_array_equal(model.predict(X), model.labels_)
 
 
+def test_equal_rows_with_gaps_share_a_label():
+    for seed in range(20):
+        X = np.round(np.random.default_rng(seed).normal(size=(150, 3)) * 3)
+        X[:, 2] = np.where(X[:, 0] > 5, 1.0, np.nan)
+        model = HDBSCAN(4, metric="gower").fit(X)
+        assert_array_equal(model.predict(X), model.labels_)
+
+
 def test_weightless_rows_need_their_pairs_one_way_round_only():
     D, weights = naive.distances(blobs(90)), np.arange(90) % 3
     model = HDBSCAN(metric="precomputed")

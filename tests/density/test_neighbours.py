@@ -170,3 +170,5 @@ def test_more_leaves_than_remember_each_other():
 def test_distinct_rows():
     first, numbers = distinct_rows(np.array([[0.0, -1], [2, 3], [-0.0, -1], [2, 3], [3, 2]]))
     assert (first.tolist(), numbers.tolist()) == ([0, 1, 4], [0, 1, 0, 1, 2])
+    gaps = np.array([[np.nan, 1], [1, np.nan], [-np.nan, 1], [1, 1]])
+    assert distinct_rows(gaps)[1].tolist() == [0, 1, 0, 2]
