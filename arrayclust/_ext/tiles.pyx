@@ -80,8 +80,9 @@ cdef void look_up(
 ) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef const floating* row
-    cdef bint is_run = across == 1 and n_columns > 0
-    for j in range(n_columns):
+    cdef Py_ssize_t last = n_columns - 1
+    cdef bint is_run = across == 1 and last >= 0 and columns[last] == columns[0] + last
+    for j in range(last if is_run else 0):
         is_run &= columns[j] == columns[0] + j
     for i in range(n_rows):
         row = matrix + rows[i] * width

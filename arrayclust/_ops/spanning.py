@@ -23,12 +23,16 @@ from arrayclust._ops.nearest import host_weights, kth_distance
 _SPARE_NEIGHBOURS, _LIST_WIDTH = 16, 8
 _TREE_COLUMNS_PER_PAIR = 3
 _SMALL_ROWS, _SMALL_TERMS = 400, 2**25
+_LOOK_UP_COST = 3
 
 
 def _is_small(points: Points) -> bool:
     """Whether one thread can measure all pairs in the time that other methods need to start."""
     (n, d), metric = points.X.shape, points.metric
-    is_small = n <= _SMALL_ROWS * d**0.5 and n * n * metric.pair_cost(d) <= _SMALL_TERMS
+    # A k-d tree is the quickest to start, and the fewer the columns, the sooner it pays.
+    most_rows = _SMALL_ROWS * (d**0.5 if metric.p in (1, 2, np.inf) else 10)
+    cost = metric.pair_cost(d) if metric.matrix is None else _LOOK_UP_COST
+    is_small = n <= most_rows and n * n * cost <= _SMALL_TERMS
     on_host = choose(points.X, portable=False, cpu=is_small)
     return on_host and not metric.sparse and not distance_graph.is_graph(points)
 

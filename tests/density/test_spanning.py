@@ -13,6 +13,7 @@ from arrayclust._ops.linkage import linkage_matrix, sorted_edges
 from arrayclust._ops.metric import Metric, Points
 from arrayclust._ops.nearest import kth_distance, nearest_point
 from arrayclust._ops.spanning import reachability_tree, spanning_tree
+from arrayclust._ops.tabulation import looking_up
 from tests.density import reachability_reference as naive
 from tests.density.reachability_reference import INPUTS
 
@@ -79,6 +80,18 @@ def test_few_rows_get_the_same_tree(name, monkeypatch):
     assert spanning._is_small(points)
     assert_array_equal(spanning_tree(points), expected[0])
     assert_array_equal(reachability_tree(points, 5, alpha=2)[0], expected[1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_prims_method_on_a_stored_matrix_with_ties_and_gaps(dtype, monkeypatch):
+    D = naive.distances(np.random.default_rng(0).integers(0, 40, (500, 2)), 1).astype(dtype)
+    D[:90, 90:] = D[90:, :90] = np.inf
+    points = looking_up(D)
+    expected = spanning_tree(points), reachability_tree(points, 5)[0]
+    monkeypatch.setattr(spanning, "_SMALL_ROWS", 400)
+    assert spanning._is_small(points)
+    assert_array_equal(spanning_tree(points), expected[0])
+    assert_array_equal(reachability_tree(points, 5)[0], expected[1])
 
 
 @pytest.mark.parametrize("metric", NORMS, ids=lambda metric: metric.name)
