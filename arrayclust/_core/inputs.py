@@ -144,20 +144,34 @@ def _plain_frame_values(X: Any) -> np.ndarray | None:
 
 
 def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
+    """A column at a time, since a whole frame with Arrow's or nullable types may give objects."""
     schema = frame.schema
-    for column, dtype in schema.items():
-        if dtype.is_temporal():
-            raise ValueError(
-                f"Column {column!r} of {name} holds dates or times. Convert it to numbers, in the "
-                "unit that you want distances in."
-            )
-        if dtype in (nw.Object, nw.Unknown):
-            _numbers(frame.get_column(column).drop_nulls().to_numpy(), f"{name}[{column!r}]")
-        elif not (dtype.is_numeric() or dtype == nw.Boolean):
-            raise ValueError(f"Column {column!r} of {name} holds {dtype} values. {_TEXT_ADVICE}")
-    if set(schema.values()) not in ({nw.Float32()}, {nw.Float64()}, set()):
-        frame = frame.select(nw.all().cast(nw.Float64))
-    return frame.to_numpy()
+    dtype = np.dtype(np.float32 if set(schema.values()) == {nw.Float32()} else np.float64)
+    need = len(frame) * len(schema) * dtype.itemsize
+    require_memory(need, f"Converting {name} to floats", "Pass a C-ordered float32 array.")
+    values = np.empty(frame.shape, dtype, order="F")
+    for place, column in enumerate(frame.iter_columns()):
+        values[:, place] = _column_values(column, name)
+    return values
+
+
+def _column_values(column: nw.Series[Any], name: str) -> np.ndarray:
+    """Real numbers, with NaN in the gaps."""
+    dtype = column.dtype
+    if dtype.is_temporal():
+        raise ValueError(
+            f"Column {column.name!r} of {name} holds dates or times. Convert it to numbers, in the "
+            "unit that you want distances in."
+        )
+    if dtype in (nw.Object, nw.Unknown):
+        values, present = np.full(len(column), np.nan), ~np.asarray(column.is_null(), bool)
+        values[present] = _numbers(column.drop_nulls().to_numpy(), f"{name}[{column.name!r}]")
+        return values
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
+        raise ValueError(f"Column {column.name!r} of {name} holds {dtype} values. {_TEXT_ADVICE}")
+    # NumPy rounds the integers above 2**53, which Arrow's cast refuses.
+    is_direct = dtype.is_float() or dtype in (nw.Int64, nw.UInt64)
+    return (column if is_direct else column.cast(nw.Float64)).to_numpy()
 
 
 def float_dtype(matrix: Array, backend: Backend) -> Any:

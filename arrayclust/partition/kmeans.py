@@ -26,8 +26,9 @@ class KMeans(CentreModel):
     """K-means clustering by Lloyd's algorithm.
 
     Labels are those of a float64 search over all centres, wherever the origin lies and whatever
-    the units are. X may be a SciPy sparse matrix, which is never made dense, or a Dask array or
-    data frame, which is never collected: then results with an entry per row are lazy.
+    the units are. X may be a SciPy sparse matrix, which stays sparse unless it is narrow or nearly
+    full, or a Dask array or data frame, which is never collected: then results with an entry per
+    row are lazy.
 
     Parameters
     ----------
