@@ -23,6 +23,7 @@ from arrayclust.distances.table import LARGEST, Column, encode_table, learn_tabl
 from arrayclust.distances.whitening import learn_whitening
 
 _SQUARABLE = 1e150
+_SCALED = "X, as the metric scales it,"
 
 
 class Prepared(NamedTuple):
@@ -189,12 +190,13 @@ def _numbered(
 
 def _sparse(X: Any, sample_weight: Any, state: dict[str, Any], *, fit: bool) -> Prepared:
     matrix = checked_csr(X)
+    if scaled := "factors" in state:
+        _check_factors(state["factors"], matrix.shape[1])
+        matrix.data *= state["factors"][matrix.indices]
     largest = float(np.abs(matrix.data).max(initial=0))
     is_tiny = fit and 0 < largest < 1 / _SQUARABLE
     if state["name"].endswith("euclidean") and (is_tiny or largest > _SQUARABLE):
-        raise _unsquarable(largest)
-    if "factors" in state:
-        _check_factors(state["factors"], matrix.shape[1])
+        raise _unsquarable(largest, scaled)
     numbers = np.arange(matrix.shape[0], dtype=np.float64)[:, None]
     rows = as_rows(backend_of(X).put(numbers), sample_weight, HOST, finite=False)
     return Prepared(rows, sparse_metric(matrix, state, fit=fit), state)
@@ -211,13 +213,7 @@ def _embedded(
     name, metric = state["name"], fitted_metric(state)
     if not _is_embedded(state):
         rows = as_rows(X, sample_weight, backend, finite=False)
-        if not fit:
-            rows.require(_largest_magnitude, metric)
-            return Prepared(rows, metric, state)
-        rows.keep()
-        largest = max(rows.each(_largest_magnitude, metric))
-        if metric.is_euclidean and 0 < largest < 1 / _SQUARABLE:
-            raise _unsquarable(largest)
+        _require_in_range(rows, metric, fit=fit, scaled=False)
         return Prepared(rows, metric, state)
     given = finite_rows(X)
     if name in SPHERE_RADII:
@@ -236,9 +232,22 @@ def _embedded(
     else:
         points = given.map(embedding.directions, name == "correlation")
     rows = as_rows(points, sample_weight, backend, finite=False)
-    if fit:
+    if "whitening" in state or "factors" in state:
+        _require_in_range(rows, metric, fit=fit, scaled=True)
+    elif fit:
         rows.keep()
     return Prepared(rows, metric, state)
+
+
+def _require_in_range(rows: Rows, metric: Metric, *, fit: bool, scaled: bool) -> None:
+    """Refuse points whose distances leave float64. Those of a fit are kept for more passes."""
+    if not fit:
+        rows.require(_largest_magnitude, metric, scaled)
+        return
+    rows.keep()
+    largest = max(rows.each(_largest_magnitude, metric, scaled))
+    if metric.is_euclidean and 0 < largest < 1 / _SQUARABLE:
+        raise _unsquarable(largest, scaled)
 
 
 def _finite_magnitude(block: Block) -> float:
@@ -247,21 +256,22 @@ def _finite_magnitude(block: Block) -> float:
     return largest
 
 
-def _largest_magnitude(block: Block, metric: Metric) -> float:
-    largest = _finite_magnitude(block)
-    if metric.is_euclidean and largest > _SQUARABLE:
-        raise _unsquarable(largest)
+def _largest_magnitude(block: Block, metric: Metric, scaled: bool) -> float:
+    largest = largest_magnitude(block.X) if scaled else _finite_magnitude(block)
+    if metric.is_euclidean and not largest <= _SQUARABLE:
+        raise _unsquarable(largest, scaled)
     if largest > LARGEST and metric.name not in ("hamming", "callable"):
-        raise ValueError(f"Sums of distances overflow, as X reaches {largest:.3g}. Rescale X.")
+        name = _SCALED if scaled else "X"
+        raise ValueError(f"Sums of distances overflow, as {name} reaches {largest:.3g}. Rescale X.")
     if metric.name == "braycurtis":
         embedding.refuse_negative(block)
     return largest
 
 
-def _unsquarable(largest: float) -> ValueError:
+def _unsquarable(largest: float, scaled: bool) -> ValueError:
     return ValueError(
-        f"The largest magnitude in X is {largest:.3g}, whose square does not fit in float64. "
-        "Rescale X."
+        f"The largest magnitude in {_SCALED if scaled else 'X'} is {largest:.3g}, whose square "
+        "does not fit in float64. Rescale X."
     )
 
 

@@ -1,5 +1,6 @@
 """Checks the distance matrices that users bring."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +50,7 @@ def _checked(matrix: Array, square: bool, incomplete: bool) -> Array:
     backend, found = backend_of(matrix), survey(matrix, square)
     xp, slack = backend.xp, _ROUNDING * found.finite
     if found.least < -slack or (found.greatest == np.inf and not incomplete):
-        highest = np.inf if incomplete else found.finite
+        highest = np.inf if incomplete else sys.float_info.max
         i, j = _first_where(matrix, lambda rows, _: ~((rows >= -slack) & (rows <= highest)))
         raise _bad_entry(float(matrix[i, j]), i, j)
     diagonal = to_host(xp.linalg.diagonal(matrix)) if square else np.zeros(1)

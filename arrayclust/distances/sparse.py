@@ -24,11 +24,12 @@ def densified(X: Any) -> np.ndarray:
     check_shape(X.shape, "X")
     dtype = np.promote_types(float_dtype(X, HOST), X.dtype)
     require_memory(
-        X.shape[0] * X.shape[1] * dtype.itemsize,
+        X.shape[0] * X.shape[1] * (dtype.itemsize + (dtype != X.dtype) * X.dtype.itemsize),
         "Making sparse X dense",
         f"Only these metrics, fitted on sparse rows, keep them sparse: {', '.join(_METRICS)}.",
     )
-    return X.astype(dtype).toarray()
+    # Entries that are stored twice add up in their own dtype: True twice is True.
+    return X.toarray().astype(dtype, copy=False)
 
 
 def checked_csr(X: Any) -> csr_array:
@@ -45,8 +46,6 @@ def sparse_metric(matrix: csr_array, state: dict[str, Any], *, fit: bool) -> Met
     With `fit`, they are the fitted rows, and go into `state`.
     """
     name = state["name"]
-    if "factors" in state:
-        matrix.data *= state["factors"][matrix.indices]
     if name == "jaccard":
         matrix.data[:] = 1
     if name == "cosine":

@@ -69,6 +69,20 @@ def test_float32_directions_are_precise_at_any_angle(instruction_set, monkeypatc
     assert_allclose(pairwise_distances(alike, metric=metric), expected, 2e-6)
 
 
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_float32_directions_keep_their_bound_on_uneven_rows(instruction_set, monkeypatch, metric):
+    monkeypatch.setattr(cpu_distances, "_SINGLE_ROWS", 32)
+    rng, shape = np.random.default_rng(0), (40, 2051)
+    # Beside one large term, equal small ones are all rounded the same way.
+    spiked = np.ones(shape) * np.geomspace(1e-5, 1e-3, 40)[:, None]
+    spiked[::2], spiked[::2, 0], spiked[1::2, 1] = 0, 1, 1
+    scarce = rng.random(shape) * (rng.random(shape) < 0.01)
+    X = np.vstack([spiked, scarce, rng.standard_cauchy(shape) ** 3]).astype(np.float32)
+    found = pairwise_distances(X, metric=metric)
+    assert_allclose(found, pairwise_distances(X.astype(float), metric=metric), 2e-5)
+    assert_array_equal(found, found.T)
+
+
 def test_mirrored_rows_may_be_cut_anywhere(instruction_set):
     X = sample("euclidean", 150, 24)
     tiles = host_tiles(X, X, learn_points(X, None, HOST, "euclidean").metric, exact=False)
@@ -169,6 +183,13 @@ def test_directions_ignore_any_scale(backend):
     assert np.isfinite(found).all()
 
 
+@pytest.mark.parametrize("scale", [np.finfo(float).max / 4, 2.0**-1020])
+def test_rows_are_centred_at_any_scale(instruction_set, backend, scale):
+    X = np.array([[4, -4, 1], [1, 2, 4], [-3, -3, -3], [1, 1 + 2**-50, 1]])
+    found = to_host(pairwise_distances(backend.put(X * scale), metric="correlation"))
+    assert_allclose(found, pairwise_distances(X, metric="correlation"), 1e-14)
+
+
 def test_the_globe(backend):
     places = backend.put(np.array([[0, 179.9999], [0, -179.9999], [90, 0], [0, -0.0001]]))
     degree = 6371.0088 * np.pi / 180
@@ -263,12 +284,25 @@ def test_missing_sparse_distances_are_infinite():
         ([[1, 2]], {"Y": [[1, np.inf]]}, "second argument"),
         ([[1e200]], {}, "Rescale"),
         ([[1e-200]], {}, "Rescale"),
+        ([[1e200]], {"w": [1]}, "Rescale"),
+        ([[1e-200]], {"w": [1]}, "Rescale"),
+        ([[1e200]], {"w": [1e100], "metric": "manhattan"}, "as the metric scales it"),
+        (csr_array(np.eye(99) * 1e100), {"w": np.full(99, 1e200)}, "as the metric scales it"),
+        ([[0], [1e100]], {"V": [1e-200], "metric": "seuclidean"}, "as the metric scales it"),
+        ([[0], [1]], {"Y": [[1e200]], "metric": "mahalanobis"}, "as the metric scales it"),
+        ([[0, 5], [np.inf, 0]], {"metric": "precomputed"}, "infinity in row 1, column 0"),
+        ([[0, 5], [np.nan, 0]], {"metric": "precomputed"}, "NaN in row 1, column 0"),
         (pd.DataFrame({"a": [1], "b": 2}), {"Y": pd.DataFrame({"b": [1], "a": 2})}, "Reorder"),
     ],
 )
 def test_bad_input(X, options, message):
     with pytest.raises(ValueError, match=message):
         pairwise_distances(X, **options)
+
+
+def test_a_sparse_flag_that_is_stored_twice_counts_once():
+    X = csr_array(([True, True], [0, 0], [0, 2, 2]), shape=(2, 2))
+    assert pairwise_distances(X, metric="chebyshev")[0, 1] == 1
 
 
 def test_a_matrix_that_cannot_fit_is_refused():

@@ -46,6 +46,7 @@ def write_directions(const floating[:, ::1] X, bint centred, double[:, ::1] poin
             for c in range(d):
                 point[c] = row[c]
             if centred:
+                rescale(point, d)
                 shift(point, d, point[0])
                 shift(point, d, sum_of(point, d) / d)
             point[d] = not normalise(point, d)
@@ -57,14 +58,22 @@ cdef inline void shift(double* point, Py_ssize_t d, double origin) noexcept nogi
         point[c] -= origin
 
 
-cdef bint normalise(double* point, Py_ssize_t d) noexcept nogil:
+cdef inline void rescale(double* point, Py_ssize_t d) noexcept nogil:
+    """Bring extreme values near 1 by a power of two, which rounds nothing."""
     cdef Py_ssize_t c
     cdef int exponent
-    cdef double length = sqrt(square_of(point, d))
-    if not 1e-100 < length < 1e100:
-        frexp(largest_of(point, d), &exponent)
+    cdef double largest = largest_of(point, d)
+    if not 1e-100 < largest < 1e100:
+        frexp(largest, &exponent)
         for c in range(d):
             point[c] = ldexp(point[c], -exponent)
+
+
+cdef bint normalise(double* point, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef double length = sqrt(square_of(point, d))
+    if not 1e-100 < length < 1e100:
+        rescale(point, d)
         length = sqrt(square_of(point, d))
     for c in range(d if length else 0):
         point[c] /= length

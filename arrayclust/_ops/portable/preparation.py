@@ -18,14 +18,15 @@ def directions(X: Array, centred: bool) -> Array:
 
     def embed(span: slice) -> None:
         rows = xp.astype(X[span, :], xp.float64)
+        # Scaling by a power of two rounds nothing, and lets no square overflow or vanish. The
+        # logarithm of the very largest floats would round up to a power that overflows.
+        largest = xp.max(xp.abs(rows), axis=1, keepdims=True)
+        is_extreme = (largest > 1e100) | ((largest < 1e-100) & (largest > 0))
+        rows /= 2.0 ** xp.floor(xp.log2(xp.where(is_extreme, largest * 0.75, 1.0)))
         if centred:
             # This makes a constant row exactly zero, which its rounded mean would not.
             rows = rows - rows[:, :1]
             rows -= xp.mean(rows, axis=1, keepdims=True)
-        # Scaling by a power of two rounds nothing, and lets no square overflow or vanish.
-        largest = xp.max(xp.abs(rows), axis=1, keepdims=True)
-        is_extreme = (largest > 1e100) | ((largest < 1e-100) & (largest > 0))
-        rows /= 2.0 ** xp.floor(xp.log2(xp.where(is_extreme, largest, 1.0)))
         lengths = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True))
         rows /= xp.where(lengths > 0, lengths, 1.0)
         points[span, :d], points[span, d:] = rows, xp.astype(lengths == 0, xp.float64)
