@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import HOST, Array, backend_of
 from arrayclust._core.rows import Block
 from arrayclust._ext.dispatch import simd
 from arrayclust._ops.cpu import medoids as cpu
@@ -103,8 +103,7 @@ def _cost(block: Block, distances: Array) -> Array:
 
 
 def _two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, Array, Array]:
-    # To compare the values would be to wait for the device.
-    if block.cache.get("medoids") is not medoids:
+    if not _are_same(block.cache.get("medoids"), medoids):
         form = choose(
             block.X,
             portable=portable.two_nearest,
@@ -113,3 +112,10 @@ def _two_nearest(block: Block, medoids: Array, metric: Metric) -> tuple[Array, A
         )
         block.cache.update(two_nearest=form(block, medoids, metric), medoids=medoids)
     return block.cache["two_nearest"]
+
+
+def _are_same(earlier: Array | None, medoids: Array) -> bool:
+    """Dask's workers get a new copy with each pass. To compare on a device would be to wait."""
+    if earlier is medoids or earlier is None or backend_of(medoids) is not HOST:
+        return earlier is medoids
+    return earlier.tobytes() == medoids.tobytes()

@@ -71,7 +71,7 @@ class BatchedDescent:
             hosts = nearest_medoid(Block(points), medoids.points, metric)
             wanted = *scores[:3], hosts, rows.backend.put(candidates)
             cost, added, removed, hosts, numbers = fetch(*wanted)
-            if cost < self._limit:
+            if cost < self._limit or not self._swaps:
                 break
             self._take_back()
         medoids.cost, changes = float(cost), added + removed.min(axis=1)

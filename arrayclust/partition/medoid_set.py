@@ -64,7 +64,10 @@ class Objects:
 
     def sampled(self, indices: np.ndarray, weights: np.ndarray | None) -> "Objects":
         """These rows, in memory and with new weights."""
-        rows = as_rows(self.rows.take(indices), weights, self.rows.backend, finite=False)
+        backend = self.rows.backend
+        need = len(indices) * self.rows.n_columns * backend.xp.finfo(self.rows.dtype).bits // 8
+        require_memory(need, "Holding the rows to search", "Fit on a smaller sample.", backend)
+        rows = as_rows(self.rows.take(indices), weights, backend, finite=False)
         return Objects(rows, self.metric, all_eligible=True)
 
     def held(self) -> "Objects":

@@ -50,7 +50,10 @@ class _MedoidEstimator(
         objects = Objects(rows, prepared.metric)
         with seeded(self.random_state) as rng:
             indices = np.sort(self._search(objects, k, rng))
-        self._keep(X, prepared, MedoidSet(objects, indices))
+        medoids = MedoidSet(objects, indices)
+        if not math.isfinite(medoids.cost):
+            raise ValueError("The sum of the distances overflows. Rescale X or sample_weight.")
+        self._keep(X, prepared, medoids)
         return self
 
     def _keep(self, X: Any, prepared: Prepared, medoids: MedoidSet) -> None:

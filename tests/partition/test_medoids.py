@@ -14,7 +14,8 @@ from arrayclust import CLARANS, KMedoids, kmeans_plusplus
 from arrayclust._core import memory, rows
 from arrayclust._core.backend import HOST, backend_of, to_host
 from arrayclust._ops.cpu import medoids as cpu_medoids
-from arrayclust._ops.medoids import swap_bounds, swap_scores
+from arrayclust._ops.medoids import medoid_distance, swap_bounds, swap_scores
+from arrayclust._ops.metric import EUCLIDEAN
 from arrayclust.distances import learn_points
 from arrayclust.partition import medoid_descents, medoid_searches
 from tests.contract import CONTAINERS, through_pickle
@@ -215,6 +216,30 @@ def test_a_search_ends_if_promised_gains_never_come(monkeypatch, name):
     monkeypatch.setattr(medoid_searches, "_FEW_ROWS", 0)
     X = sample("euclidean", 200)
     assert_describes(MODELS[name](3).fit(X), distances(X, X), np.ones(200), optimal=False)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_a_cost_that_overflows_is_refused(descent, name):
+    D = (1 - np.eye(70)) * np.finfo(float).max
+    with pytest.raises(ValueError, match="overflows"):
+        MODELS[name](3, metric="precomputed").fit(D)
+
+
+def test_a_copy_of_the_medoids_finds_their_distances_kept():
+    X = sample("euclidean", 20)
+    block = rows.Block(X)
+    kept = medoid_distance(block, X[:3].copy(), EUCLIDEAN)
+    assert medoid_distance(block, X[:3].copy(), EUCLIDEAN) is kept
+    assert_allclose(medoid_distance(block, X[3:6], EUCLIDEAN), distances(X, X[3:6]).min(axis=1))
+
+
+def test_weighted_rows_of_a_map_that_cannot_be_held_are_refused(monkeypatch, tmp_path):
+    mapped = CONTAINERS["memory-map"](np.ones((300, 2**14), np.uint8), tmp_path)
+    monkeypatch.setattr(rows, "STREAMED_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(memory, "free_bytes", lambda backend=None: 2**24)
+    with pytest.raises(memory.JobTooLargeError, match="Holding"):
+        KMedoids(2).fit(mapped, sample_weight=np.arange(300))
 
 
 @pytest.mark.parametrize("name", ["fasterpam", "clara", "clarans"])
