@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import arrayclust._ext.modes as kernel
+import arrayclust._ext.distinct as kernel
 
 
 def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,7 @@ cimport cython
 from cython cimport floating
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.algorithm cimport nth_element, sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -22,6 +21,7 @@ from arrayclust._ext.pulse cimport Pulse
 import numpy as np
 
 from arrayclust._core.threads import parallel_map, spans
+from arrayclust._ext.distinct import distinct_rows
 
 
 cdef extern from "centre_search.hpp" namespace "centre_search" nogil:
@@ -74,23 +74,12 @@ cdef class CentreMerger(HeapMerger):
 
     cdef int merge_twins(self) except -1:
         """Equal rows join at once, since no box can rule out a tie."""
-        cdef Py_ssize_t row, c, first, bits = (<object>self.n).bit_length() + 1
-        cdef vector[int32_t] table = vector[int32_t](<size_t>1 << bits, -1)
-        cdef uint64_t place, word
-        cdef double value
+        cdef const int64_t[::1] first, numbers
+        cdef Py_ssize_t row
+        first, numbers = distinct_rows(self.centres.anchors)
         for row in range(self.n):
-            place = 0
-            for c in range(self.d):
-                value = self.centres.anchors[row, c] + 0.0  # which turns -0.0 into 0.0
-                memcpy(&word, &value, sizeof(word))
-                place = (place ^ place >> 29 ^ word ^ word >> 32) * 0x9E3779B97F4A7C15ULL
-            place >>= 64 - bits
-            while (first := table[place]) >= 0 and self.centres.cost(first, row) != 0:
-                place = (place + 1) % table.size()
-            if first < 0:
-                table[place] = row
-            else:
-                self.merge(first, row, 0)
+            if first[numbers[row]] != row:
+                self.merge(first[numbers[row]], row, 0)
         return 0
 
     cdef int build(self) except -1:
