@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from arrayclust._core.backend import to_host
+from arrayclust._core.backend import HOST, to_host
 from arrayclust._ops.cuda import gaussians, markov
 from arrayclust._ops.markov import forward, viterbi
 from arrayclust.mixture import baum_welch
@@ -75,6 +75,23 @@ def test_pieces_keep_their_priors_past_an_outlier(card, short_pieces):
     table[[9, 40]] = -5e289
     evidence = markov_checks.evidence_of(card, table, [70])
     assert_allclose(markov_checks.expectations(*chain, evidence, np.ones(1)).visits, wanted, 1e-12)
+
+
+@pytest.mark.parametrize("by_symbol", [False, True])
+def test_an_outlier_that_only_an_unreachable_state_explains(card, short_pieces, by_symbol):
+    table, lengths = -np.random.default_rng(0).exponential(size=(150, 3)), [50, 60, 40]
+    table[69] = 0, -1e19, -2e19
+    chain = np.array([0, 1.0, 0]), markov_checks.LEFT_TO_RIGHT[1]
+
+    def results(backend):
+        index = np.arange(150) if by_symbol else None
+        evidence = markov_checks.evidence_of(backend, table, lengths, index)
+        yield from markov_checks.expectations(*chain, evidence, np.arange(1.0, 4))
+        yield from (*forward(*chain, evidence, True), forward(*chain, evidence)[0])
+        yield from viterbi(*chain, evidence)
+
+    for found, wanted in zip(results(card), results(HOST), strict=True):
+        assert_allclose(to_host(found), wanted, rtol=1e-10, atol=1e-12)
 
 
 def test_a_sequence_that_becomes_impossible_in_a_late_piece(card, short_pieces):

@@ -245,6 +245,13 @@ def test_attributes_can_be_set_and_edited():
     assert_allclose(built.score_samples(X), fitted.score_samples(X), 1e-5)
 
 
+def test_a_large_sample_repeats_no_draw_and_ignores_the_threads():
+    model = GaussianMixture(2, random_state=0).fit(blobs(200, 4, 2)[0])
+    one, three = (model.set_params(n_jobs=n).sample(140_000)[0] for n in (1, 3))
+    assert_array_equal(one, three)
+    assert len(np.unique(one)) == one.size
+
+
 def test_threads_change_no_bit_and_memory_is_bounded():
     data, k = blobs(60_000, 4, 5)[0], 64
     one, three = (

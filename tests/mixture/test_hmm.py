@@ -264,6 +264,8 @@ def test_threads_change_no_bit():
     data, lengths = np.tile(X, (50, 1)), [50] * 600
     one, three = (gaussian(n_jobs=n).fit(data, lengths) for n in (1, 3))
     assert_same_parameters(one, three, 0)
+    assert_array_equal(one.filter_proba(data, lengths), three.filter_proba(data, lengths))
+    assert_allclose(three.score_sequences(data, lengths)[-1], one.score(data[-50:]))
 
 
 def test_a_target_in_a_pipeline_is_not_taken_for_lengths():

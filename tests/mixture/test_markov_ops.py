@@ -103,6 +103,21 @@ def test_an_observation_that_only_an_unreachable_state_explains(backend):
     assert_inference(backend, *LEFT_TO_RIGHT, table, [3])
 
 
+@pytest.mark.parametrize("k", [3, 7, 18])
+@pytest.mark.parametrize("by_symbol", [False, True])
+def test_a_far_outlier_leaves_the_rest_of_the_path_alone(backend, k, by_symbol):
+    rng = np.random.default_rng(k)
+    start, transition = np.eye(k)[1], rng.dirichlet(np.ones(k), k)
+    transition[:, 0] = 0
+    table, results = -rng.exponential(size=(30, k)), []
+    for gap in (1e3, 1e19):
+        table[9] = -gap * np.arange(k)
+        evidence = evidence_of(backend, table, [25, 5], np.arange(30) if by_symbol else None)
+        results.append(viterbi(start, transition, evidence))
+    assert_allclose(results[1][0], [-1e19, results[0][0][1]], rtol=1e-14)
+    assert_array_equal(to_host(results[1][1]), to_host(results[0][1]))
+
+
 def test_a_path_that_underflows_twice_and_wins(backend):
     table = np.zeros((14, 2))
     table[[0, -1], 1], table[1:-1, 0] = -800, -150

@@ -286,40 +286,67 @@ cdef class Walker:
             unpad(self.s, m, self.visits, &sums[0, 0] + (1 + k) * k)
         return result
 
-    def decode(self, double[::1] log_likelihoods, int64_t[::1] path):
-        cdef ptrdiff_t k = self.s.k, longest = 0, i, first, stop, at, state, j
+    cdef double recentre(self, Chunk* chunk) noexcept nogil:
+        """Bring the best state's score in a chunk of one step to zero, and return what it was."""
+        cdef const double* emission = chunk.table + chunk.index[0] * self.s.k
+        cdef ptrdiff_t best = 0, j
+        for j in range(self.s.k):
+            if self.carry[j] + emission[j] > self.carry[best] + emission[best]:
+                best = j
+        cdef double prior = self.carry[best]
+        fill(self.seen, self.seen + self.s.width, 0.0)
+        for j in range(self.s.k):
+            self.carry[j] -= prior
+            self.seen[j] = emission[j] - emission[best]
+        chunk[0] = Chunk(self.seen, self.counting.data(), 1)
+        return prior + emission[best]
+
+    cdef double decode_one(self, ptrdiff_t first, ptrdiff_t stop, bint stepwise, uint16_t* pointers,
+                           int64_t* path) except? 1 nogil:
+        """Write the best path and return its score, or NaN if it must be found `stepwise`."""
+        cdef ptrdiff_t k = self.s.k, at = first, state = 0, j
         cdef bint packed = packs_pointers(k)
-        for i in range(0 if packed else log_likelihoods.shape[0]):
-            longest = max(longest, self.edges[i + 1] - self.edges[i])
-        cdef uint16_t[::1] pointers = np.empty(longest * k + PADDING, np.uint16)
-        cdef double total
+        cdef double total = 0
         cdef Chunk chunk
+        copy(self.chain.start[1], self.chain.start[1] + self.s.width, self.carry)
+        while at < stop:
+            self.load(&chunk, at, at + 1 if stepwise else stop, True)
+            total += self.shift_of(chunk)
+            if stepwise:
+                total += self.recentre(&chunk)
+            if packed:
+                best_paths_packed(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
+                                  path + at)
+            else:
+                best_paths(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
+                           pointers + (at - first) * k)
+            at += chunk.n
+        for j in range(k):
+            if self.alpha[j] > self.alpha[state]:
+                state = j
+        # After an outlier that only an unreachable state explains, later odds are rounded away.
+        if -INFINITY < self.alpha[state] < -1e9:
+            return NOT_PROVEN
+        total, path[stop - 1] = total + self.alpha[state], state
+        if packed:
+            state *= 8
+            for at in reversed(range(first, stop - 1)):
+                state = (path[at] >> state) & 63
+                path[at] = state >> 3
+        else:
+            for at in reversed(range(stop - first - 1)):
+                state = (pointers + at * k)[state]
+                path[first + at] = state
+        return total
+
+    def decode(self, double[::1] log_likelihoods, int64_t[::1] path):
+        cdef ptrdiff_t longest = 0, i, first, stop
+        for i in range(0 if packs_pointers(self.s.k) else log_likelihoods.shape[0]):
+            longest = max(longest, self.edges[i + 1] - self.edges[i])
+        cdef uint16_t[::1] pointers = np.empty(longest * self.s.k + PADDING, np.uint16)
         with nogil:
             for i in range(log_likelihoods.shape[0]):
-                first, stop, total = self.edges[i], self.edges[i + 1], 0
-                copy(self.chain.start[1], self.chain.start[1] + self.s.width, self.carry)
-                at = first
-                while at < stop:
-                    self.load(&chunk, at, stop, True)
-                    if packed:
-                        best_paths_packed(self.s, chunk, self.chain.transition[1], self.carry,
-                                          self.alpha, &path[at])
-                    else:
-                        best_paths(self.s, chunk, self.chain.transition[1], self.carry, self.alpha,
-                                   &pointers[(at - first) * k])
-                    total += self.shift_of(chunk)
-                    at += chunk.n
-                state = 0
-                for j in range(k):
-                    if self.alpha[j] > self.alpha[state]:
-                        state = j
-                log_likelihoods[i], path[stop - 1] = total + self.alpha[state], state
-                if packed:
-                    state *= 8
-                    for at in reversed(range(first, stop - 1)):
-                        state = (path[at] >> state) & 63
-                        path[at] = state >> 3
-                else:
-                    for at in reversed(range(stop - first - 1)):
-                        state = (&pointers[at * k])[state]
-                        path[first + at] = state
+                first, stop = self.edges[i], self.edges[i + 1]
+                log_likelihoods[i] = self.decode_one(first, stop, False, &pointers[0], &path[0])
+                if isnan(log_likelihoods[i]):
+                    log_likelihoods[i] = self.decode_one(first, stop, True, &pointers[0], &path[0])

@@ -70,16 +70,20 @@ inline void best_paths(States s, Chunk chunk, const double* transition, double* 
         const double* emission = chunk.table + chunk.index[t] * s.k;
         for (ptrdiff_t j = 0; j < s.width; j += L)
             store(row + j, load(carry + j) + load(emission + j));
-        multiply<MaxSum>(s, row, transition, carry);
         in_blocks<4>(s.width / L, [&](auto size, auto first) __attribute__((always_inline)) {
             constexpr int N = size();
             V best[N];
-            Mask from[N] = {}, state = Mask{} + (s.k - 1);
-            UNROLLED(v, N) best[v] = load(carry + (first + v) * L);
-            for (ptrdiff_t i = s.k - 1; i >= 0; --i, state -= 1) UNROLLED(v, N) {
-                const V entry = load(transition + i * s.width + (first + v) * L);
-                from[v] = row[i] + entry == best[v] ? state : from[v];
+            Mask from[N] = {}, state{};
+            UNROLLED(v, N) best[v] = row[0] + load(transition + (first + v) * L);
+            for (ptrdiff_t i = 1; i < s.k; ++i) {
+                state += 1;
+                UNROLLED(v, N) {
+                    const V through = row[i] + load(transition + i * s.width + (first + v) * L);
+                    from[v] = through > best[v] ? state : from[v];
+                    best[v] = max(through, best[v]);
+                }
             }
+            UNROLLED(v, N) store(carry + (first + v) * L, best[v]);
             UNROLLED(v, N) store_pointers<uint16_t>(pointers + (first + v) * L, from[v]);
         });
     }

@@ -25,6 +25,7 @@ KERNEL filter(Chain chain, const double* above, double* rows, double* priors, do
     double sum = 0;
     for (int j = 0; j < me.k; ++j) sum += exp(walked.logs[j]);
     likelihoods[me.sequence] = walked.scale + walked.shift + log(sum);
+    chain.note_scale(me.sequence, walked.scale);
 }
 
 // A piece starts from the one state in which the piece before it ends, so their paths always join.
@@ -36,8 +37,12 @@ KERNEL decode(Chain chain, const i64* above, u16* pointers, i64* path, double* l
     i64 state = 0;
     for (int j = 1; j < me.k; ++j)
         if (walked.logs[j] > walked.logs[state]) state = j;
-    if (above) state = above[me.piece];
-    else likelihoods[me.sequence] = walked.scale + walked.shift;
+    if (above) {
+        state = above[me.piece];
+    } else {
+        likelihoods[me.sequence] = walked.scale + walked.shift;
+        chain.note_scale(me.sequence, walked.scale);
+    }
     for (i64 step = me.start + me.length; step-- > me.start;)
         path[step] = state, state = pointers[step * me.k + state];
 }

@@ -17,6 +17,9 @@ constexpr double LOG_TINY = -575;  // about 1e-250
 //
 // A chain of pieces has no `log_start` or `moves`, but `log_moves` into each step. The top row of
 // those into a first step is its start.
+//
+// The topmost chain of pieces fills `spoiled` by sequence. An uncut chain of steps that has it too
+// is a repeat of just those sequences, and has no `order`.
 struct Chain {
     const double* log_start;
     const double* moves;
@@ -26,6 +29,7 @@ struct Chain {
     const i64* edges;
     const i64* first_pieces;
     const i64* order;
+    int* spoiled;
     i64 n_sequences;
     i64 n_pieces;
     i64 n_steps;
@@ -34,6 +38,12 @@ struct Chain {
     int team;
 
     INLINE const double* into(i64 step) const { return log_moves + (moves ? 0 : step * k * k); }
+
+    // A piece's moves hold its `scale`. One that is huge on all paths rounds their odds away, as
+    // after an outlier that only an unreachable state explains.
+    INLINE void note_scale(i64 sequence, double scale) const {
+        if (!moves) spoiled[sequence] = scale < -1e9 && scale > -infinity();
+    }
 };
 
 // A thread's place, where each piece has `copies` teams. Every lane of a warp takes `turns` steps,
@@ -55,7 +65,8 @@ struct Walker {
             sequence = first_where(chain.n_sequences, [&](i64 s) { return firsts[s + 1] > piece; });
             number = piece - firsts[sequence], is_last = piece + 1 == firsts[sequence + 1];
         } else {
-            sequence = piece = chain.order[piece];
+            sequence = piece = chain.order ? chain.order[piece] : piece;
+            if (!chain.order && !chain.spoiled[sequence]) return;
         }
         is_first = number == 0;
         if (is_first && copy) return;

@@ -28,6 +28,7 @@ class _Chain(NamedTuple):
     edges: Array
     first_pieces: Array
     order: Array
+    spoiled: Array
     n_sequences: int
     n_pieces: int
     n_steps: int
@@ -43,6 +44,12 @@ class _Chain(NamedTuple):
         xp, device = backend_of(self.table)
         return xp.empty(shape, dtype=getattr(xp, dtype), device=device)
 
+    def follow(self, last: Array, *row: int, dtype: str = "float64") -> tuple[Array, Array]:
+        """The result above this chain and room for its own, given that of the `last` level."""
+        if self.first_pieces is None and self.order is None:
+            return None, last
+        return last, self.empty(self.n_steps, *row, dtype=dtype)
+
 
 def _levels(
     start: np.ndarray,
@@ -53,7 +60,10 @@ def _levels(
     *,
     best: bool = False,
 ) -> list[_Chain]:
-    """The chain comes last. While cutting one pays, the chain of its pieces comes before it."""
+    """While cutting a chain pays, the chain of its pieces comes before it.
+
+    The steps come last. If they were cut, they follow once more, for the sequences that it spoiled.
+    """
     backend, k = backend_of(table), len(start)
     with np.errstate(divide="ignore"):
         model = *map(backend.put, (np.log(start), transition, np.log(transition))), table, index
@@ -70,9 +80,14 @@ def _levels(
         if lengths.max() <= steps_in_turn or n_pieces * k > n_steps:
             order = backend.xp.argsort(placed[:-1] - placed[1:])
             sizes = len(lengths), len(lengths), n_steps, length, k, team
-            return [_Chain._make([*model, placed, None, order, *sizes]), *levels]
+            top = _Chain._make([*model, placed, None, order, None, *sizes])
+            if not levels:
+                return [top]
+            spoiled = top.empty(len(lengths), dtype="int32")
+            repeat = levels[-1]._replace(first_pieces=None, spoiled=spoiled, n_pieces=len(lengths))
+            return [top._replace(spoiled=spoiled), *levels, repeat]
         sizes = len(lengths), n_pieces, n_steps, length, k, team
-        chain = _Chain._make([*model, placed, backend.put(first_pieces), None, *sizes])
+        chain = _Chain._make([*model, placed, backend.put(first_pieces), None, None, *sizes])
         log_moves, shifts = chain.empty(n_pieces, k, k), chain.empty(n_pieces, k)
         launch("markov.transfer", blocks_for(n_pieces * k * team), chain, best, log_moves, shifts)
         model = None, None, log_moves, shifts, None
@@ -93,13 +108,14 @@ def forward_backward(
     xp, levels = backend.xp, _levels(start, transition, table, index, edges)
     likelihoods, weights = levels[0].empty(len(weights)), backend.put(weights, xp.float64)
     rows: Array = None
+    priors: Array = None
     visits: Array = None
     for chain in levels:
-        above, rows, priors = rows, chain.empty(chain.n_steps, k), chain.empty(chain.n_steps, k)
+        (above, rows), priors = chain.follow(rows, k), chain.follow(priors, k)[1]
         launch("markov.filter", chain.grid, chain, above, rows, priors, likelihoods)
-        last = chain is levels[-1]
-        given = visits, chain.moves.T if last else None, rows, priors, weights if last else None
-        visits = out if last and out is not None else chain.empty(chain.n_steps, k)
+        last, above = chain.moves is not None, None if above is None else visits
+        given = above, chain.moves.T if last else None, rows, priors, weights if last else None
+        visits = out if last and out is not None else chain.follow(visits, k)[1]
         launch("markov.smooth", chain.grid, chain, *given, visits)
     parts = strands_for(chain.n_steps, k * k)
     moves = chain.empty(k, k, parts)
@@ -122,8 +138,8 @@ def forward(
 ) -> tuple[np.ndarray, Array | None]:
     xp, levels = backend_of(table).xp, _levels(start, transition, table, index, edges)
     likelihoods, rows = levels[0].empty(len(edges) - 1), None
-    for chain in levels if filtered else levels[:1]:
-        above, rows = rows, chain.empty(chain.n_steps, chain.k) if filtered else None
+    for chain in levels if filtered else [chain for chain in levels if chain.first_pieces is None]:
+        above, rows = chain.follow(rows, chain.k) if filtered else (None, None)
         launch("markov.filter", chain.grid, chain, above, rows, None, likelihoods)
     if filtered:
         # The greatest of a row is one, unless the sequence has become impossible.
@@ -136,9 +152,9 @@ def viterbi(
     start: np.ndarray, transition: np.ndarray, table: Array, index: Array | None, edges: np.ndarray
 ) -> tuple[np.ndarray, Array]:
     levels = _levels(start, transition, table, index, edges, best=True)
-    likelihoods, path = levels[0].empty(len(edges) - 1), None
+    likelihoods, path, pointers = levels[0].empty(len(edges) - 1), None, None
     for chain in levels:
-        above, path = path, chain.empty(chain.n_steps, dtype="int64")
-        pointers = chain.empty(chain.n_steps, chain.k, dtype="uint16")
+        above, path = chain.follow(path, dtype="int64")
+        pointers = chain.follow(pointers, chain.k, dtype="uint16")[1]
         launch("markov.decode", chain.grid, chain, above, pointers, path, likelihoods)
     return to_host(likelihoods), path
