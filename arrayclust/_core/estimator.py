@@ -120,7 +120,7 @@ class Estimator(BaseEstimator):
         if (names := plain_column_names(X)) is not None:
             if fit:
                 self.n_features_in_ = X.shape[1]
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
                 if names:
                     self.feature_names_in_ = np.array(names, object)
                 return

@@ -150,8 +150,8 @@ def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
     need = len(frame) * len(schema) * dtype.itemsize
     require_memory(need, f"Converting {name} to floats", "Pass a C-ordered float32 array.")
     values = np.empty(frame.shape, dtype, order="F")
-    for place, column in enumerate(frame.iter_columns()):
-        values[:, place] = _column_values(column, name)
+    for place, column in enumerate(schema):
+        values[:, place] = _column_values(frame.get_column(column), name)
     return values
 
 

@@ -52,7 +52,9 @@ def block_inertia(block: Block, centres: Array, spherical: bool) -> float:
         scatter = lloyd_step(block, centres, spherical, False).scatter
         return float(backend_of(scatter).xp.sum(scatter))
     squares = sparse.own_squared_distances(block, centres, spherical)
-    return float((squares if block.weights is None else squares * block.weights).sum())
+    if (weights := block.weights) is not None:
+        squares = np.where(weights > 0, squares, 0) * weights
+    return float(squares.sum())
 
 
 def share_layout(block: Block, layout: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ A row's mass is its weight times its squared distance to the nearest seed; befor
 it is its weight.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
@@ -84,9 +85,16 @@ def _caught_up(block: Block, run: Seeding) -> _Progress:
     return progress
 
 
+def _checked(mass: Array) -> float:
+    """Even a row of weight zero would leave a NaN here, and spoil every draw."""
+    if not math.isfinite(mass := float(mass)):
+        raise ValueError("The squared distances in X overflow float64. Rescale its columns.")
+    return mass
+
+
 def block_mass(block: Block, run: Seeding) -> tuple[int, float]:
     """The block's first row, which names it, and its mass."""
-    return block.start, float(_caught_up(block, run).coverage.mass(block))
+    return block.start, _checked(_caught_up(block, run).coverage.mass(block))
 
 
 def draw_rows(block: Block, run: Seeding, targets: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -114,7 +122,7 @@ def try_draws(block: Block, run: Seeding, shares: np.ndarray) -> Trial | None:
     points = as_centres(block.take(places), run.spherical)
     progress.has_tried = True
     places, gains, mass = fetch(places, progress.coverage.gains(block, points), mass)
-    return Trial(places, gains, points) if mass else None
+    return Trial(places, gains, points) if _checked(mass) else None
 
 
 def as_centres(points: Array, spherical: bool) -> Array:

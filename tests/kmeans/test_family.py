@@ -35,6 +35,37 @@ def test_sparse_rows_cluster_as_dense_ones(instruction_set, metric, k, offset):
     assert sparse.inertia_ == pytest.approx(dense.inertia_, rel=1e-9)
 
 
+def test_passes_in_many_spans_agree_on_any_number_of_threads():
+    X, weights = mostly_zeros(40_000, 40), np.arange(40_000) % 3
+    dense, one, three = (
+        KMeans(12, max_iter=3, random_state=0, n_jobs=n_jobs).fit(data, sample_weight=weights)
+        for data, n_jobs in [(X, 3), (sp.csr_array(X), 1), (sp.csr_array(X), 3)]
+    )
+    assert_array_equal(three.cluster_centers_, one.cluster_centers_)
+    assert_array_equal(three.labels_, dense.labels_)
+    assert_allclose(three.transform(sp.csr_array(X)), dense.transform(X), rtol=1e-9)
+    assert dense.score(X, None, weights) == pytest.approx(-three.inertia_, rel=1e-12)
+    assert dense.score(X, None, weights) == dense.set_params(n_jobs=1).score(X, None, weights)
+
+
+def test_sparse_centres_that_are_laid_out_in_several_spans(instruction_set):
+    X = sp.random_array((60, 70_000), density=1e-3, format="csr", rng=0)
+    model = KMeans(19, init=X[:19], max_iter=1).fit(X)
+    centres = model.cluster_centers_
+    wanted = X.power(2).sum(axis=1)[:, None] - 2 * X @ centres.T + (centres**2).sum(axis=1)
+    assert_allclose(model.transform(X) ** 2, wanted, atol=1e-11)
+
+
+def test_prototypes_of_many_rows_on_any_number_of_threads():
+    X = blobs(70_000, 8)
+    one, three = (
+        KPrototypes(3, n_init=1, max_iter=2, random_state=0, n_jobs=n).fit(X) for n in (1, 3)
+    )
+    assert_array_equal(one.cluster_centers_, three.cluster_centers_)
+    assert_nearest(X / X.std(axis=0), three.cluster_centers_ / X.std(axis=0), three.labels_)
+    assert_allclose(KPrototypes(1, n_init=1).fit(X).cluster_centers_[0], X.mean(axis=0))
+
+
 @pytest.mark.parametrize("n_columns", [2, 40])
 def test_sparse_duplicates_add_up_and_the_input_is_left_alone(n_columns):
     X = sp.csr_array(([1.0, 2, 9, 1], [1, 1, 0, 1], [0, 2, 4, 4]), shape=(3, n_columns))
@@ -158,6 +189,23 @@ def test_light_batches_still_move_float32_centres():
 def test_minibatches_refuse_squares_that_overflow():
     with pytest.raises(ValueError, match="Rescale"):
         MiniBatchKMeans(2, random_state=0).fit(1e200 * blobs(50, 2))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("shape", [(100, 5), (5000, 2), (5000, 20)])
+def test_seeding_refuses_a_weightless_row_whose_square_overflows(backend, shape):
+    X = blobs(*shape)
+    X[7] *= 1e200
+    with pytest.raises(ValueError, match="overflow"):
+        kmeans_plusplus(backend.put(X), 9, sample_weight=np.arange(len(X)) != 7, random_state=0)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_a_weightless_row_adds_nothing_to_the_score(container):
+    X = mostly_zeros()
+    model = KMeans(3, random_state=0).fit(X[1:])
+    X[0] = 1e200
+    assert model.score(container(X), None, np.arange(400) > 0) == pytest.approx(-model.inertia_)
 
 
 @pytest.mark.parametrize("n_local_trials", [None, 1, 7])
