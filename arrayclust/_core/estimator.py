@@ -1,7 +1,7 @@
 """The base of every estimator: ``xp``, input checks, all-or-nothing fits and pickles."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -100,6 +100,12 @@ class Estimator(BaseEstimator):
     def __setattr__(self, name: str, value: Any) -> None:
         # Modules can be neither pickled nor cloned.
         super().__setattr__(name, module_name(value) if name == "xp" else value)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # Reading the signature for every clone is a fifth of a small sweep.
+        return super()._get_param_names()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")

@@ -83,7 +83,8 @@ class Coverage(portable.Coverage):
     def gains(self, block: Block, candidates: np.ndarray) -> np.ndarray:
         kernel, pieces = _distances(block, candidates, self._spherical)
         self._tried = np.empty((len(candidates), block.X.shape[0]))
-        return sum(parallel_map(partial(kernel.write_tried, self._closest, self._tried), pieces))
+        gains = parallel_map(partial(kernel.write_tried, self._closest, self._tried), pieces)
+        return sum(gains[1:], gains[0])
 
     def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
         if self._closest is None:
