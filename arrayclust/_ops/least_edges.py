@@ -1,6 +1,7 @@
 """Passes over all pairs that keep a few values per row. They serve any metric and any width."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def least_edges(
     Slots that no target fills hold -1 and infinity. `count` is at most the number of targets.
     After the slots that are `needed`, a list may end early, with -1 and a floor under the rest.
     """
-    form = choose(
+    form: Callable[..., tuple[Array, Array]] = choose(
         sources.X,
         portable=portable.least_edges,
         cpu=partial(cpu.least_edges, needed=needed or count),

@@ -10,8 +10,9 @@ from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_int, check_real, check_seed
 from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.threads import thread_limit
-from arrayclust._ops.metric import Points
+from arrayclust._ops.metric import EUCLIDEAN, Points
 from arrayclust._ops.nearest import kth_distance
+from arrayclust.distances.points import require_in_range
 
 DEFAULT_QUANTILE = 0.3
 # The estimate takes quadratic time, and more rows than these hardly change it.
@@ -77,6 +78,7 @@ def default_bandwidth(points: Points, weights: Array | None) -> float:
 
 def weighty_points(rows: Rows) -> tuple[Points, Array | None]:
     """The rows of positive weight, in float64, and their weights."""
+    require_in_range(rows, EUCLIDEAN, fit=True, scaled=False)
     block, xp = rows.whole(), rows.backend.xp
     points = Points(rows.backend.put(block.X, xp.float64))
     if block.weights is None:

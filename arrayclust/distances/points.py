@@ -213,7 +213,7 @@ def _embedded(
     name, metric = state["name"], fitted_metric(state)
     if not _is_embedded(state):
         rows = as_rows(X, sample_weight, backend, finite=False)
-        _require_in_range(rows, metric, fit=fit, scaled=False)
+        require_in_range(rows, metric, fit=fit, scaled=False)
         return Prepared(rows, metric, state)
     given = finite_rows(X)
     if name in SPHERE_RADII:
@@ -233,13 +233,13 @@ def _embedded(
         points = given.map(embedding.directions, name == "correlation")
     rows = as_rows(points, sample_weight, backend, finite=False)
     if "whitening" in state or "factors" in state:
-        _require_in_range(rows, metric, fit=fit, scaled=True)
+        require_in_range(rows, metric, fit=fit, scaled=True)
     elif fit:
         rows.keep()
     return Prepared(rows, metric, state)
 
 
-def _require_in_range(rows: Rows, metric: Metric, *, fit: bool, scaled: bool) -> None:
+def require_in_range(rows: Rows, metric: Metric, *, fit: bool, scaled: bool) -> None:
     """Refuse points whose distances leave float64. Those of a fit are kept for more passes."""
     if not fit:
         rows.require(_largest_magnitude, metric, scaled)

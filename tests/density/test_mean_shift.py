@@ -210,3 +210,11 @@ def test_bad_parameters_are_named(parameters, message):
 
 def test_estimator_contract():
     check_estimator(MeanShift(), on_skip=None)
+
+
+@pytest.mark.parametrize("scale", [1e-180, 1e160])
+def test_squares_that_leave_float64_are_refused(backend, scale):
+    X = backend.put(np.array([[0.0], [1], [10], [11]]) * scale)
+    for call in (MeanShift(bandwidth=2 * scale).fit, estimate_bandwidth):
+        with pytest.raises(ValueError, match="Rescale X"):
+            call(X)
