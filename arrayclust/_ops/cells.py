@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+import arrayclust._ext.adjacency as adjacency
 import arrayclust._ext.cells as native
-from arrayclust._ext import adjacency
 
 # Sorting cells takes a table as long as an axis.
 MAX_CELLS = 2**15

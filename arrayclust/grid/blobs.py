@@ -1,7 +1,7 @@
 """Recognises plain blobs: groups that lie apart, and are all narrow in the same columns.
 
 A blob in k columns has 2**k dense projections, and is spread over too many units for any to be
-dense. So CLIQUE's defaults search only as many columns as it takes to part the blobs.
+dense. So CLIQUE's defaults then search only as many columns as it takes to part the blobs.
 """
 
 from typing import NamedTuple
@@ -20,23 +20,31 @@ _LEAST_BLOB, _LEAST_COVERED, _MOST_IN_ONE = 6, 0.6, 0.95
 # Kurtosis less squared skewness: 2.5 for a trimmed Gaussian, 1.8 for an even spread, 1 for spikes.
 _ONE_BUMP = 2.2
 # In lengths of a column.
-_NARROW, _FAR = 0.25, 1e3
+_TIGHT, _NARROW, _FAR = 0.05, 0.25, 1e3
 # A blob is no plain one in a column where it is this many times wider or narrower than expected.
 _ODD_WIDTH, _MOST_ODD = 2.5, 0.03
+# Nor are they if in any column, of those with enough rows to tell, one is so many times narrower.
+_OWN_SUBSPACE, _ENOUGH_ROWS = 5, 10
 # The share of the variance that lies between two sides: 0.64 for a Gaussian, 0.75 for an even bar.
 _CLEAR_SPLIT, _LEAST_SIDE, _POWER_STEPS = 0.83, 15, 5
 _PARTED, _LITTLE_HELP = 1e-3, 0.85
+# In their own columns, blobs with this share of the rows have under half the variance of all.
+_MOSTLY = 0.7
+# Columns are related if their correlation is so many times what chance gives.
+_RELATED, _MOST_COMPARED = 4, 256
 
 
 class Blobs(NamedTuple):
-    """Some rows and the blob of each, or -1. The first `n_needed` `columns` should part them.
+    """Some rows and the blob of each, or -1, and the blobs' `own` columns, in which they stand out.
 
-    There are no `columns` if the blobs differ so much in shape that every column tells something.
+    The first `n_needed` of the `parting` columns should part them. There are none of those if the
+    blobs are crossings of unrelated clusterings, and no `own` either if they differ much in shape.
     """
 
     rows: np.ndarray
     labels: np.ndarray
-    columns: np.ndarray
+    own: np.ndarray
+    parting: np.ndarray
     n_needed: int
 
 
@@ -118,8 +126,31 @@ def _parting_order(
     return np.array(order), max(1, int(n_needed))
 
 
+def _are_crossings(between: np.ndarray, n_rows: int) -> bool:
+    """Whether the columns fall into unrelated sets; ``between.T @ between`` correlates them."""
+    between = between[:, :: between.shape[1] // _MOST_COMPARED + 1]
+    related = abs(between.T @ between) > _RELATED / np.sqrt(n_rows)
+    if related.all(axis=1).any():
+        return False
+    sets = connected_components(csr_array(related), directed=False)[1]
+    return bool(np.count_nonzero(np.bincount(sets) > 1) > 1)
+
+
+def _differ_in_subspace(scaled: np.ndarray, members: np.ndarray, spreads: np.ndarray) -> bool:
+    """Whether in some column one blob is tight and another wide."""
+
+    def differ(widths: np.ndarray) -> np.ndarray:
+        return widths.max(axis=0) > np.maximum(_OWN_SUBSPACE * widths.min(axis=0), 2 * _TIGHT)
+
+    if not (columns := differ(spreads)).any():
+        return False
+    # In a long-tailed column, a few rows make the standard deviation.
+    quartiles = [np.quantile(scaled[rows][:, columns], [0.25, 0.75], axis=0) for rows in members]
+    return bool(differ(np.diff(quartiles, axis=1)).any())
+
+
 def find_blobs(sample: Sample, most_columns: int) -> Blobs | None:
-    """The blobs, if most rows lie in some and no subspace holds another kind of cluster."""
+    """The blobs, if most rows lie in some and they are of one kind."""
     rows, scaled = sample.spaced_rows(_ROWS)
     if len(rows) < 4 * _LEAST_BLOB:
         return None
@@ -142,9 +173,20 @@ def find_blobs(sample: Sample, most_columns: int) -> Blobs | None:
     oddness = np.log(spreads) - shares @ np.log(spreads)
     oddness -= np.median(oddness[:, lumpy], axis=1, keepdims=True)
     odd = abs(oddness[:, lumpy]) > np.log(_ODD_WIDTH)
-    if (shares @ spreads[:, lumpy]).max() < _NARROW and (shares @ odd).mean() <= _MOST_ODD:
+    known = sizes >= min(_ENOUGH_ROWS, sizes.max())
+    if (
+        (shares @ spreads[:, lumpy]).max() < _NARROW
+        and (shares @ odd).mean() <= _MOST_ODD
+        and not _differ_in_subspace(scaled, members[known], spreads[known])
+    ):
+        between = (means - shares @ means) * np.sqrt(shares)[:, None]
+        variances = np.square(between).sum(axis=0) + (within := shares @ spreads**2)
+        own = (within < variances / 2) & (shares @ (spreads**2 < variances / 2) > _MOSTLY)
+        own |= shares @ (spreads < _TIGHT) > _MOSTLY  # they may differ only from the stray rows
+        if _are_crossings(between[:, own] / np.sqrt(variances[own]), sizes.sum()):
+            return Blobs(rows, labels, varies[own], varies[:0], 0)
         order, n_needed = _parting_order(means, spreads, shares, most_columns)
-        return Blobs(rows, labels, varies[order], n_needed)
+        return Blobs(rows, labels, varies[own], varies[order], n_needed)
     if len(varies) <= most_columns and shares @ (spreads.max(axis=1) < _NARROW) > _LEAST_COVERED:
-        return Blobs(rows, labels, varies[:0], 0)
+        return Blobs(rows, labels, varies[:0], varies[:0], 0)
     return None

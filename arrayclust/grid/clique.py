@@ -23,11 +23,12 @@ from arrayclust._ops.units import (
     minimal_covers,
 )
 from arrayclust.grid.base import GridEstimator, check_auto, record
-from arrayclust.grid.clique_defaults import chance_share, choose_settings
+from arrayclust.grid.clique_defaults import choose_settings
 from arrayclust.grid.description import Describer
 from arrayclust.grid.layout import check_bounds, check_shape
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.subspaces import DenseUnits, SearchTooLargeError, connect_units, search
+from arrayclust.grid.usual_search import chance_share
 
 
 @record
@@ -163,8 +164,9 @@ class CLIQUE(GridEstimator):
         The edges of each column's intervals.
     density_threshold_ : float
     dimensions_ : tuple of int
-        The columns that were searched: all that vary. Only if both settings are "auto", and the
-        rows form blobs in too many columns for units to hold them, just a few that part the blobs.
+        The columns that were searched: all that vary. Only if both settings are "auto", the rows
+        form plain blobs and the other columns hold no cluster, just the columns of the blobs; or,
+        if those are too many for units to hold the blobs, a few that part them.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 

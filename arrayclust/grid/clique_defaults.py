@@ -12,13 +12,15 @@ from arrayclust.grid.blobs import Blobs, find_blobs
 from arrayclust.grid.layout import adaptive_grid, even_grid
 from arrayclust.grid.sample import WIDEST_SIDE, Sample
 from arrayclust.grid.threshold import choose_cut
+from arrayclust.grid.usual_search import UsualSearch
 
 # The defaults suit clusters in all columns together: always in up to _FEW_COLUMNS, and in up to
 # _SEVERAL_COLUMNS if the rows form blobs. Each of those has 2**columns projections.
 _FEW_COLUMNS, _SEVERAL_COLUMNS = 3, 8
-_USUAL_INTERVALS = 10
 _WIDENING, _MAX_WIDENINGS = 1.2, 8
 _GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.97, 0.3
+# Below this, units of all the blobs' columns do not hold them, and fewer columns are tried.
+_WHOLE_AGREEMENT = 0.8
 # Thresholds are tried that leave out so much more of the rows than the wanted labels do.
 _EXTRA_SHARES = np.array([-0.1, -0.04, 0, 0.02, 0.06, 0.15])
 
@@ -42,15 +44,6 @@ class _Wanted(NamedTuple):
 class _Tried(NamedTuple):
     agreement: float
     settings: Settings | None
-
-
-def chance_share(grid: Grid, counts: np.ndarray, sample: Sample) -> float:
-    """A share that a dense interval does not reach when an unrelated column cuts it up."""
-    peaks = np.maximum.reduceat(counts, grid.first_intervals)[np.array(grid.shape) > 1]
-    peaks = peaks / sample.survey.weight
-    typical = float(np.median(peaks))
-    chance = typical * min(peaks.max(), max(0.5, typical))
-    return min(1.2 * chance + 4 * np.sqrt(chance / sample.n_observations), 0.9 * typical)
 
 
 def _varying(grid: Grid) -> np.ndarray:
@@ -126,29 +119,36 @@ def _for_shapes(rows: Rows, sample: Sample, fine: Grid, grids: Iterator[Grid]) -
 def _for_blobs(
     rows: Rows,
     blobs: Blobs,
-    column_sets: Iterable[np.ndarray],
+    every: np.ndarray,
     grids: Callable[[np.ndarray], Iterator[Grid]],
+    usual: UsualSearch | None,
     max_units: int,
 ) -> Settings | None:
-    """The first of the `column_sets` that gives the blobs, or else the one that comes nearest."""
+    """The settings that best give the blobs. Without `usual`, they leave out no column."""
     wanted = _Wanted(blobs.rows, np.ones(len(blobs.rows)), blobs.labels)
     best = _Tried(_FAIR_AGREEMENT, None)
-    for axes in column_sets:
+
+    def column_sets() -> Iterator[np.ndarray]:
+        if len(every) <= _SEVERAL_COLUMNS:
+            yield every
+        if usual is None or not len(own := blobs.own) or usual.relates(np.setdiff1d(every, own)):
+            return
+        if len(own) <= min(_SEVERAL_COLUMNS, len(every) - 1):
+            yield own
+        if best.agreement > _WHOLE_AGREEMENT or usual.reaches(own):
+            return
+        # More columns part blobs better, but spread each over more units.
+        for count in blobs.n_needed + np.array([0, 1, -1, -2, -3]):
+            if 0 < count <= min(len(blobs.parting), len(every) - 1):
+                yield np.sort(blobs.parting[:count])
+
+    for axes in column_sets():
         tried = _best_match(rows, wanted, grids(axes), axes, max_units)
         if tried.agreement > best.agreement + 0.01:
             best = tried
         if best.agreement > _GOOD_AGREEMENT:
             break
     return best.settings
-
-
-def _column_sets(blobs: Blobs, every: np.ndarray) -> Iterator[np.ndarray]:
-    if len(every) <= _SEVERAL_COLUMNS:
-        yield every
-    # More columns part blobs better, but spread each over more units.
-    for count in blobs.n_needed + np.array([0, 1, -1, -2, -3]):
-        if 0 < count <= min(len(blobs.columns), len(every) - 1):
-            yield np.sort(blobs.columns[:count])
 
 
 def choose_settings(
@@ -168,7 +168,7 @@ def choose_settings(
         return _widening_grids(rows, sample, seen.cell_side(), bounds)
 
     every, found = np.flatnonzero(np.less(*sample.survey.ranges)), None
-    few = len(every) <= _FEW_COLUMNS
+    few, usual = len(every) <= _FEW_COLUMNS, UsualSearch(rows, sample, bounds, max_units)
     if share is None and few:
         if shape is None:
             fine = adaptive_grid(rows, sample, sample.blended_side(), bounds)
@@ -180,11 +180,8 @@ def choose_settings(
         and (shape is None or len(every) <= _SEVERAL_COLUMNS)
         and (blobs := find_blobs(sample, _SEVERAL_COLUMNS))
     ):
-        column_sets = _column_sets(blobs, every) if shape is None else [every]
-        found = _for_blobs(rows, blobs, column_sets, grids, max_units)
+        found = _for_blobs(rows, blobs, every, grids, None if shape else usual, max_units)
     if found is not None and found.share is not None:
         return found._replace(share=found.share / sample.survey.weight)  # it was a weight
-    if shape is None and not few:
-        size = np.clip(np.sqrt(sample.n_observations / 10), 3, _USUAL_INTERVALS)
-        shape = [int(size)] * rows.n_columns
-    return Settings(grid := next(grids(every)), _varying(grid), share)
+    grid = usual.grid if shape is None and not few else next(grids(every))
+    return Settings(grid, _varying(grid), share)

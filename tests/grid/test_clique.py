@@ -163,6 +163,12 @@ def test_defaults_label_blobs_in_many_columns(n_rows, n_columns, noise):
     assert sorted(_as_reference(model).values()) == sorted(expected.values())
 
 
+def test_long_tailed_noise_is_no_subspace_of_some_blobs():
+    X, truth = make_blobs(3000, 12, centers=10, random_state=3022)
+    X = np.hstack([X, np.random.default_rng(0).lognormal(size=(3000, 15))])
+    assert adjusted_rand_score(truth, CLIQUE().fit_predict(X)) > 0.95
+
+
 def test_a_subspace_cluster_beside_blobs_keeps_every_column_in_the_search():
     blobs = make_blobs(4000, 10, centers=3, random_state=0)[0]
     X = np.hstack([blobs, np.random.default_rng(0).random((4000, 6))])
@@ -172,6 +178,61 @@ def test_a_subspace_cluster_beside_blobs_keeps_every_column_in_the_search():
     model = CLIQUE().fit(X)
     assert len(model.dimensions_) == 16
     assert (11, 12, 13) in {cluster.dimensions for cluster in model.clusters_}
+
+
+def _found_subspaces(X):
+    return {cluster.dimensions for cluster in CLIQUE().fit(X).clusters_}
+
+
+@pytest.mark.parametrize("kind", ["central", "within a blob", "in bells", "diagonal"])
+def test_blobs_hide_no_cluster_of_other_columns(kind):
+    blobs, truth = make_blobs(4000, 12, centers=3, random_state=1)
+    rng = np.random.default_rng(1)
+    others = rng.normal(size=(4000, 20)) if kind == "in bells" else rng.random((4000, 20))
+    if kind == "diagonal":
+        others[:, 1] = others[:, 2] = others[:, 0]
+    else:
+        rows = truth == 0 if kind == "within a blob" else slice(1400)
+        others[rows, :3] = 0.53 + others[rows, :3] / 100
+    assert (12, 13, 14) in _found_subspaces(np.hstack([blobs, others]))
+
+
+def _plant(X, rows, columns, places):
+    X[np.ix_(rows, columns)] = X[np.ix_(rows, columns)] / 200 + places
+
+
+@pytest.mark.parametrize("n_dimensions", [3, 6, 10])
+def test_clusters_that_share_a_subspace_are_found_in_all_of_it(n_dimensions):
+    rng = np.random.default_rng(0)
+    X, columns = rng.random((3000, 30)), tuple(range(n_dimensions))
+    places = rng.permuted(np.tile([0, 0.45, 1], (n_dimensions, 1)), axis=1).T
+    for cluster in range(3):
+        _plant(X, range(cluster, 3000, 3), columns, places[cluster])
+    assert columns in _found_subspaces(X)
+
+
+def test_a_column_in_which_clusters_coincide_is_part_of_their_subspace():
+    X = np.random.default_rng(0).random((3000, 20))
+    _plant(X, range(1400), range(3), [0.15, 0.55, 0.25])
+    _plant(X, range(1400, 2800), range(3), [0.85, 0.55, 0.75])
+    assert (0, 1, 2) in _found_subspaces(X)
+
+
+def test_clusters_in_overlapping_subspaces_keep_the_columns_that_they_do_not_share():
+    X = np.random.default_rng(0).random((3000, 20))
+    _plant(X, range(1400), [0, 4, 5], [0.55, 0.15, 0.25])
+    _plant(X, range(1400, 2800), [4, 5, 7], [0.85, 0.75, 0.45])
+    assert {(0, 4, 5), (4, 5, 7)} <= _found_subspaces(X)
+
+
+def test_unrelated_clusterings_are_each_found_in_their_own_subspace():
+    rng = np.random.default_rng(0)
+    X, subspaces = rng.random((3000, 30)), {tuple(range(5)), tuple(range(10, 15))}
+    for columns in sorted(subspaces):
+        places = rng.permuted(np.tile([0, 0.45, 1], (5, 1)), axis=1).T
+        for cluster, rows in enumerate(np.split(rng.permutation(3000), 3)):
+            _plant(X, rows, columns, places[cluster])
+    assert subspaces <= _found_subspaces(X)
 
 
 def test_defaults_keep_thin_rings_joined_through_faces():
