@@ -123,10 +123,12 @@ def _from_series(series: nw.Series[Any]) -> Cells:
             series = series.cast(nw.Datetime("us"))
         return _from_array(name, series.to_numpy())
     if dtype.is_numeric() or dtype == nw.Boolean:
-        values = series.to_numpy()
-        if values.dtype == object and dtype.is_numeric():
-            values = series.cast(nw.Float64).to_numpy()
-        return _from_array(name, values)
+        numbers = series.to_numpy()
+        if numbers.dtype == object and dtype.is_numeric():
+            numbers = series.cast(nw.Float64).to_numpy()
+        return _from_array(name, numbers)
+    if dtype == nw.Categorical and series.implementation.is_pandas():
+        series = _unwrapped(series)
     places, values = _distinct_values(series)
     if dtype in (nw.Categorical, nw.Enum):
         ordered = nw.is_ordered_categorical(series)
@@ -135,6 +137,14 @@ def _from_series(series: nw.Series[Any]) -> Cells:
     else:
         cells = _from_objects(name, values)
     return cells if places is None else cells._replace(values=cells.values.take(places))
+
+
+def _unwrapped(series: nw.Series[Any]) -> nw.Series[Any]:
+    """A pandas column of Arrow's dictionary type has no ``.cat``, so Arrow must read it."""
+    native = series.to_native()
+    if not hasattr(native.dtype, "pyarrow_dtype"):
+        return series
+    return nw.from_native(native.array.__arrow_array__(), series_only=True)
 
 
 def _distinct_values(series: nw.Series[Any]) -> tuple[np.ndarray | None, list[Any]]:

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
@@ -173,6 +174,16 @@ def test_long_text_columns_read_as_short_ones_do(library, monkeypatch):
     found = cells.read_cells(table)
     monkeypatch.setattr(cells, "_LONG_COLUMN", 2000)
     np.testing.assert_equal(found, cells.read_cells(table))
+
+
+@pytest.mark.parametrize("copies", [1, 400])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_arrow_dictionaries_in_pandas_read_as_categories(copies, ordered):
+    kind = pd.CategoricalDtype(["c", "unused", "a", "b"], ordered)
+    column = pd.Series(["b", None, "a", "c"] * copies, dtype=kind)
+    wrapped = pd.arrays.ArrowExtensionArray(pa.array(column))
+    found, expected = (cells.read_cells(pd.DataFrame({"x": x})) for x in (wrapped, column))
+    np.testing.assert_equal(found, expected)
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e-200), (0, 1e200)])
