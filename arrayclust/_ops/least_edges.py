@@ -29,10 +29,11 @@ def least_edges(
     Slots that no target fills hold -1 and infinity. `count` is at most the number of targets.
     After the slots that are `needed`, a list may end early, with -1 and a floor under the rest.
     """
-    form: Callable[..., tuple[Array, Array]] = choose(
+    on_cpu: Callable[..., tuple[Array, Array]] = partial(cpu.least_edges, needed=needed or count)
+    form = choose(
         sources.X,
         portable=portable.least_edges,
-        cpu=partial(cpu.least_edges, needed=needed or count),
+        cpu=on_cpu,
         cuda=if_measurable(metric, cuda.least_edges),
     )
     return form(sources, targets, metric, count)
