@@ -14,7 +14,7 @@ from arrayclust._core.rows import ArrayRows, Block
 _SPARSE_STATE_BYTES = 128
 
 
-def _canonical_csr(X: Any) -> csr_array:
+def _valid_csr(X: Any) -> csr_array:
     check_shape(X.shape, "X")
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported in X.")
@@ -22,11 +22,7 @@ def _canonical_csr(X: Any) -> csr_array:
         raise ValueError("Sparse X must have fewer than 2**31 columns. Drop the empty ones.")
     matrix = csr_array(X)
     matrix.check_format()
-    # In their own dtype, so that every format gives the values of X.toarray(): True twice is True.
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return csr_array(matrix, dtype=float_dtype(X, HOST))
+    return matrix
 
 
 class SparseRows(ArrayRows):
@@ -36,7 +32,12 @@ class SparseRows(ArrayRows):
         super().__init__(X, sample_weight, HOST, finite=False)
 
     def _checked(self, X: Any) -> Array:
-        matrix = _canonical_csr(X)
+        matrix = _valid_csr(X)
+        # In their own dtype, so that every format gives X.toarray()'s values: True twice is True.
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        matrix = csr_array(matrix, dtype=float_dtype(X, HOST))
         if not (finite := np.isfinite(matrix.data)).all():
             row = int(np.searchsorted(matrix.indptr, np.argmin(finite), side="right")) - 1
             refuse_non_finite(matrix[[row]].toarray(), first_row=row)
@@ -66,5 +67,5 @@ def sparse_as_rows(X: Any, sample_weight: Any) -> ArrayRows:
         n_rows, n_columns = X.shape
         size = n_rows * n_columns * 8
         if size <= max(_SPARSE_STATE_BYTES * n_rows, 12 * X.nnz) and fits_in_memory(2 * size):
-            return ArrayRows(_canonical_csr(X).toarray(), sample_weight, HOST)
+            return ArrayRows(_valid_csr(X).toarray(), sample_weight, HOST)
     return SparseRows(X, sample_weight)

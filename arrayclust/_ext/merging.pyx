@@ -5,7 +5,7 @@ the top of the heap is the cheapest pair, unless its partner has changed; then i
 """
 
 from libc.math cimport INFINITY, frexp, ldexp
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
@@ -226,7 +226,7 @@ cdef class RoundMerger(HeapMerger):
 
     cdef int ask(self, const vector[int32_t]& wanted) except -1:
         cdef Py_ssize_t i, n_steps = self.done - self.told
-        cdef vector[char] urgency = vector[char](self.n)
+        cdef vector[uint8_t] urgency = vector[uint8_t](self.n)
         cdef int32_t[::1] order = np.empty(self.n - self.done, np.int32)
         cdef int32_t[::1] gone = np.empty(n_steps, np.int32)
         cdef double[::1] masses = np.empty(self.n - self.done), shares = np.empty(n_steps)

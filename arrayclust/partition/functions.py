@@ -10,6 +10,8 @@ from arrayclust._core.params import Seed, check_flag, check_int, seeded
 from arrayclust._core.rows import as_rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import thread_limit
+from arrayclust._ops.metric import EUCLIDEAN
+from arrayclust.distances.points import require_in_range
 from arrayclust.partition import seeding
 from arrayclust.partition.centre_model import check_centre_count
 from arrayclust.partition.kmeans import KMeans
@@ -99,5 +101,7 @@ def kmeans_plusplus(
         rows = SparseRows(X, sample_weight) if issparse(X) else as_rows(X, sample_weight, backend)
         count = check_centre_count(n_clusters, rows)
         rows.keep()
+        if not issparse(X):
+            require_in_range(rows, EUCLIDEAN, fit=True, scaled=False)
         indices = seeding.kmeans_plusplus(rows, count, rng, n_trials=n_local_trials)[1]
         return rows.home.put(rows.take(indices)), rows.home.put(indices)

@@ -197,7 +197,7 @@ def test_seeding_refuses_a_weightless_row_whose_square_overflows(backend, shape)
     X = blobs(*shape)
     X[7] *= 1e200
     with pytest.raises(ValueError, match="overflow"):
-        kmeans_plusplus(backend.put(X), 9, sample_weight=np.arange(len(X)) != 7, random_state=0)
+        KMeans(9, random_state=0).fit(backend.put(X), sample_weight=np.arange(len(X)) != 7)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
@@ -227,3 +227,8 @@ def test_the_functions_match_scikit_learn(container, n_local_trials):
 def test_squares_that_leave_float64_are_refused(model, scale):
     with pytest.raises(ValueError, match="leave float64"):
         model.fit(scale * blobs(50, 2))
+
+
+def test_seeding_refuses_squares_that_underflow():
+    with pytest.raises(ValueError, match="Rescale X"):
+        kmeans_plusplus(blobs(50, 2) * 1e-180, 3)

@@ -13,7 +13,7 @@ cdef class Lloyd:
 
     cdef readonly Points points
     cdef readonly Assignment assignment
-    cdef readonly Moments moments
+    cdef public Moments moments
     cdef readonly Py_ssize_t n_centres
     cdef list batches
     cdef bytes last_centres

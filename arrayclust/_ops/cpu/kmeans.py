@@ -53,9 +53,9 @@ def inertia(block: Block, centres: np.ndarray, spherical: bool) -> float:
     if boxes_of(block, spherical, len(centres), reused=False) is not None:
         return float(lloyd_step(block, centres, spherical, False).scatter.sum())
     state = _take_state(block, centres, spherical, reused=False)
+    state.moments = None  # they will no longer match the labels
     state.assign(centres)
-    if state.moments is None:  # or else they no longer match the labels
-        block.cache["lloyd"] = state
+    block.cache["lloyd"] = state
     return sum(parallel_map(state.assignment.inertia, batch_spans(state.points, 8)))
 
 
