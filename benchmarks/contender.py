@@ -13,11 +13,10 @@ from benchmarks.case import Case, Job, cases_of
 
 OURS = "arrayclust"
 BUDGET_SECONDS = 1.0
-# A first call this long is no longer dominated by warming up; compiled-on-use peers warm up in
-# their set-up.
-LONG_RUN_SECONDS = 2.0
-# Unless it takes this much memory: the first touch of so many pages can double the time.
-LARGE_RUN_MB = 300
+# The first touch of fresh pages can double the time of a call or two, so all but the longest calls
+# are made this often. Compiled-on-use peers warm up in their set-up.
+LEAST_RUNS = 3
+LONG_RUN_SECONDS = 10.0
 
 
 def fair_environment() -> dict[str, str]:
@@ -66,9 +65,10 @@ def measure(case: Case, contender: str, xp: str, data: Any) -> dict[str, Any]:
     extra_mb = None if before is None else round(_status_mb("VmHWM") - before, 1)
     answer = job.answer(result)
     del result
-    if (best < LONG_RUN_SECONDS or (extra_mb or 0) > LARGE_RUN_MB) and not case.smoke:
+    if best < LONG_RUN_SECONDS and not case.smoke:
         deadline = perf_counter() + BUDGET_SECONDS - best
-        best = min(best, _timed(job, xp)[0])
+        for _ in range(LEAST_RUNS - 1):
+            best = min(best, _timed(job, xp)[0])
         while perf_counter() + best < deadline:
             best = min(best, _timed(job, xp)[0])
     return {"seconds": best, "extra_mb": extra_mb, "answer": answer}
