@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
@@ -12,6 +13,7 @@ HEADER = (
     "| Case | Time | Extra memory | Fastest peer | Its time | Speed-up | AVX2 build | Aim |\n"
     "|---|--:|--:|---|--:|--:|--:|--:|"
 )
+SURVEY_HEADER = "| Subject | Calls | Median speed-up | Below 1x | Worst |\n|---|--:|--:|--:|---|"
 
 
 def duration(seconds: float) -> str:
@@ -36,8 +38,21 @@ def row(name: str, record: dict[str, Any]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def survey_rows() -> list[str]:
+    by_subject: dict[str, list[tuple[float, str, str]]] = {}
+    for name, (_, peer, ratio) in json.loads(SURVEY.read_text()).items():
+        subject, *call = name.split("/")
+        by_subject.setdefault(subject, []).append((ratio, ", ".join(call), peer))
+    rows = []
+    for subject, calls in by_subject.items():
+        ratios, (least, call, peer) = [ratio for ratio, _, _ in calls], min(calls)
+        cells = len(calls), times(median(ratios)), sum(ratio < 1 for ratio in ratios)
+        rows.append(f"| {subject} | {' | '.join(map(str, cells))} | {least:.2f}x {peer}: {call} |")
+    return rows
+
+
 def main() -> None:
-    sections = []
+    sections = ["\n".join(["## Every call", "", SURVEY_HEADER, *survey_rows()])]
     for path in sorted(RESULTS.glob("*/*.json")):
         rows = [row(name, record) for name, record in json.loads(path.read_text()).items()]
         sections.append("\n".join([f"## {path.stem} ({path.parent.name})", "", HEADER, *rows]))
