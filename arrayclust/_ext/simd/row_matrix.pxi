@@ -44,7 +44,7 @@ cdef class MatrixMerger(HeapMerger):
         return 0
 
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
-        cdef const double* lightness = <double*>NULL if self.lightness.empty() else self.lightness.data()
+        cdef const double* lightness = &self.lightness[0] if self.lightness.size() else NULL
         cdef Neighbour found
         cdef int32_t own
         for own in clusters:
