@@ -98,7 +98,9 @@ def _merge_in_matrix(points: Points, masses: np.ndarray, linkage: str) -> Edges:
     with tree_progress("Merging", n - 1) as pulse:
         matrix = all_distances(points, exact=False)
         if n <= _MOST_MATRIX_ROWS:
-            return Edges(*on_host(to_host(matrix), masses, linkage).run(pulse))
+            # Merging overwrites the matrix, and DLPack may hand over a read-only one.
+            matrix = np.require(to_host(matrix), requirements="W")
+            return Edges(*on_host(matrix, masses, linkage).run(pulse))
         play_round = LinkageMatrix(matrix, linkage).play_round
         merger = RoundMerger(masses, linkage, _LEAST_SEARCHES, play_round)
         first = merger.run(pulse, partial(_is_stalled, points, deque(maxlen=8)))

@@ -131,7 +131,9 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         series = _unwrapped(series)
     places, values = _distinct_values(series)
     if dtype in (nw.Categorical, nw.Enum):
-        ordered = nw.is_ordered_categorical(series)
+        # In polars only an Enum has an order that the user chose.
+        is_polars = series.implementation.is_polars()
+        ordered = dtype == nw.Enum if is_polars else nw.is_ordered_categorical(series)
         order = series.cat.get_categories().to_list() if ordered else []
         cells = Cells(name, "ordered" if ordered else "nominal", *code_objects(name, values, order))
     else:
