@@ -152,7 +152,7 @@ def _unwrapped(series: nw.Series[Any]) -> nw.Series[Any]:
 def _distinct_values(series: nw.Series[Any]) -> tuple[np.ndarray | None, list[Any]]:
     """Each row's place among the values as they first appear; or None, and every row's value."""
     if len(series) >= _LONG_COLUMN and series.dtype in (nw.String, nw.Categorical, nw.Enum):
-        if series.implementation.is_polars():
+        if series.implementation.is_polars() and series.null_count() < len(series):
             found = series.unique(maintain_order=True).drop_nulls().to_list()
             codes = series.cast(nw.Enum(found)).to_native().to_physical()
             return codes.cast(int).fill_null(-1).to_numpy(), [*found, None]
