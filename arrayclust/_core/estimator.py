@@ -148,7 +148,7 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # Lazy results belong to a cluster. To store them would be to collect them.
         state = {
-            name: value if type(value) in _ON_HOST else _on_host(value)
+            name: _on_host(value)
             for name, value in vars(self).items()
             if type(value) in _ON_HOST or not is_dask(value)
         }

@@ -53,13 +53,13 @@ def check_choice(name: str, value: T, choices: Collection[Any]) -> T:
     return value
 
 
-def check_cluster_count(
-    value: Any, n_rows: int, n_weightless: int = 0, name: str = "n_clusters"
-) -> int:
+def check_cluster_count(value: Any, n_rows: int, n_weightless: int = 0) -> int:
     """A number of clusters that `n_rows` can fill, of which `n_weightless` do not count."""
-    if (count := check_int(name, value, 1)) > n_rows - n_weightless:
+    if (count := check_int("n_clusters", value, 1)) > n_rows - n_weightless:
         note = " Rows of weight zero do not count." * (n_weightless > 0)
-        raise ValueError(f"n_samples={n_rows - n_weightless} should be >= {name}={count}.{note}")
+        raise ValueError(
+            f"n_samples={n_rows - n_weightless} should be >= n_clusters={count}.{note}"
+        )
     return count
 
 

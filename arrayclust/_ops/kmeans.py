@@ -46,15 +46,10 @@ def nearest_centres(block: Block, centres: Array, spherical: bool) -> Array:
 
 def block_inertia(block: Block, centres: Array, spherical: bool) -> float:
     """The weighted sum of the squared distances to the nearest centres."""
-    if (form := _form(block)) is cpu:
-        return cpu.inertia(block, centres, spherical)
-    if form is not sparse:
-        scatter = lloyd_step(block, centres, spherical, False).scatter
-        return float(backend_of(scatter).xp.sum(scatter))
-    squares = sparse.own_squared_distances(block, centres, spherical)
-    if (weights := block.weights) is not None:
-        squares = np.where(weights > 0, squares, 0) * weights
-    return float(squares.sum())
+    if (form := _form(block)) in (cpu, sparse):
+        return form.inertia(block, centres, spherical)
+    scatter = lloyd_step(block, centres, spherical, False).scatter
+    return float(backend_of(scatter).xp.sum(scatter))
 
 
 def share_layout(block: Block, layout: dict[str, Any]) -> None:

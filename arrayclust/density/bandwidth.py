@@ -63,7 +63,7 @@ def estimate_bandwidth(
     quantile = check_real("quantile", quantile, 0, 1, "[]")
     rng = check_seed(random_state)
     with thread_limit(n_jobs), on_input_device(X):
-        rows = as_rows(X, sample_weight, resolve_backend(xp, backend_of(X)))
+        rows = as_rows(X, sample_weight, resolve_backend(xp, backend_of(X)), finite=False)
         points, weights = weighty_points(rows)
         if n_samples is not None:
             points, weights = _sample(points, weights, check_int("n_samples", n_samples, 1), rng)

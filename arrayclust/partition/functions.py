@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 from arrayclust._core.backend import Array, XpLike, backend_of, resolve_backend
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_flag, check_int, seeded
-from arrayclust._core.rows import as_rows
+from arrayclust._core.rows import Rows, as_rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import thread_limit
 from arrayclust._ops.metric import EUCLIDEAN
@@ -98,10 +98,11 @@ def kmeans_plusplus(
         check_int("n_local_trials", n_local_trials, 1)
     backend = resolve_backend(xp, backend_of(X))
     with thread_limit(n_jobs), on_input_device(X), seeded(random_state) as rng:
-        rows = SparseRows(X, sample_weight) if issparse(X) else as_rows(X, sample_weight, backend)
-        count = check_centre_count(n_clusters, rows)
-        rows.keep()
-        if not issparse(X):
+        if issparse(X):
+            rows: Rows = SparseRows(X, sample_weight)
+        else:
+            rows = as_rows(X, sample_weight, backend, finite=False)
             require_in_range(rows, EUCLIDEAN, fit=True, scaled=False)
+        count = check_centre_count(n_clusters, rows)
         indices = seeding.kmeans_plusplus(rows, count, rng, n_trials=n_local_trials)[1]
         return rows.home.put(rows.take(indices)), rows.home.put(indices)

@@ -69,6 +69,13 @@ def own_squared_distances(block: Block, centres: np.ndarray, spherical: bool) ->
     return _nearest(block, centres, spherical)[1]
 
 
+def inertia(block: Block, centres: np.ndarray, spherical: bool) -> float:
+    squares = own_squared_distances(block, centres, spherical)
+    if (weights := block.weights) is not None:
+        squares = np.where(weights > 0, squares, 0) * weights
+    return float(squares.sum())
+
+
 def lloyd_step(block: Block, centres: np.ndarray, spherical: bool, reused: bool) -> ClusterSums:
     sums = ClusterSums(np.empty(len(centres)), np.empty(centres.shape), np.empty(len(centres)))
     add_up = partial(_rows(block, spherical).add_up, *_nearest(block, centres, spherical), centres)
