@@ -30,7 +30,7 @@ from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows
 from arrayclust._core.threads import thread_limit
 
-PICKLE_FORMAT = 2
+PICKLE_FORMAT = 3
 _ON_HOST = frozenset([np.ndarray, int, float, bool, str, type(None)])
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -168,6 +168,8 @@ class Estimator(BaseEstimator):
             )
         self.__dict__ = state
         if found < PICKLE_FORMAT:
+            # Parameters that are newer than the model take their defaults.
+            self.__dict__ = type(self)().get_params(deep=False) | state
             self._migrate(found)
 
     def _migrate(self, found: int) -> None:
