@@ -12,18 +12,21 @@ A new kind of index is a class that satisfies `RadiusIndex` or `KnnIndex`, and a
 from arrayclust._neighbors.choice import index_for
 from arrayclust._neighbors.edges import Edges, joining_edges, linkage_matrix, sorted_edges
 from arrayclust._neighbors.fitted import FittedPoints, NeighborsEstimator
+from arrayclust._neighbors.lists import Approximate, neighbor_lists
 from arrayclust._neighbors.nearest import kth_distance, lightest_edges, nearest_point, thin_out
-from arrayclust._neighbors.protocols import KnnIndex, RadiusIndex
+from arrayclust._neighbors.protocols import KnnIndex, NeighborLists, RadiusIndex
 from arrayclust._neighbors.queries import AllPairs, KNearest, Nearest, Ordering, WithinRadius
 from arrayclust._neighbors.spanning import reachability_tree, spanning_tree
 
 __all__ = [
     "AllPairs",
+    "Approximate",
     "Edges",
     "FittedPoints",
     "KNearest",
     "KnnIndex",
     "Nearest",
+    "NeighborLists",
     "NeighborsEstimator",
     "Ordering",
     "RadiusIndex",
@@ -34,6 +37,7 @@ __all__ = [
     "lightest_edges",
     "linkage_matrix",
     "nearest_point",
+    "neighbor_lists",
     "reachability_tree",
     "sorted_edges",
     "spanning_tree",

@@ -20,6 +20,7 @@ from arrayclust._neighbors.queries import (
     AllPairs,
     KNearest,
     KthDistance,
+    Lists,
     Nearest,
     Ordering,
     Query,
@@ -58,7 +59,7 @@ def index_for(points: Points, query: AllPairs) -> BruteKnn: ...
 def index_for(points: Points, query: Ordering) -> KDTreeKnn | BruteKnn | GraphKnn: ...
 @overload
 def index_for(
-    points: Points, query: Nearest | KNearest | KthDistance | SpanningTree
+    points: Points, query: Nearest | KNearest | Lists | KthDistance | SpanningTree
 ) -> KnnIndex: ...
 def index_for(points: Points, query: Query) -> RadiusIndex | KnnIndex:
     """The index of the points that should answer the query soonest."""

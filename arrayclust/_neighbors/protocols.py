@@ -51,6 +51,16 @@ class Neighbors(NamedTuple):
     weights: np.ndarray
 
 
+class NeighborLists(NamedTuple):
+    """A line per query: int32 `rows` by rising distance and then row, and float64 `distances`.
+
+    Only a sparse matrix of distances can leave slots unused. They hold -1 and infinity.
+    """
+
+    rows: np.ndarray
+    distances: np.ndarray
+
+
 class SpanningForest(Protocol):
     """Components on their way to the minimum spanning tree. Edges order by (weight, low, high)."""
 
@@ -78,6 +88,9 @@ class KnnIndex(Protocol):
 
         Equal points may be listed as their first, with the weight of all.
         """
+
+    def neighbor_lists(self, k: int, queries: Points | None = None) -> NeighborLists:
+        """The `k` nearest rows to each query or, by default, the `k` others nearest to each row."""
 
     def kth_distance(self, k: float, weights: Array | None = None) -> Array:
         """Each row's least distance within which the rows, itself included, weigh `k`.

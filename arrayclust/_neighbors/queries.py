@@ -24,6 +24,13 @@ class KNearest(NamedTuple):
     n_queries: float = math.inf
 
 
+class Lists(NamedTuple):
+    """``KnnIndex.neighbor_lists``."""
+
+    k: int
+    n_queries: float = math.inf
+
+
 class KthDistance(NamedTuple):
     """``KnnIndex.kth_distance``."""
 
@@ -46,4 +53,4 @@ class AllPairs(NamedTuple):
     """``BruteKnn.lightest_edges``, between any labels."""
 
 
-Query = WithinRadius | Nearest | KNearest | KthDistance | SpanningTree | Ordering | AllPairs
+Query = WithinRadius | Nearest | KNearest | Lists | KthDistance | SpanningTree | Ordering | AllPairs

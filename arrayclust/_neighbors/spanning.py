@@ -7,20 +7,30 @@ from arrayclust._core.progress import progress
 from arrayclust._ext.neighbors import brute_knn
 from arrayclust._neighbors.choice import index_for, suits_prim
 from arrayclust._neighbors.edges import Edges, sorted_edges
+from arrayclust._neighbors.lists import Approximate
 from arrayclust._neighbors.nearest import kth_distance
-from arrayclust._neighbors.protocols import SpanningForest
+from arrayclust._neighbors.protocols import NeighborLists, SpanningForest
 from arrayclust._neighbors.queries import SpanningTree
 from arrayclust.distances.kernels import host_tiles
 from arrayclust.distances.points import Points
 
 
-def spanning_tree(points: Points) -> Edges:
+def spanning_tree(
+    points: Points, *, approximate: Approximate = False, rng: np.random.RandomState | None = None
+) -> Edges:
     """The minimum spanning tree of the points."""
-    return reachability_tree(points, 0)[0]
+    return reachability_tree(points, 0, approximate=approximate, rng=rng)[0]
 
 
 def reachability_tree(
-    points: Points, k: float, weights: Array | None = None, alpha: float = 1.0
+    points: Points,
+    k: float,
+    weights: Array | None = None,
+    alpha: float = 1.0,
+    *,
+    approximate: Approximate = False,
+    rng: np.random.RandomState | None = None,
+    lists: NeighborLists | None = None,
 ) -> tuple[Edges, np.ndarray]:
     """The spanning tree under mutual reachability, and the core distances, on the host.
 

@@ -13,7 +13,7 @@ from arrayclust._ext.neighbors.boruvka import Forest
 from arrayclust._neighbors.brute import array_api, cpu
 from arrayclust._neighbors.brute.array_api import Ends
 from arrayclust._neighbors.forest import HostForest
-from arrayclust._neighbors.protocols import Neighbors, SpanningForest
+from arrayclust._neighbors.protocols import NeighborLists, Neighbors, SpanningForest
 from arrayclust.distances.distinct import distinct_rows, repeats_often
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.points import Points
@@ -86,6 +86,13 @@ class BruteKnn:
     def k_nearest(self, queries: Points, count: int, weights: np.ndarray) -> Neighbors:
         rows, distances = (self.lists if count <= _MAX_COUNT else self._long_lists)(queries, count)
         return Neighbors(rows.astype(np.int64), distances, weights[rows])
+
+    def neighbor_lists(self, k: int, queries: Points | None = None) -> NeighborLists:
+        if queries is not None:
+            return NeighborLists(*self.lists(queries, k))
+        n = len(self.points)
+        found = self.lightest_edges(self._put(np.zeros(n)), self._put(np.arange(n, dtype="i4")), k)
+        return NeighborLists(*map(to_host, found))
 
     def lists(
         self, queries: Points, count: int, needed: int | None = None, cores: Array | None = None

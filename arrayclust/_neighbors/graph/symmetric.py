@@ -10,7 +10,7 @@ from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.neighbors.boruvka import Forest
 from arrayclust._ext.neighbors.graphs import lightest_edges, symmetrize
 from arrayclust._neighbors.forest import HostForest
-from arrayclust._neighbors.protocols import Neighbors
+from arrayclust._neighbors.protocols import NeighborLists, Neighbors
 from arrayclust.distances.points import MatrixPoints, Points
 
 _TASK_ENTRIES = 2**18
@@ -46,6 +46,18 @@ def graph_of(points: Points) -> csr_array:
     return csr_array((distances, columns, starts), shape=(n, n))
 
 
+def _least(
+    rows: np.ndarray, columns: np.ndarray, stored: np.ndarray, n_rows: int, count: int
+) -> NeighborLists:
+    """The `count` least entries of each row. The `rows` must be in ascending order."""
+    order = np.lexsort((columns, stored, rows))
+    ranks = np.arange(len(order)) - np.searchsorted(rows, np.arange(n_rows))[rows]
+    order, slots = order[ranks < count], (rows[ranks < count], ranks[ranks < count])
+    nearest, distances = np.full((n_rows, count), -1, np.int32), np.full((n_rows, count), np.inf)
+    nearest[slots], distances[slots] = columns[order], stored[order]
+    return NeighborLists(nearest, distances)
+
+
 class GraphKnn:
     """A ``KnnIndex`` in which a pair counts if it is stored either way round."""
 
@@ -63,14 +75,16 @@ class GraphKnn:
         return rows[:, 0], distances[:, 0]
 
     def k_nearest(self, queries: Points, count: int, weights: np.ndarray) -> Neighbors:
-        rows, columns, stored = self._entries(queries)
-        order = np.lexsort((columns, stored, rows))
-        ranks = np.arange(len(order)) - np.searchsorted(rows, np.arange(len(queries)))[rows]
-        order, slots = order[ranks < count], (rows[ranks < count], ranks[ranks < count])
-        nearest = np.zeros((len(queries), count), np.int64)
-        distances = np.full(nearest.shape, np.inf)
-        nearest[slots], distances[slots] = columns[order], stored[order]
+        nearest, distances = _least(*self._entries(queries), len(queries), count)
+        nearest = np.maximum(nearest, 0, dtype=np.int64)
         return Neighbors(nearest, distances, weights[nearest])
+
+    def neighbor_lists(self, k: int, queries: Points | None = None) -> NeighborLists:
+        """As in scikit-learn, these are among the columns that a query's own row stores."""
+        sources = self.points if queries is None else queries
+        rows, columns, stored = entries_between(sources, self.points)
+        kept = (rows != columns) | (queries is not None)
+        return _least(rows[kept], columns[kept], stored[kept], len(sources), k)
 
     def kth_distance(self, k: float, weights: Array | None = None) -> Array:
         (starts, columns, distances), n = self.lists, len(self.points)
@@ -88,7 +102,7 @@ class GraphKnn:
     def forest(self, k: float, weights: Array | None, alpha: float) -> "GraphForest":
         return GraphForest(self, to_host(self.kth_distance(k, weights)), alpha)
 
-    def _entries(self, queries: Points) -> tuple[np.ndarray, ...]:
+    def _entries(self, queries: Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By rising query: the queries, points and distances of the stored pairs."""
         rows, columns, stored = entries_between(queries, self.points)
         if not (isinstance(queries, MatrixPoints) and queries.square):
