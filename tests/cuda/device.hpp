@@ -16,7 +16,8 @@ void multiply_add(float* sums, uint2 upper, uint2 lower, uint2 centers);
 double sqrt(double), fabs(double), fma(double, double, double), fmin(double, double),
     fmax(double, double), exp(double), log(double), pow(double, double), asin(double),
     floor(double);
-float fminf(float, float), fmaxf(float, float), fabsf(float);
+float fminf(float, float), fmaxf(float, float), fabsf(float), fmaf(float, float, float),
+    sqrtf(float);
 }
 
 #define __global__

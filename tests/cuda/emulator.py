@@ -39,7 +39,7 @@ class KernelFault(AssertionError):
     pass
 
 
-def _cached(suffix, inputs, make):
+def cached(suffix, inputs, make):
     """The file that ``make(path)`` writes, built once for these `inputs` among all processes."""
     path = CACHE / (hashlib.sha256(repr(inputs).encode()).hexdigest()[:24] + suffix)
     if not path.exists():
@@ -55,7 +55,7 @@ def _library(source, flags, libraries=()):
         command = [*_GXX, *flags, "-x", "c++", "-", "-x", "none", *libraries, "-o", path]
         subprocess.run(command, input=source, text=True, check=True)
 
-    return _cached(".so", (source, _GXX, flags, libraries), make)
+    return cached(".so", (source, _GXX, flags, libraries), make)
 
 
 @cache
@@ -90,7 +90,7 @@ def _device_widths(file, constants):
         path.write_text(json.dumps([nvrtc.parameter_widths(ptx) for ptx in builds]))
 
     inputs = source, OPTIONS, nvrtc.version(), Path(nvrtc.__file__).read_text()
-    return json.loads(_cached(".json", inputs, make).read_text())
+    return json.loads(cached(".json", inputs, make).read_text())
 
 
 def _run(call, order):

@@ -78,3 +78,22 @@ KERNEL scaled(Matrix X, const int* offsets, float factor, i64 extra, double* out
     int i = threadIdx.x;
     if (i < X.rows) out[i] = X(i, X.columns - 1) * factor + offsets[i] + extra;
 }
+
+// Fault 1 is a float64 literal, 2 an array that is indexed by a value, and 3 a call.
+__device__ __noinline__ float tenth(float x) { return x * 0.1; }
+
+template <int FAULT> INLINE void sum_squares(const float* values, int count, double* out) {
+    float sums[32] = {};
+#pragma unroll 1
+    for (int i = 0; i < count; ++i) {
+        float x = FAULT == 1 ? values[i] * 0.1 : FAULT == 3 ? tenth(values[i]) : values[i];
+        float& sum = sums[FAULT == 2 ? int(x) % 32 : 0];
+        sum = fmaf(x, x, sum);
+    }
+    *out += sums[0];
+}
+
+KERNEL lean_loop(const float* values, int count, double* out) { sum_squares<0>(values, count, out); }
+KERNEL float64_loop(const float* values, int count, double* out) { sum_squares<1>(values, count, out); }
+KERNEL spilled_loop(const float* values, int count, double* out) { sum_squares<2>(values, count, out); }
+KERNEL calling_loop(const float* values, int count, double* out) { sum_squares<3>(values, count, out); }

@@ -18,25 +18,33 @@ def version():
     return nvrtc.nvrtcVersion()[1:]
 
 
-def _text(program, size_of, fill):
+def _output(program, size_of, fill):
     buffer = b" " * size_of(program)[1]
     fill(program, buffer)
-    return buffer.decode().rstrip("\0")
+    return buffer
 
 
-def compile_to_ptx(source, architecture):
-    """A real target runs the assembler too, which checks inline PTX and shared memory's size."""
+def _compile(source, architecture, size_of, fill):
     options = [*OPTIONS, *CUPY_OPTIONS, f"-arch=sm_{architecture}"]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise CompileError(
-                _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            )
-        return _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+            log = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            raise CompileError(log.decode().rstrip("\0"))
+        return _output(program, size_of, fill)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_to_ptx(source, architecture):
+    """A real target runs the assembler too, which checks inline PTX and shared memory's size."""
+    ptx = _compile(source, architecture, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+    return ptx.decode().rstrip("\0")
+
+
+def compile_to_cubin(source, architecture):
+    return _compile(source, architecture, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
 
 
 def parameter_widths(ptx):

@@ -12,6 +12,7 @@ from arrayclust._cuda import launcher, source
 from arrayclust._cuda.launcher import launch
 from tests.conftest import STRICT
 from tests.cuda.emulator import BACKWARD, FORWARD, SHUFFLED, KernelFault, emulated_gpu
+from tests.cuda.machine_code import disassemble
 from tests.cuda.syncs import counting_syncs
 
 xp = STRICT.xp
@@ -145,6 +146,16 @@ def test_nvrtc_refuses_what_a_gpu_would(text, report):
 
     with pytest.raises(CompileError, match=report):
         compile_to_ptx(text, 75)
+
+
+@cuda_source
+@pytest.mark.parametrize("fault", ["lean", "float64", "spilled", "calling"])
+def test_the_machine_code_shows_what_slows_a_loop(fault):
+    code = disassemble(f"faults.{fault}_loop")
+    loop = code.hot_loop("FFMA")
+    assert code.whole.float64 > loop.float64
+    assert (loop.float64 > 0, loop.spills > 0) == (fault == "float64", fault == "spilled")
+    assert loop.is_lean == (fault == "lean")
 
 
 @pytest.mark.parametrize(
