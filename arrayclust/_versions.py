@@ -27,7 +27,7 @@ def show_versions() -> None:
         **{name: version(name) for name in _LIBRARIES},
         "instruction set": f"{dispatch.instruction_set} (of {', '.join(dispatch.SUPPORTED)})",
         "threads": str(thread_count()),
-        "xp='auto' uses": "numpy" if problem else "cupy",
+        "xp='auto' uses": "numpy" if problem else "cupy where that is quicker",
         **({"GPU": f"not used: {problem}"} if problem else _gpu_facts()),
     }
     for name, value in facts.items():

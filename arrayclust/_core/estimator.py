@@ -1,7 +1,7 @@
 """The base of every estimator: ``xp``, input checks, all-or-nothing fits and pickles."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import BoundArguments, Signature, signature
 from itertools import islice
 from typing import Any, TypeVar, cast
@@ -29,6 +29,7 @@ from arrayclust._core.inputs import outline_of, suggesting
 from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows
 from arrayclust._core.threads import thread_limit
+from arrayclust._core.work import Work
 
 PICKLE_FORMAT = 3
 _ON_HOST = frozenset([np.ndarray, int, float, bool, str, type(None)])
@@ -123,15 +124,25 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
 
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        """Roughly what a GPU could take over of a job on `n` rows of `d` values, for "auto".
+
+        The parameters are not checked yet. By default, the job stays where its input is.
+        """
+        return Work()
+
     def _backend(self, X: object, *, fit: bool) -> Backend:
         """Where to compute on `X`. A model fitted on a GPU predicts without one."""
-        input_device = backend_of(X)
+        # A Python function is measured on the host, and a given matrix is only read.
+        metric = getattr(self, "metric", None)
+        stays = callable(metric) or (isinstance(metric, str) and metric == "precomputed")
+        work_of = None if stays else partial(self._work, fit=fit)
         try:
-            return resolve_backend(self.xp, input_device)
+            return resolve_backend(self.xp, backend_of(X), X, work_of)
         except BackendUnavailableError:
             if fit:
                 raise
-            return input_device
+            return HOST
 
     def _check_columns(self, X: Any, *, fit: bool) -> None:
         """Record the number and names of the columns, or compare them with the record."""

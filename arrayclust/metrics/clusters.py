@@ -23,6 +23,7 @@ from arrayclust._core.params import Seed, check_flag, check_int, check_seed
 from arrayclust._core.rows import Block
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
+from arrayclust._core.work import all_pairs_work
 from arrayclust.distances import MetricLike, Points, learn_points
 from arrayclust.distances.cells import as_table, read_cells
 from arrayclust.distances.gower import column_weights
@@ -118,14 +119,19 @@ def read_clusters(
     xp: XpLike,
     *,
     sparse: bool = False,
+    all_pairs: bool = False,
     sample: tuple[int | None, Seed] = (None, None),
 ) -> Clusters:
-    """`sample` is the user's ``sample_size`` and ``random_state``."""
+    """`sample` is the user's ``sample_size`` and ``random_state``.
+
+    `all_pairs` says that the index measures every pair of rows.
+    """
     sample_size, random_state = sample
     if is_dask(X):
         raise dask_refusal("X")
-    backend = resolve_backend(xp, backend_of(X))
     name = parse_metric(metric, params, None)[0]
+    is_long = all_pairs and sample_size is None and name not in ("precomputed", "callable")
+    backend = resolve_backend(xp, backend_of(X), X, all_pairs_work if is_long else None)
     labels = aligned(labels, X, "labels")
     if name == "gower" and not include_noise:
         X = _with_blank_noise_filled(X, labels, params)

@@ -46,7 +46,9 @@ def silhouette_samples(
     array([0.78, 0.71, 0.71, 0.78,  nan])
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
+        clusters = read_clusters(
+            X, labels, metric, metric_params, include_noise, xp, sparse=True, all_pairs=True
+        )
         return clusters.input_device.put(_silhouettes(clusters))
 
 
@@ -98,7 +100,9 @@ def silhouette_score(
     """
     with thread_limit(n_jobs), on_input_device(X):
         given = X, labels, metric, metric_params, include_noise, xp
-        clusters = read_clusters(*given, sparse=True, sample=(sample_size, random_state))
+        clusters = read_clusters(
+            *given, sparse=True, all_pairs=True, sample=(sample_size, random_state)
+        )
         return float(np.mean(_silhouettes(clusters)[clusters.labels >= 0]))
 
 
@@ -132,7 +136,9 @@ def dunn_score(
     3.0
     """
     with thread_limit(n_jobs), on_input_device(X):
-        clusters = read_clusters(X, labels, metric, metric_params, include_noise, xp, sparse=True)
+        clusters = read_clusters(
+            X, labels, metric, metric_params, include_noise, xp, sparse=True, all_pairs=True
+        )
         clusters.require_several()
         points = clusters.points.take(clusters.order())
         separation, diameter = kernels_for(points).separation_and_diameter(points, clusters.sizes)

@@ -11,6 +11,7 @@ from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import Array, XpLike, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.params import check_choice, check_int, check_real
+from arrayclust._core.work import Work, search_work
 from arrayclust._neighbors import FittedPoints, NeighborsEstimator, WithinRadius
 from arrayclust.density.dbscan.clusters import dbscan
 from arrayclust.density.neighbor_counts import check_neighbor_lists
@@ -118,6 +119,9 @@ class DBSCAN(ClusterMixin, NeighborsEstimator):
         self.n_jobs = n_jobs
         self.xp = xp
         self.verbose = verbose
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        return search_work(n, d) if fit else Work()
 
     @fitting
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:

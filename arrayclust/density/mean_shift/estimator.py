@@ -12,6 +12,7 @@ from arrayclust._core.inputs import check_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_flag, check_int, check_real
 from arrayclust._core.rows import Block, Rows
+from arrayclust._core.work import Work, all_pairs_work
 from arrayclust._neighbors import WithinRadius, index_for
 from arrayclust.density.mean_shift.bandwidth import default_bandwidth, weighty_points
 from arrayclust.density.mean_shift.kernels import kernels_for
@@ -116,6 +117,10 @@ class MeanShift(ClusterMixin, Estimator):
         self.max_iter = max_iter
         self.xp = xp
         self.verbose = verbose
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        seeds_are_rows = self.seeds is None and not self.bin_seeding
+        return all_pairs_work(n, d) if fit and seeds_are_rows else Work()
 
     @fitting
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:

@@ -23,6 +23,7 @@ from arrayclust._core.params import (
 )
 from arrayclust._core.restarts import best_of
 from arrayclust._core.rows import Block, Rows
+from arrayclust._core.work import Work
 from arrayclust.mixture.gaussian import em
 from arrayclust.mixture.gaussian.checks import check_definite, check_numbers, check_probabilities
 from arrayclust.mixture.gaussian.covariances import (
@@ -177,6 +178,10 @@ default="kmeans"
         self.learning_decay = learning_decay
         self.xp = xp
         self.n_jobs = n_jobs
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        per_value = d if self.covariance_type == "full" else 2
+        return Work(n * d * per_value * self.n_components * (20 * self.n_init if fit else 1))
 
     @fitting
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:

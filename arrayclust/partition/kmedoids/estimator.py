@@ -22,6 +22,7 @@ from arrayclust._core.params import (
     check_seed,
 )
 from arrayclust._core.rows import Block
+from arrayclust._core.work import Work
 from arrayclust.distances import MetricEstimator, MetricLike, Prepared
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.points import Points
@@ -255,6 +256,9 @@ class KMedoids(_MedoidEstimator):
         self.xp = xp
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        return Work(3 * n * n * d) if fit and self.method != "clara" else Work()
 
     @property
     def _instead_on_dask(self) -> str | None:  # type: ignore[override]
