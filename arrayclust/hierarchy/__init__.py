@@ -2,5 +2,6 @@
 
 from arrayclust.hierarchy.agnes.estimator import AGNES, AgglomerativeClustering
 from arrayclust.hierarchy.diana.estimator import DIANA
+from arrayclust.hierarchy.spanning.estimator import Genie, Lumbermark
 
-__all__ = ["AGNES", "DIANA", "AgglomerativeClustering"]
+__all__ = ["AGNES", "DIANA", "AgglomerativeClustering", "Genie", "Lumbermark"]

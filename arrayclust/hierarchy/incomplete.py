@@ -34,12 +34,14 @@ def filled(points: Points, factor: float) -> tuple[Points, float]:
     return MatrixPoints.of(np.minimum(matrix, far, out=matrix)), greatest
 
 
-def by_components(points: Points, build: Callable[[np.ndarray], Edges] | None) -> Edges:
+def by_components(
+    points: Points, build: Callable[[np.ndarray], Edges] | None, tree: Edges | None = None
+) -> Edges:
     """The merges in each set of rows that finite distances connect; then the sets, at infinity.
 
-    ``build(rows)`` gives the merges of one set. Without it, they are those of single linkage.
+    ``build(rows)`` gives the merges of one set. Without it, they follow the spanning `tree`.
     """
-    n, tree = len(points), spanning_tree(points)
+    n, tree = len(points), tree or spanning_tree(points)
     edges = Edges(*(column[np.isfinite(tree.weight)] for column in tree))
     links = coo_array((np.ones(len(edges.low), bool), edges[:2]), shape=(n, n))
     components = connected_components(links, directed=False)[1]

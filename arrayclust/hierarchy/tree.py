@@ -1,4 +1,4 @@
-"""The tree that AGNES and DIANA both give: its attributes, its cuts, and labels for new rows."""
+"""The tree that every hierarchy gives: its attributes, its cuts, and labels for new rows."""
 
 import math
 import warnings
@@ -32,21 +32,36 @@ def clusters_left(stops: np.ndarray) -> int:
     return len(stops) + 1 - int(stops.argmax()) if stops.any() else 1
 
 
-def with_weightless_rows(
+def with_followers(
+    edges: Edges, rows: np.ndarray, followers: np.ndarray, hosts: np.ndarray
+) -> Edges:
+    """Edges among `rows` as edges among all, after some of length 0 from `followers` to `hosts`."""
+    return Edges(
+        np.concat([followers, rows[edges.low]]),
+        rows[np.concat([hosts, edges.high])],
+        np.concat([np.zeros(len(followers)), edges.weight]),
+    )
+
+
+def hang_weightless_rows(
     edges: Edges, points: Points, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """From the merges among the rows with weight: the linkage matrix of all rows, and the strays.
+) -> tuple[Edges, np.ndarray]:
+    """From the edges among the rows with weight: those of all rows, and the strays.
 
     A row of weight zero joins its nearest other row first, at height 0. A stray reaches none.
     """
     counted, ignored = np.flatnonzero(weights), np.flatnonzero(weights == 0)
     hosts, distances = nearest_point(kept := points.take(counted), others := points.take(ignored))
-    edges = Edges(
-        np.concat([ignored, counted[edges.low]]),
-        counted[np.concat([hosts, edges.high])],
-        np.concat([np.zeros(len(ignored)), edges.weight]),
-    )
-    return linkage_matrix(edges), ignored[~within_reach(distances, kept, others)]
+    strays = ignored[~within_reach(distances, kept, others)]
+    return with_followers(edges, counted, ignored, hosts), strays
+
+
+def with_weightless_rows(
+    edges: Edges, points: Points, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`hang_weightless_rows`, with a linkage matrix for the edges."""
+    edges, strays = hang_weightless_rows(edges, points, weights)
+    return linkage_matrix(edges), strays
 
 
 class TreeEstimator(ClusterMixin, NeighborsEstimator):
@@ -83,8 +98,13 @@ class TreeEstimator(ClusterMixin, NeighborsEstimator):
     def _count_weightless(self) -> int:
         return 0 if self._masses is None else int(np.count_nonzero(self._masses == 0))
 
-    def _cut_labels(self, n_clusters: int) -> np.ndarray:
-        labels = cut_labels(self._merges, n_clusters, by_heap=self._numbers_by_heap)
+    def _merges_for(self, n_clusters: int) -> np.ndarray:
+        """The linkage matrix that a fit with so many clusters would give."""
+        return self._merges
+
+    def _cut_labels(self, n_clusters: int, merges: np.ndarray | None = None) -> np.ndarray:
+        merges = self._merges if merges is None else merges
+        labels = cut_labels(merges, n_clusters, by_heap=self._numbers_by_heap)
         labels[self._strays] = -1
         return labels
 
@@ -164,10 +184,11 @@ class TreeEstimator(ClusterMixin, NeighborsEstimator):
             raise ValueError("Give exactly one of n_clusters and height.")
         if height is None:
             n_clusters = check_cluster_count(n_clusters, self.n_leaves_)
+            labels = self._cut_labels(n_clusters, self._merges_for(n_clusters))
         else:
             limit = check_real("height", height, 0, closed="[]")
-            n_clusters = clusters_left(self._merges[:, 2] > limit)
-        return backend_of(self.labels_).put(self._cut_labels(n_clusters))
+            labels = self._cut_labels(clusters_left(self._merges[:, 2] > limit))
+        return backend_of(self.labels_).put(labels)
 
     @needs_fit
     def predict(self, X: ArrayLike) -> Array:

@@ -1,0 +1,75 @@
+"""The spanning tree that Genie and Lumbermark cut."""
+
+import numpy as np
+
+from arrayclust._core.backend import backend_of, to_host
+from arrayclust._neighbors import Edges, nearest_point, reachability_tree
+from arrayclust._neighbors.graph.symmetric import is_graph
+from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.points import IndexedPoints, Points
+from arrayclust.hierarchy.incomplete import by_components
+from arrayclust.hierarchy.tree import with_followers
+
+# Among few rows, a core distance that reaches more than one in so many hides every gap.
+_ROWS_PER_NEIGHBOR = 5
+_SCREENED_COLUMNS = 8
+
+
+def skeleton(
+    points: Points,
+    n_neighbors: int,
+    weights: np.ndarray | None = None,
+    *,
+    approximate: bool = False,
+    rng: np.random.RandomState | None = None,
+) -> Edges:
+    """The mutual reachability tree in which copies of a row hang on its first, at length 0.
+
+    Core distances reach `n_neighbors` other rows. The `weights` are positive, and on the host.
+    """
+    total = len(points) if weights is None else weights.sum()
+    if n_neighbors > 1 and total < min(len(points), n_neighbors + 1):
+        raise ValueError(
+            f"M={n_neighbors} counts rows by their weights, which sum to only {total:g}. Scale "
+            "sample_weight so that an ordinary row weighs 1, or pass M=0."
+        )
+    count = int(min(n_neighbors, total // _ROWS_PER_NEIGHBOR))
+    # The nearest neighbor is never farther than an edge is long, so it changes no edge.
+    k = count + 1 if count > 1 else 0
+    rows = np.arange(len(points))
+    originals = _originals(points) if k else rows
+    if len(copies := np.flatnonzero(originals != rows)):
+        # Mutual reachability ties a copy with all its neighbors, and could hang it on any of them.
+        rows = np.delete(rows, copies)
+        points, weights = points.take(rows), np.bincount(originals, weights)[rows].astype(float)
+    placed = None if weights is None or not k else backend_of(points.X).put(weights)
+    tree, cores = reachability_tree(points, k, placed, approximate=approximate, rng=rng)
+    if np.isinf(cores).mean() > 0.5:
+        raise ValueError(
+            f"M={n_neighbors} needs the distances from each row to so many neighbors, but X gives "
+            "most rows fewer. Build the graph with more neighbors, or lower M."
+        )
+    if len(points) > 1 and np.isinf(tree.weight[-1]):
+        tree = by_components(points, None, tree)
+    if len(copies):
+        tree = with_followers(tree, rows, copies, np.searchsorted(rows, originals[copies]))
+    return tree
+
+
+def _originals(points: Points) -> np.ndarray:
+    """For each row, the first that equals it."""
+    rows = np.arange(len(points))
+    if is_graph(points):
+        return rows
+    if isinstance(points, IndexedPoints):
+        nearest, distances = nearest_point(points, points)
+        equal = np.where(distances == 0, nearest, rows)
+        return np.where(equal[equal] == equal, equal, rows)
+    X = to_host(points.X)
+    # A few columns tell most wide rows apart, without a float64 copy of them all.
+    first, piles = distinct_rows(X[:, :: max(1, X.shape[1] // _SCREENED_COLUMNS)])
+    if len(first) < len(rows):
+        suspects = np.flatnonzero(np.bincount(piles)[piles] > 1)
+        first, piles = distinct_rows(X[suspects])
+        rows[suspects] = suspects[first[piles]]
+    return rows
