@@ -15,7 +15,7 @@ from arrayclust.density import (
 from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
 from arrayclust.grid import CLIQUE, STING, WaveCluster
-from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering
+from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Genie, Lumbermark
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
@@ -35,9 +35,11 @@ __all__ = [
     "CategoricalHMM",
     "GaussianHMM",
     "GaussianMixture",
+    "Genie",
     "KMeans",
     "KMedoids",
     "KPrototypes",
+    "Lumbermark",
     "MeanShift",
     "MiniBatchKMeans",
     "SequenceMixture",
