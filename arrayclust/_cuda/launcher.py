@@ -66,7 +66,8 @@ def launch(kernel: str, grid: int | tuple[int, int], *arguments: object, **const
     """Queue `kernel`, given as "file.name", on the current stream, in blocks of THREADS threads.
 
     A pointer takes an array of its type or None, a struct takes a tuple, and a Matrix takes a 2D
-    float array or None. The file is compiled once for each set of `constants`.
+    float array or None. The file is compiled once for each set of `constants`. A pointer to `real`
+    takes float32 if the constant SINGLE is set, and otherwise float64.
     """
     file, name = kernel.split(".")
     x, y = grid if isinstance(grid, tuple) else (grid, 1)
@@ -175,9 +176,11 @@ def _layout(field: Field, array: Array, call: Launch) -> dict[str, Any]:
 
 
 def _address(field: Field, array: Array, call: Launch) -> int:
-    layout = _layout(field, array, call)
-    if layout["typestr"] != _TYPE_STRINGS[field.type]:
-        raise TypeError(f"{call.name} takes {field.name} as {field.type}, not {array.dtype}.")
+    layout, kind = _layout(field, array, call), field.type
+    if kind == "real":
+        kind = "float" if dict(call.constants)["SINGLE"] else "double"
+    if layout["typestr"] != _TYPE_STRINGS[kind]:
+        raise TypeError(f"{call.name} takes {field.name} as {kind}, not {array.dtype}.")
     if layout["strides"] is not None:
         if not field.is_const:
             raise ValueError(f"{call.name} writes to {field.name}, which must be in C order.")

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from arrayclust import GaussianMixture
 from arrayclust._core.backend import HOST, to_host
+from arrayclust._cuda import launcher
+from arrayclust.mixture.gaussian import em
 from arrayclust.mixture.gaussian.kernels import cuda as gaussians
 from arrayclust.mixture.hmm.kernels import BATCH_CELLS
 from arrayclust.mixture.hmm.kernels import cuda as markov
@@ -14,7 +17,7 @@ from tests.mixture.gaussian import test_kernels as gaussian_checks
 from tests.mixture.hmm import test_estimators as hmm_checks
 from tests.mixture.hmm import test_kernels as markov_checks
 from tests.mixture.hmm.test_kernels import forward, viterbi
-from tests.mixture.reference import KINDS
+from tests.mixture.reference import KINDS, blobs
 
 test_the_farthest_outlier = gaussian_checks.test_the_farthest_outlier_has_posteriors
 test_all_paths = markov_checks.test_tiny_models_match_an_enumeration_of_all_paths
@@ -34,6 +37,65 @@ def small_spans(force):
 def test_every_pass(backend, kind):
     shapes = [(1, 1, 1, 1), (37, 2, 3, 1), (500, 7, 5, 1), (120, 19, 11, 8)]
     gaussian_checks.assert_every_pass(backend, kind, shapes)
+
+
+@pytest.fixture
+def precisions(gpu):
+    """Whether each launch for moments so far was in float32."""
+    singles, run = [], launcher.run
+
+    def note_and_run(call):
+        if call.file == "gaussian_moments":
+            singles.append(dict(call.constants)["SINGLE"])
+        run(call)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(launcher, "run", note_and_run)
+        yield singles
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_float32_far_from_the_origin(gpu, precisions, force, kind):
+    # One thread then adds several runs of rows.
+    force(launcher.GPU_THREADS, 1)
+    force(gaussians.SPAN_CELLS, 16_000)
+    gaussian_checks.test_float32_arithmetic_is_accurate_far_from_the_origin(gpu, kind)
+    assert set(precisions) == {True}
+
+
+@pytest.mark.parametrize("trouble", [None, "collinear", "huge", "light rows"])
+def test_float32_steps_are_guarded(gpu, precisions, force, trouble):
+    force(em.FLOAT32_STEP, True)
+    X, weights = blobs(300, 3, 2, 4)[0], np.ones(300)
+    if trouble == "collinear":
+        X[:, 2] = X[:, 0] + 1e-4 * X[:, 2]
+    elif trouble == "huge":
+        X *= 1e18
+    elif trouble == "light rows":
+        weights[X[:, 0] > np.median(X[:, 0])] = 1e-50
+    X = X.astype(np.float32)
+    options = {"means_init": X[[X[:, 0].argmin(), X[:, 0].argmax()]], "max_iter": 3, "tol": 1e9}
+    found = GaussianMixture(2, **options).fit(gpu.put(X), sample_weight=weights)
+    wanted = GaussianMixture(2, **options).fit(X.astype(float), sample_weight=weights)
+    assert_allclose(to_host(found.means_), wanted.means_, rtol=1e-5)
+    assert_allclose(to_host(found.covariances_), wanted.covariances_, 1e-5, 1e-5)
+    assert precisions[-1] == (trouble is None)
+
+
+@pytest.mark.parametrize("sharpness", [10, 100, 600])
+def test_rows_are_rescaled_past_rare_transitions(gpu, sharpness):
+    rng = np.random.default_rng(sharpness)
+    transition = np.eye(3) + np.array([[0, 1e-30, 0], [1e-255, 0, 1e-300], [1e-120, 1e-249, 0]])
+    emissions = -sharpness * rng.exponential(size=(200, 3))
+    markov_checks.assert_inference(gpu, np.eye(3)[0], transition, emissions, [150, 50])
+
+
+@pytest.mark.parametrize("weight", [1e-290, 1e290])
+def test_extreme_weights_of_sequences(gpu, weight):
+    chain = np.eye(2)[0], np.array([[1, 1e-200], [0, 1]])
+    trellis = markov_checks.trellis_of(gpu, chain, np.array([[0, 0], [-1800.0, 0], [0, 0]]), [3])
+    expected = markov_checks.expectations(trellis, np.array([weight]))
+    assert_allclose(expected.transitions / weight, [[1, 0], [0, 1], [0, 1]], atol=1e-12)
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 32, 43])
@@ -65,7 +127,7 @@ def test_long_sequences_are_cut(gpu, launched, short_pieces, k, longest, n_cuts,
     markov_checks.assert_inference(
         gpu, *chain, emissions[:7] if k % 2 else emissions, lengths, symbols
     )
-    assert launched[: n_cuts + 1] == ["hmm.transfer"] * n_cuts + ["hmm.filter"]
+    assert launched[1 : n_cuts + 2] == ["hmm.transfer"] * n_cuts + ["hmm.filter"]
 
 
 def test_a_path_that_underflows_for_many_pieces_and_wins(gpu, short_pieces):

@@ -1,60 +1,93 @@
 // A thread owns one component, and scores one tile of rows.
-#include "tiles.cuh"
+#include "gaussian_precision.cuh"
 
-// How many whitened columns a thread works on at once.
+// How many rows and how many whitened columns a thread works on at once.
+constexpr int TILE = 16;
 constexpr int SIDE = 4;
 // How many lanes share a row of scores.
 constexpr int TEAM = 8;
 
-// Component c gives row x the score offsets[c] - |(x - means[c]) factors[c]|^2 / 2. Components lie
-// along the last axis, so that the lanes read neighbors. Factors are diagonals, or `n_triangles`
-// upper triangles whose rows are padded to whole SIDEs.
+// Rows, TILE at a time and column by column. The last row pads the last tile.
+struct Rows {
+    const real* values;
+    i64 count;
+    int columns;
+
+    // Calls step(t, x) for each row t of a tile, with its value in column c.
+    template <class Step> INLINE void across(i64 tile, int c, Step step) const {
+        constexpr int LENGTH = WideLoad<real>::LENGTH;
+        auto loads = reinterpret_cast<const WideLoad<real>*>(values + (tile * columns + c) * TILE);
+#pragma unroll
+        for (int t = 0; t < TILE; t += LENGTH) {
+            WideLoad<real> loaded = loads[t / LENGTH];
+#pragma unroll
+            for (int i = 0; i < LENGTH; ++i) step(t + i, loaded.values[i]);
+        }
+    }
+};
+
+KERNEL lay_out(Matrix X, i64 n_values, real* values) {
+    i64 at = thread_number(), row = at / TILE / X.columns * TILE + at % TILE;
+    if (at < n_values) values[at] = entry(X, lesser(row, X.rows - 1), int(at / TILE % X.columns));
+}
+
+// Component c gives row x the score offsets[c] - |(x - means[c]) factors[c] + biases[c]|^2 / 2.
+// The biases make up for the rounding of the means. Components lie along the last axis, so that the
+// lanes read neighbors. Factors are diagonals, or `n_triangles` upper triangles, whose rows and
+// biases are padded to whole SIDEs.
 struct Gaussians {
-    const double* means;
-    const double* factors;
-    const double* offsets;
+    const real* means;
+    const real* factors;
+    const real* biases;
+    const real* offsets;
     int count;
     int n_triangles;
 };
 
-// add(tile, component, squares) gives the squared distances.
+// add(tile, component, squares) gives the squared distances. In float32 they may overflow.
 template <class Add>
-INLINE void score_tile(const Tiles& rows, const Gaussians& gaussians, double* scores, Add add) {
+INLINE void score_tile(const Rows& rows, const Gaussians& gaussians, real* scores, Add add) {
     i64 tile = thread_number() / gaussians.count;
-    if (tile >= rows.count()) return;
+    if (tile * TILE >= rows.count) return;
     int component = int(thread_number() % gaussians.count);
-    double squares[TILE] = {}, offset = gaussians.offsets[component];
+    real squares[TILE] = {}, offset = gaussians.offsets[component];
     add(tile, component, squares);
 #pragma unroll
-    for (int t = 0; t < TILE; ++t)
-        if (i64 row = tile * TILE + t; row < rows.rows)
-            scores[row * gaussians.count + component] =
-                offset - 0.5 * (squares[t] < 1e290 ? squares[t] : 1e290);
+    for (int t = 0; t < TILE; ++t) {
+        if constexpr (!SINGLE) squares[t] = real(fmin(double(squares[t]), 1e290));
+        if (i64 row = tile * TILE + t; row < rows.count)
+            scores[row * gaussians.count + component] = offset - real(0.5) * squares[t];
+    }
 }
 
-KERNEL score_diagonal(Tiles rows, Gaussians gaussians, double* scores) {
-    score_tile(rows, gaussians, scores, [&](i64 tile, i64 at, double* squares) {
+KERNEL score_diagonal(Rows rows, Gaussians gaussians, real* scores) {
+    score_tile(rows, gaussians, scores, [&](i64 tile, i64 at, real* squares) {
         for (int c = 0; c < rows.columns; ++c, at += gaussians.count) {
-            double factor = gaussians.factors[at];
-            across_tile(gaussians.means[at], rows, tile, c, [&](int t, double mean, double x) {
-                double whitened = (x - mean) * factor;
+            real mean = gaussians.means[at], factor = gaussians.factors[at];
+            real bias = gaussians.biases[at];
+            rows.across(tile, c, [&](int t, real x) {
+                real whitened = fma(x - mean, factor, bias);
                 squares[t] = fma(whitened, whitened, squares[t]);
             });
         }
     });
 }
 
-KERNEL score_full(Tiles rows, Gaussians gaussians, double* scores) {
-    score_tile(rows, gaussians, scores, [&](i64 tile, int component, double* squares) {
+KERNEL score_full(Rows rows, Gaussians gaussians, real* scores) {
+    score_tile(rows, gaussians, scores, [&](i64 tile, int component, real* squares) {
         i64 count = gaussians.n_triangles, stride = (rows.columns + SIDE - 1) / SIDE * SIDE * count;
         for (int first = 0; first < rows.columns; first += SIDE) {
-            const double* row = gaussians.factors + first * count + (count > 1 ? component : 0);
-            double whitened[SIDE][TILE] = {}, factors[SIDE];
+            const real* row = gaussians.factors + first * count + (count > 1 ? component : 0);
+            const real* biases = gaussians.biases + i64(first) * gaussians.count + component;
+            real whitened[SIDE][TILE], factors[SIDE];
+#pragma unroll
+            for (int i = 0; i < SIDE * TILE; ++i)
+                whitened[i / TILE][i % TILE] = biases[i / TILE * gaussians.count];
             for (int c = 0; c < lesser(rows.columns, first + SIDE); ++c, row += stride) {
 #pragma unroll
                 for (int s = 0; s < SIDE; ++s) factors[s] = row[s * count];
-                double center = gaussians.means[i64(c) * gaussians.count + component];
-                across_tile(center, rows, tile, c, [&](int t, double mean, double x) {
+                real mean = gaussians.means[i64(c) * gaussians.count + component];
+                rows.across(tile, c, [&](int t, real x) {
 #pragma unroll
                     for (int s = 0; s < SIDE; ++s)
                         whitened[s][t] = fma(x - mean, factors[s], whitened[s][t]);
@@ -62,7 +95,7 @@ KERNEL score_full(Tiles rows, Gaussians gaussians, double* scores) {
             }
 #pragma unroll
             for (int i = 0; i < SIDE * TILE; ++i) {
-                double value = whitened[i / TILE][i % TILE];
+                real value = whitened[i / TILE][i % TILE];
                 squares[i % TILE] = fma(value, value, squares[i % TILE]);
             }
         }
@@ -71,20 +104,20 @@ KERNEL score_full(Tiles rows, Gaussians gaussians, double* scores) {
 
 // Turns each row of scores into its posteriors, or into its argmax if `hard`, with zero for those
 // below `least`. These and the log-likelihoods are multiplied by the weights.
-KERNEL responsibilities(double* scores, i64 n_rows, int count, const double* weights, bool hard,
-                        double least, i64* labels, double* likelihoods) {
+KERNEL responsibilities(real* scores, i64 n_rows, int count, const real* weights, bool hard,
+                        float least, i64* labels, real* likelihoods) {
     constexpr int STRIDE = WARP / TEAM;
     i64 row = warp_number() * STRIDE + lane() % STRIDE;
     int member = lane() / STRIDE, k = row < n_rows ? count : 0, label = count;
-    double *own = scores + row * k, best = -infinity(), total = 0;
+    real *own = scores + row * k, best = real(-infinity()), total = 0;
     for (int c = member; c < k; c += TEAM)
         if (own[c] > best) best = own[c], label = c;
-    double top = warp_max(best, STRIDE);
+    real top = warp_max(best, STRIDE);
     label = warp_min(best == top ? label : count, STRIDE);
     for (int c = member; c < k; c += TEAM) total += own[c] = hard ? c == label : exp(own[c] - top);
     total = warp_sum(total, STRIDE);
     if (!k) return;
-    double weight = or_one(weights, row), scale = weight / total;
+    real weight = weights ? weights[row] : 1, scale = weight / total;
     for (int c = member; c < k; c += TEAM) own[c] = own[c] < least ? 0 : own[c] * scale;
     if (labels && !member) labels[row] = label;
     if (likelihoods && !member) likelihoods[row] = weight * (top + log(total));

@@ -23,7 +23,8 @@ class _Chain(NamedTuple):
     log_start: Array
     transition: Array
     log_transition: Array
-    log_emissions: Array
+    emissions: Array
+    shifts: Array
     symbols: Array
     offsets: Array
     first_pieces: Array
@@ -41,7 +42,7 @@ class _Chain(NamedTuple):
         return blocks_for(self.n_pieces * self.team_size)
 
     def empty(self, *shape: int, dtype: str = "float64") -> Array:
-        xp, device = backend_of(self.log_emissions)
+        xp, device = backend_of(self.shifts)
         return xp.empty(shape, dtype=getattr(xp, dtype), device=device)
 
     def follow(self, last: Array, *row: int, dtype: str = "float64") -> tuple[Array, Array]:
@@ -56,11 +57,22 @@ def _levels(trellis: Trellis, *, best: bool = False) -> list[_Chain]:
 
     The steps come last. If they were cut, they follow once more, for sequences that lost precision.
     """
-    start, transition, *emitted, offsets = trellis
-    backend, k = backend_of(trellis.log_emissions), len(start)
-    with np.errstate(divide="ignore"):
-        model = *map(backend.put, (np.log(start), transition, np.log(transition))), *emitted
+    start, transition, logs, symbols, offsets = trellis
+    backend, (n_rows, k) = backend_of(logs), logs.shape
     team, length = min(WARP, 1 << (k - 1).bit_length()), max(PIECE_LENGTH.value, 2 * k)
+    emitted = [
+        backend.xp.empty(shape, dtype=logs.dtype, device=backend.device)
+        for shape in ((n_rows, k), n_rows)
+    ]
+    launch(
+        "hmm.shift_emissions", blocks_for(n_rows * team), logs, n_rows, k, team, *emitted, BEST=best
+    )
+    with np.errstate(divide="ignore"):
+        model = (
+            *map(backend.put, (np.log(start), transition, np.log(transition))),
+            *emitted,
+            symbols,
+        )
     placed = backend.put(offsets)
     levels: list[_Chain] = []
     while True:
@@ -81,9 +93,9 @@ def _levels(trellis: Trellis, *, best: bool = False) -> list[_Chain]:
             return [top._replace(imprecise=flags), *levels, uncut._replace(imprecise=flags)]
         sizes = len(lengths), n_pieces, n_steps, length, k, team
         chain = _Chain._make([*model, placed, backend.put(first_pieces), None, None, *sizes])
-        matrices, shifts = chain.empty(n_pieces, k, k), chain.empty(n_pieces, k)
-        launch("hmm.transfer", blocks_for(n_pieces * k * team), chain, best, matrices, shifts)
-        model = None, None, matrices, shifts, None
+        matrices, shifts = chain.empty(n_pieces, k, k), chain.empty(n_pieces)
+        launch("hmm.transfer", blocks_for(n_pieces * k * team), chain, matrices, shifts, BEST=best)
+        model = None, None, matrices, None, shifts, None
         offsets, placed = first_pieces, chain.first_pieces
         levels.insert(0, chain)
 
@@ -91,20 +103,37 @@ def _levels(trellis: Trellis, *, best: bool = False) -> list[_Chain]:
 def forward_backward(trellis: Trellis, weights: np.ndarray, out: Array) -> Expectations:
     backend, k = backend_of(trellis.log_emissions), len(trellis.start)
     xp, levels = backend.xp, _levels(trellis)
-    likelihoods, weights = levels[0].empty(len(weights)), backend.put(weights, xp.float64)
+    # Posteriors over priors leave no headroom for large weights.
+    likelihoods, unit = levels[0].empty(len(weights)), float(weights.max()) or 1.0
+    weights = backend.put(weights / unit, xp.float64)
     alpha: Array = None
     priors: Array = None
     gamma: Array = None
     for chain in levels:
         (above, alpha), priors = chain.follow(alpha, k), chain.follow(priors, k)[1]
-        launch("hmm.filter", chain.grid, chain, above, alpha, priors, likelihoods)
+        launch("hmm.filter", chain.grid, chain, above, alpha, priors, likelihoods, BEST=False)
         last, above = chain.transition is not None, None if above is None else gamma
-        args = (chain.transition.T, alpha, priors, weights) if last else (None, alpha, priors, None)
+        args = (
+            (chain.transition.T, alpha, priors, weights, unit)
+            if last
+            else (None, alpha, priors, None, 1)
+        )
         gamma = out if last and out is not None else chain.follow(gamma, k)[1]
-        launch("hmm.smooth", chain.grid, chain, above, *args, gamma)
+        launch("hmm.smooth", chain.grid, chain, above, *args, gamma, BEST=False)
     parts = strands_for(chain.n_steps, k * k)
     xi = chain.empty(k, k, parts)
-    launch("hmm.count_xi", blocks_for(xi.size), chain, alpha, priors, gamma, parts, xi)
+    launch(
+        "hmm.count_xi",
+        blocks_for(xi.size),
+        chain,
+        alpha,
+        priors,
+        unit,
+        gamma,
+        parts,
+        xi,
+        BEST=False,
+    )
     firsts = xp.sum(xp.take(gamma, chain.offsets[:-1], axis=0), axis=0, keepdims=True)
     if out is None:
         symbols = group_rows(xp.astype(trellis.symbols, xp.int32), trellis.log_emissions.shape[0])
@@ -118,11 +147,11 @@ def forward(trellis: Trellis, filtered: bool) -> tuple[np.ndarray, Array | None]
     likelihoods, alpha = levels[0].empty(len(trellis.offsets) - 1), None
     for chain in levels if filtered else [chain for chain in levels if chain.first_pieces is None]:
         above, alpha = chain.follow(alpha, chain.k) if filtered else (None, None)
-        launch("hmm.filter", chain.grid, chain, above, alpha, None, likelihoods)
+        launch("hmm.filter", chain.grid, chain, above, alpha, None, likelihoods, BEST=False)
     if filtered:
-        # The greatest of a row is one, unless the sequence has become impossible.
-        alpha = xp.exp(alpha)
-        alpha /= xp.maximum(xp.sum(alpha, axis=1, keepdims=True), 1.0)
+        # Negative entries are too small to matter. Rows sum to zero only if they are impossible.
+        alpha = xp.maximum(alpha, 0.0)
+        alpha /= xp.maximum(xp.sum(alpha, axis=1, keepdims=True), 1e-300)
     return to_host(likelihoods), alpha
 
 
@@ -132,5 +161,5 @@ def viterbi(trellis: Trellis) -> tuple[np.ndarray, Array]:
     for chain in levels:
         above, path = chain.follow(path, dtype="int64")
         pointers = chain.follow(pointers, chain.k, dtype="uint16")[1]
-        launch("hmm.decode", chain.grid, chain, above, pointers, path, likelihoods)
+        launch("hmm.decode", chain.grid, chain, above, pointers, path, likelihoods, BEST=True)
     return to_host(likelihoods), path

@@ -1,24 +1,27 @@
 // The forward (eq. 20) and Viterbi (eq. 33) recursions of Rabiner (1989). A team of lanes takes one
 // piece of a sequence, and shares out the states.
 //
-// The rows that are kept are logarithms, so nothing underflows. Products with the transition matrix
-// are taken on plain probabilities, and redone on logarithms if the result is too small to trust.
+// The forward rows are the probabilities of probabilities.cuh, rescaled when they have become small.
+// Viterbi's are logarithms throughout, since it only adds and compares.
 //
 // A piece acts on the state before it as one step does, with a transition matrix of its own. So the
 // pieces of a chain are the steps of a shorter chain above it, which the same kernels solve: a
 // parallel scan (Hassan, Sarkka and Garcia-Fernandez, 2021). Its results tell each piece how it
 // begins and ends.
-#include "common.cuh"
+#include "probabilities.cuh"
 
 constexpr int MAX_STATES = 256;
-constexpr double LOG_TINY = -575;  // about 1e-250
+constexpr double RESCALE_BELOW = 0x1p-64;
 
 // Sequence s is the steps [offsets[s], offsets[s + 1]) and, if the chain is cut, the pieces
 // [first_pieces[s], first_pieces[s + 1]). Otherwise it is piece s, and `order` lists those from
 // longest to shortest, so that the teams of a warp finish together. `team_size` is a power of two.
 //
-// A chain of pieces has no `log_start` or `transition`, but a `log_transition` into each step. The
-// top row of that into a first step is its start.
+// A row of `emissions` is relative to its greatest, whose logarithm is in `shifts`: an outlier's huge
+// log-likelihoods would round the prior away.
+//
+// A chain of pieces has no `log_start`, `transition` or `emissions`, but a `log_transition` into
+// each step. The top row of that into a first step is its start.
 //
 // The topmost chain of pieces fills `imprecise` by sequence. An uncut chain of steps that has it
 // too is a repeat of just those sequences, and has no `order`.
@@ -26,7 +29,8 @@ struct Chain {
     const double* log_start;
     const double* transition;
     const double* log_transition;
-    const double* log_emissions;
+    const double* emissions;
+    const double* shifts;
     const i64* symbols;
     const i64* offsets;
     const i64* first_pieces;
@@ -75,14 +79,13 @@ struct Team {
         start = chain.offsets[sequence] + number * chain.piece_length, k = chain.k;
         length = is_last ? chain.offsets[sequence + 1] - start : chain.piece_length;
     }
-    INLINE double team_max(double value) const {
-        for (int gap = size / 2; gap; gap /= 2)
-            value = greater(value, __shfl_xor_sync(ALL_LANES, value, gap));
-        return value;
-    }
 };
 
-INLINE double finite_or_zero(double value) { return value > -infinity() ? value : 0; }
+INLINE double team_max(double value, int team_size) {
+    for (int gap = team_size / 2; gap; gap /= 2)
+        value = greater(value, __shfl_xor_sync(ALL_LANES, value, gap));
+    return value;
+}
 
 // The greatest of logs[i] + log_transition[i][j], and the lowest i that has it.
 INLINE double max_sum(const double* logs, const double* log_transition, int k, int j, int& from) {
@@ -94,70 +97,80 @@ INLINE double max_sum(const double* logs, const double* log_transition, int k, i
     return best;
 }
 
-INLINE double log_prior(const Chain& chain, const double* logs, const double* plain,
-                        const double* log_transition, int j) {
-    int k = chain.k, from;
+// The probability of state j after this `row`, of which `plain` leaves the tiny entries out.
+INLINE double sum_product(const Chain& chain, const double* row, const double* plain,
+                          const double* log_transition, int j) {
+    int k = chain.k;
     if (chain.transition) {
         double sum = 0;
         for (int i = 0; i < k; ++i) sum = fma(plain[i], chain.transition[i * k + j], sum);
-        if ((sum = log(sum)) > LOG_TINY) return sum;
+        if (sum > TRUSTED) return sum;
     }
-    double best = max_sum(logs, log_transition, k, j, from), total = 0;
-    if (best == -infinity()) return best;
-    for (int i = 0; i < k; ++i) total += exp(logs[i] + log_transition[i * k + j] - best);
-    return best + log(total);
+    return dot_in_logs(row, log_transition + j, k);
 }
 
-// The last forward row is logs + scale + shift, of which `shift` is the same on every path.
+// The last row is `row` times exp(scale + shift), of which `shift` is the same on every path.
 struct Forward {
-    const double* logs;
+    const double* row;
     double scale, shift;
 };
 
-// What to fill by step, if given: the forward rows less their maxima; what they were before the
-// step's emission, or infinity at a first step; and the back pointers (eq. 33b).
+// What to fill by step, if given: the rescaled forward rows; what they were before the step's
+// emission, or infinity at a first step; and the back pointers (eq. 33b).
 struct Outputs {
     double *alpha, *priors;
     u16* pointers;
 };
 
-// The forward recursion over all paths or the `best`, from the row entry(j) before the piece.
+// The recursion over all paths or the BEST, from the row entry(j) before the piece.
 template <class Entry>
-INLINE Forward recurse(const Chain& chain, const Team& me, bool best, Outputs out, Entry entry) {
+INLINE Forward recurse(const Chain& chain, const Team& me, Outputs out, Entry entry) {
     __shared__ double shared[3][WARPS * MAX_STATES];
-    double *logs = shared[0] + me.offset, *plain = shared[1] + me.offset;
+    double *row = shared[0] + me.offset, *plain = shared[1] + me.offset;
     double* next = shared[2] + me.offset;
-    Forward result = {logs, 0, 0};
+    Forward result = {row, 0, 0};
     for (int j = me.member; j < me.k && !me.is_first; j += me.size)
-        plain[j] = exp(logs[j] = entry(j));
+        plain[j] = plain_or_zero(row[j] = entry(j));
     __syncwarp();
     for (i64 t = 0; t < me.turns; ++t) {
         int k = t < me.length ? me.k : 0;
-        i64 step = me.start + t;
-        i64 row = k && chain.symbols ? chain.symbols[step] : step;
-        const double* emission = chain.log_emissions + row * k;
+        i64 step = me.start + t, emitted = k && chain.symbols ? chain.symbols[step] : step;
         const double* log_transition = chain.into(step);
-        // An outlier's huge log-likelihoods would round the prior away.
-        double shift = -infinity(), top = -infinity();
-        for (int j = me.member; j < k; j += me.size) shift = greater(shift, emission[j]);
-        shift = finite_or_zero(me.team_max(shift));
+        double top = -infinity();
         for (int j = me.member; j < k; j += me.size) {
             int from = 0;
             bool begins = me.is_first && t == 0;
-            double prior = begins ? (chain.transition ? chain.log_start : log_transition)[j]
-                           : best ? max_sum(logs, log_transition, k, j, from)
-                                  : log_prior(chain, logs, plain, log_transition, j);
+            double value;
+            if (begins) {
+                value = (chain.transition ? chain.log_start : log_transition)[j];
+                if (!BEST) value = from_log(value);
+            } else {
+                value = BEST ? max_sum(row, log_transition, k, j, from)
+                             : sum_product(chain, row, plain, log_transition, j);
+            }
             if (out.pointers) out.pointers[step * k + j] = u16(from);
-            if (out.priors) out.priors[step * k + j] = begins ? infinity() : prior;
-            top = greater(top, next[j] = prior + (emission[j] - shift));
+            if (out.priors) out.priors[step * k + j] = begins ? infinity() : value;
+            if (chain.emissions) {
+                double emission = chain.emissions[emitted * k + j];
+                value = BEST ? value + emission : times(value, emission);
+            }
+            top = greater(top, next[j] = value);
         }
-        top = me.team_max(top);
-        if (k) result.scale += top, result.shift += shift;
+        top = team_max(top, me.size);
+        if (k) result.shift += chain.shifts[emitted];
+        if (k && BEST) {
+            result.scale += top;
+            for (int j = me.member; j < k; j += me.size) next[j] -= finite_or_zero(top);
+        } else if (k && top < RESCALE_BELOW) {
+            Rescaling rescaled(top);
+            result.scale += rescaled.log_removed;
+            for (int j = me.member; j < k; j += me.size) next[j] = rescaled(next[j]);
+        }
         __syncwarp();
         for (int j = me.member; j < k; j += me.size) {
-            logs[j] = next[j] - finite_or_zero(top);
-            if (!best) plain[j] = exp(logs[j]);
-            if (out.alpha) out.alpha[step * k + j] = logs[j];
+            row[j] = next[j];
+            if (!BEST) plain[j] = plain_or_zero(next[j]);
+            if (out.alpha) out.alpha[step * k + j] = next[j];
         }
         __syncwarp();
     }
