@@ -34,6 +34,11 @@ def pytest_addoption(parser):
         help="run the 'array_api' cases through the CUDA kernels, on the host (slow)",
     )
     parser.addoption(
+        "--require-tensors",
+        action="store_true",
+        help="fail the tests in tests/tensors, and do not skip them, if PyTorch or JAX is missing",
+    )
+    parser.addoption(
         "--no-memory-pool",
         action="store_true",
         help="give each CuPy array an allocation of its own, for compute-sanitizer",

@@ -137,7 +137,8 @@ def resolve_backend(
     "auto" weighs the `work_of` the shape of `X`. A job that states none stays where it is.
     """
     name = module_name(xp)
-    if name is None:
+    # Tensors are viewed as NumPy or CuPy arrays, which have the kernels and float64.
+    if name is None or (isinstance(name, str) and name in ("torch", "jax", "jax.numpy")):
         is_cupy = input_device is not HOST and compat.is_cupy_namespace(input_device.xp)
         if is_cupy and (problem := _too_old(sys.modules["cupy"])):
             raise BackendUnavailableError(f"{problem}. Upgrade it, or pass xp='numpy'.")

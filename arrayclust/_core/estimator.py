@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from inspect import BoundArguments, Signature, signature
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,10 +24,12 @@ from arrayclust._core.backend import (
     resolve_backend,
     to_host,
 )
+from arrayclust._core.boundary import FittedTensors, inside, is_inside, view_arguments
 from arrayclust._core.device import on_input_device
 from arrayclust._core.inputs import outline_of, suggesting
 from arrayclust._core.progress import showing_progress
 from arrayclust._core.rows import Rows
+from arrayclust._core.tensors import origin_of, viewed
 from arrayclust._core.threads import thread_limit
 from arrayclust._core.work import Work
 
@@ -44,6 +46,10 @@ def public(cls: Class) -> Class:
     return cls
 
 
+def _is_parameter(name: str) -> bool:
+    return name[0] != "_" != name[-1]
+
+
 def _aligned_arguments(parameters: Signature, /, *args: Any, **kwargs: Any) -> BoundArguments:
     """The call's arguments, with those that have a value per row in the order of X's index."""
     call = parameters.bind(*args, **kwargs)
@@ -55,7 +61,8 @@ def _aligned_arguments(parameters: Signature, /, *args: Any, **kwargs: Any) -> B
 def fitting(method: Method) -> Method:
     """Decorate a method that learns: apply ``n_jobs`` and ``verbose``, and undo it if it fails.
 
-    The method must rebind attributes, not change their values in place.
+    It sees the tensors among its arguments and the estimator's parameters as views. It must rebind
+    attributes, not change their values in place.
     """
     parameters = signature(method)
 
@@ -68,18 +75,27 @@ def fitting(method: Method) -> Method:
                 "X.compute() if that fits in memory."
             )
         call = _aligned_arguments(parameters, self, *args, **kwargs)
-        earlier = vars(self).copy()
+        origin, earlier = view_arguments(call), vars(self).copy()
+        views = {name: viewed(value) for name, value in earlier.items() if _is_parameter(name)}
+        tensors = {name: earlier[name] for name in views if views[name] is not earlier[name]}
         try:
+            vars(self).update(views)
             with (
+                inside(origin) as origin,
                 thread_limit(self.n_jobs),
                 showing_progress(self.verbose),
                 suggesting(self._mixed_table_advice),
-                on_input_device(*args, *kwargs.values()),
+                on_input_device(*call.arguments.values()),
             ):
-                return method(*call.args, **call.kwargs)
+                result = method(*call.args, **call.kwargs)
         except BaseException:
             self.__dict__ = earlier
             raise
+        vars(self).update(tensors)
+        vars(self).pop("_tensors", None)
+        if origin:
+            self._tensors = FittedTensors(origin)
+        return origin.returned(result) if origin and not is_inside() else result
 
     return cast(Method, wrapper)
 
@@ -96,8 +112,10 @@ def needs_fit(method: Method) -> Method:
                 f"{method.__name__!r}."
             )
         call = _aligned_arguments(parameters, self, *args, **kwargs)
-        with thread_limit(self.n_jobs), on_input_device(*args, *kwargs.values()):
-            return method(*call.args, **call.kwargs)
+        origin = view_arguments(call)
+        with inside(origin), thread_limit(self.n_jobs), on_input_device(*call.arguments.values()):
+            result = method(*call.args, **call.kwargs)
+        return origin.returned(result) if origin else result
 
     return cast(Method, wrapper)
 
@@ -116,8 +134,20 @@ class Estimator(BaseEstimator):
     """What to fit on Dask input in this estimator's place; None if it can be fitted itself."""
     _mixed_table_advice: str | None = None
     """What else to tell the user when a fit refuses text or gaps."""
+    _tensors: FittedTensors | None = None
+    """Set if the model was fitted on tensors."""
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattribute__(self, name: str) -> Any:
+            if name[-1:] != "_" or name[0] == "_" or not self._tensors or is_inside():
+                return object.__getattribute__(self, name)
+            with inside(None):  # it may be a property
+                return self._tensors.shown(name, object.__getattribute__(self, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name[-1] == "_" and not is_inside() and (origin := origin_of(value)):
+            self._tensors, value = FittedTensors(origin), viewed(value)
         # Modules can be neither pickled nor cloned.
         super().__setattr__(name, module_name(value) if name == "xp" else value)
 
@@ -163,9 +193,9 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # Lazy results belong to a cluster. To store them would be to collect them.
         state = {
-            name: _on_host(value)
+            name: _on_host(viewed(value))
             for name, value in vars(self).items()
-            if type(value) in _ON_HOST or not is_dask(value)
+            if name != "_tensors" and (type(value) in _ON_HOST or not is_dask(value))
         }
         state["_format"] = PICKLE_FORMAT
         return state

@@ -18,6 +18,7 @@ from arrayclust._core.backend import (
     to_host,
 )
 from arrayclust._core.memory import require_memory
+from arrayclust._core.tensors import viewed
 from arrayclust._core.threads import parallel_map, spans
 
 _SPAN_CELLS = 2**19
@@ -123,8 +124,8 @@ def _numbers(values: Any, name: str) -> Array:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if array.dtype.kind in "OUST":
-        if array.ndim == 1 and any(isinstance(row, list | tuple | np.ndarray) for row in array[:1]):
-            return _numbers(array.tolist(), name)  # a column of vectors
+        if array.ndim == 1 and any(_is_vector(row) for row in array[:1]):
+            return _numbers(viewed(array.tolist()), name)  # a column of vectors
         for index, value in enumerate(array.flat):
             if isinstance(value, str | bytes):
                 raise _text_refusal(str(value), name, array.shape, index)
@@ -134,6 +135,10 @@ def _numbers(values: Any, name: str) -> Array:
     if np.ma.is_masked(values):
         return np.where(values.mask, np.nan, array)
     return array
+
+
+def _is_vector(cell: object) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
 
 
 def _text_refusal(text: str, name: str, shape: tuple[int, ...], index: int) -> ValueError:

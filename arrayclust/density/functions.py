@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import HOST, Array, backend_of
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.inputs import check_matrix
 from arrayclust._core.params import check_int, check_real
 from arrayclust.density.dbscan.estimator import DBSCAN
@@ -67,6 +68,7 @@ def mean_shift(
     return model.cluster_centers_, model.labels_
 
 
+@takes_tensors
 def get_bin_seeds(X: ArrayLike, bin_size: float, min_bin_freq: int = 1) -> Array:
     """The seeds of ``MeanShift(bin_seeding=True)``: the centers of a grid's occupied cells.
 

@@ -14,6 +14,7 @@ from arrayclust._core.backend import (
     is_dask,
     resolve_backend,
 )
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.inputs import as_frame, check_matrix, float_dtype, numeric_matrix, suggesting
 from arrayclust._core.memory import require_memory
@@ -33,6 +34,7 @@ from arrayclust.distances.text_rows import read_texts
 _FEW_ROWS, _MANY_ROWS = 8, 1024
 
 
+@takes_tensors
 def pairwise_distances(
     X: Any,
     Y: Any = None,

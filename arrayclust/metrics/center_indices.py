@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import Array, XpLike, backend_of, is_dask, resolve_backend, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.threads import thread_limit
 from arrayclust.distances import MetricLike, learn_points
@@ -16,6 +17,7 @@ from arrayclust.metrics.clusters import Clusters, Means, cluster_means, read_clu
 from arrayclust.metrics.kernels import deviations
 
 
+@takes_tensors
 def sum_of_squared_errors(
     X: ArrayLike,
     labels: ArrayLike,
@@ -57,6 +59,7 @@ def sum_of_squared_errors(
         return sum(map(_pair_scatter, clusters.members()), 0.0)
 
 
+@takes_tensors
 def calinski_harabasz_score(
     X: ArrayLike,
     labels: ArrayLike,
@@ -105,6 +108,7 @@ def calinski_harabasz_score(
     return float(between * (n - k) / (within * (k - 1))) if within else 1.0
 
 
+@takes_tensors
 def davies_bouldin_score(
     X: ArrayLike,
     labels: ArrayLike,

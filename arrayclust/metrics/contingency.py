@@ -6,6 +6,7 @@ from scipy.sparse import csr_matrix
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import Array, XpLike, backend_of, is_dask
+from arrayclust._core.boundary import takes_tensors
 from arrayclust.metrics.contingency_table import ContingencyTable, count_cells
 
 
@@ -17,6 +18,7 @@ def tabulate(labels_true: object, labels_pred: object, xp: XpLike) -> Contingenc
     return count_cells(labels_true, aligned(labels_pred, labels_true, "labels_pred"), xp)
 
 
+@takes_tensors
 def contingency_matrix(
     labels_true: ArrayLike,
     labels_pred: ArrayLike,
@@ -65,6 +67,7 @@ def contingency_matrix(
     return backend_of(labels_true).put(matrix if eps is None else matrix + eps)
 
 
+@takes_tensors
 def cluster_jaccard_matrix(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> Array:

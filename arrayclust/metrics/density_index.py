@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import XpLike, backend_of, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_int
 from arrayclust._core.threads import thread_limit
@@ -20,6 +21,7 @@ from arrayclust.metrics.kernels.density import all_points_core_distances, cluste
 LEAST_CLUSTER_SIZE = 3
 
 
+@takes_tensors
 def dbcv_score(
     X: ArrayLike,
     labels: ArrayLike,

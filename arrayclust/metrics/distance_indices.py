@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import Array, XpLike, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed
 from arrayclust._core.threads import thread_limit
@@ -15,6 +16,7 @@ from arrayclust.metrics.clusters import Clusters, contrast, read_clusters
 from arrayclust.metrics.kernels import kernels_for
 
 
+@takes_tensors
 def silhouette_samples(
     X: ArrayLike,
     labels: ArrayLike,
@@ -52,6 +54,7 @@ def silhouette_samples(
         return clusters.input_device.put(_silhouettes(clusters))
 
 
+@takes_tensors
 def silhouette_score(
     X: ArrayLike,
     labels: ArrayLike,
@@ -106,6 +109,7 @@ def silhouette_score(
         return float(np.mean(_silhouettes(clusters)[clusters.labels >= 0]))
 
 
+@takes_tensors
 def dunn_score(
     X: ArrayLike,
     labels: ArrayLike,

@@ -8,6 +8,7 @@ from scipy.sparse import coo_array, issparse
 from scipy.special import gammaln
 
 from arrayclust._core.backend import XpLike, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.params import check_choice, check_real
 from arrayclust.metrics.contingency import tabulate
 from arrayclust.metrics.contingency_table import ContingencyTable
@@ -65,6 +66,7 @@ def _chance_information(table: ContingencyTable) -> float:
     return float(total / n)
 
 
+@takes_tensors
 def mutual_info_score(
     labels_true: ArrayLike | None,
     labels_pred: ArrayLike | None,
@@ -105,6 +107,7 @@ def mutual_info_score(
     return _information(cells.row[held], cells.col[held], cells.data[held])
 
 
+@takes_tensors
 def normalized_mutual_info_score(
     labels_true: ArrayLike,
     labels_pred: ArrayLike,
@@ -141,6 +144,7 @@ def normalized_mutual_info_score(
     return min(shared / average(first, second), 1.0) if shared else 0.0
 
 
+@takes_tensors
 def adjusted_mutual_info_score(
     labels_true: ArrayLike,
     labels_pred: ArrayLike,
@@ -176,6 +180,7 @@ def adjusted_mutual_info_score(
     return min((shared - chance) / (average(first, second) - chance), 1.0)
 
 
+@takes_tensors
 def homogeneity_completeness_v_measure(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, beta: float = 1.0, xp: XpLike = None
 ) -> tuple[float, float, float]:
@@ -204,6 +209,7 @@ def homogeneity_completeness_v_measure(
     return pure, whole, (1 + beta) * pure * whole / (beta * pure + whole or 1.0)
 
 
+@takes_tensors
 def homogeneity_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> float:
@@ -228,6 +234,7 @@ def homogeneity_score(
     return homogeneity_completeness_v_measure(labels_true, labels_pred, xp=xp)[0]
 
 
+@takes_tensors
 def completeness_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> float:
@@ -252,6 +259,7 @@ def completeness_score(
     return homogeneity_completeness_v_measure(labels_true, labels_pred, xp=xp)[1]
 
 
+@takes_tensors
 def v_measure_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, beta: float = 1.0, xp: XpLike = None
 ) -> float:

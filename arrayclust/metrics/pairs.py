@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.boundary import takes_tensors
 from arrayclust.metrics.contingency import tabulate
 
 
@@ -22,6 +23,7 @@ def _pair_counts(
     return both, in_true - both, in_pred - both, n_pairs - in_true - in_pred + both
 
 
+@takes_tensors
 def pair_confusion_matrix(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> Array:
@@ -48,6 +50,7 @@ def pair_confusion_matrix(
     return backend_of(labels_true).put(2 * np.array([[neither, only_pred], [only_true, both]]))
 
 
+@takes_tensors
 def rand_score(labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None) -> float:
     """The share of pairs that both labelings put together, or both put apart (Rand 1971).
 
@@ -72,6 +75,7 @@ def rand_score(labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = N
     return agreeing / (agreeing + differing) if differing else 1.0
 
 
+@takes_tensors
 def adjusted_rand_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> float:
@@ -102,6 +106,7 @@ def adjusted_rand_score(
     return excess / (excess + (only_true + only_pred) * (both + only_true + only_pred + neither))
 
 
+@takes_tensors
 def fowlkes_mallows_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> float:
@@ -127,6 +132,7 @@ def fowlkes_mallows_score(
     return math.sqrt(both**2 / ((both + only_true) * (both + only_pred))) if both else 0.0
 
 
+@takes_tensors
 def pair_jaccard_score(
     labels_true: ArrayLike, labels_pred: ArrayLike, *, xp: XpLike = None
 ) -> float:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.params import check_int
 from arrayclust._core.threads import parallel_map
 from arrayclust.distances.cells import Cells, level_order
@@ -31,6 +32,7 @@ class _Shown(NamedTuple):
     rows: list[np.ndarray]
 
 
+@takes_tensors
 def boxes(
     X: Any,
     labels: Any,
@@ -70,6 +72,7 @@ def boxes(
     return _panels(X, labels, columns, kinds, ax, 20, _draw_boxes)[0]
 
 
+@takes_tensors
 def histograms(
     X: Any,
     labels: Any,

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from arrayclust._core.backend import to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust.metrics.models import seen_by
 from arrayclust.mixture.gaussian.covariances import expand
 from arrayclust.plot import canvas
@@ -16,6 +17,7 @@ from arrayclust.plot.scatter import clusters
 _LIGHT, _FAR = 0.05, 10
 
 
+@takes_tensors
 def ellipses(
     model: BaseEstimator, X: Any = None, *, columns: ColumnKeys = (0, 1), ax: Axes | None = None
 ) -> Axes:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from arrayclust._core.backend import XpLike, backend_of, is_dask, resolve_backend, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import check_int, check_real
 from arrayclust._core.threads import thread_limit
@@ -25,6 +26,7 @@ _MOST_STEPS = 2000
 _MOST_SILHOUETTES = 30
 
 
+@takes_tensors
 def silhouette(
     X: Any,
     labels: Any,
@@ -122,6 +124,7 @@ def _as_measured(
     return (X, own, own_params | params) if metric in (None, own) else (X, metric, params)
 
 
+@takes_tensors
 def k_distance(
     X: Any,
     min_samples: int = 5,
@@ -190,6 +193,7 @@ def k_distance(
     return ax
 
 
+@takes_tensors
 def reachability(model: BaseEstimator, labels: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw OPTICS's reachabilities in its ordering, where clusters are valleys.
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.inputs import check_matrix, check_weights
 from arrayclust._core.params import check_int
 from arrayclust.distances.cells import Cells, read_cells
@@ -41,6 +42,7 @@ class _Plane(NamedTuple):
     place: Callable[[np.ndarray], np.ndarray]
 
 
+@takes_tensors
 def clusters(
     X: Any,
     labels: Any = None,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import Array, XpLike, backend_of, resolve_backend, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_int, check_real, check_seed
 from arrayclust._core.rows import Rows
@@ -23,6 +24,7 @@ DEFAULT_SAMPLE_ROWS = 20_000
 _FAR = 10
 
 
+@takes_tensors
 def estimate_bandwidth(
     X: ArrayLike,
     *,

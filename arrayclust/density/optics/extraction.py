@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.params import ParameterError, check_flag, check_real
 from arrayclust.density.optics.kernels import XiScan
 
@@ -84,6 +85,7 @@ def _checked(ordering: ArrayLike, **others: ArrayLike) -> list[np.ndarray]:
     return [*arrays, order]
 
 
+@takes_tensors
 def cluster_optics_xi(
     *,
     reachability: ArrayLike,
@@ -131,6 +133,7 @@ def cluster_optics_xi(
     return put(_by_row(found, order)), put(found.hierarchy)
 
 
+@takes_tensors
 def cluster_optics_dbscan(
     *, reachability: ArrayLike, core_distances: ArrayLike, ordering: ArrayLike, eps: float
 ) -> Array:

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.estimator import Estimator, fitting, needs_fit
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import (
@@ -405,6 +406,7 @@ class HiddenMarkovModel(Estimator, ABC):
         states = draw_states(model, n_samples, rng, currstate)
         return put(model.emission.draw(states, rng)), put(states)
 
+    @takes_tensors
     def get_stationary_distribution(self) -> Array:
         """State probabilities that `transmat_` leaves unchanged; the most even of several."""
         k = self.n_components
