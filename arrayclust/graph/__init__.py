@@ -1,1 +1,5 @@
 """Clustering of neighbor graphs."""
+
+from arrayclust.graph.leiden.estimator import Leiden
+
+__all__ = ["Leiden"]
