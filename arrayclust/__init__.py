@@ -14,6 +14,7 @@ from arrayclust.density import (
 )
 from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
+from arrayclust.graph import Leiden
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Genie, Lumbermark
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
@@ -39,6 +40,7 @@ __all__ = [
     "KMeans",
     "KMedoids",
     "KPrototypes",
+    "Leiden",
     "Lumbermark",
     "MeanShift",
     "MiniBatchKMeans",
