@@ -3,7 +3,7 @@ VENV := .venv
 PY := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: build demo test lint bench api gpu gpu-wheels
+.PHONY: build demo test test-tensors lint bench api gpu gpu-wheels
 
 # `$(VENV)/has-NAME` records that the extra NAME is installed.
 $(VENV)/has-build: pyproject.toml
@@ -24,7 +24,11 @@ demo: build $(VENV)/has-plot
 	$(PY) examples/photograph.py demo.png
 
 test: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-dask
-	OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses=auto --dist=loadfile
+	OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses=auto --dist=loadfile --ignore=tests/tensors
+
+# Apart from `test`, since PyTorch is a large download.
+test-tensors: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-test-tensors
+	$(PY) -m pytest --quiet --require-tensors tests/tensors
 
 lint: build $(VENV)/has-lint
 	$(VENV)/bin/ruff check .

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, issparse
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix, to_floats
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import spans, thread_limit
@@ -205,6 +206,7 @@ class Description(Report):
         ]
 
 
+@takes_tensors
 def describe(
     X: Any, labels: Any, *, sample_weight: Any = None, kinds: Any = None, n_jobs: int | None = None
 ) -> Description:

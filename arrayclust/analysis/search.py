@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import XpLike, dask_refusal, is_dask
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import ParameterError, Seed, check_choice, check_int, check_seed
 from arrayclust._core.progress import progress, showing_progress
@@ -34,6 +35,7 @@ from arrayclust.metrics.models import is_pipeline, last_step
 _NAMED_SETTINGS = 5
 
 
+@takes_tensors
 def sweep(
     estimator: BaseEstimator,
     X: Any,
@@ -144,7 +146,7 @@ def sweep(
     _warn_once(search.trials, best)
     if best is None:
         message = "No setting could be scored: the indices need two or more clusters."
-        warnings.warn(f"{message} best_params_ and best_estimator_ are None.", stacklevel=2)
+        warnings.warn(f"{message} best_params_ and best_estimator_ are None.", stacklevel=3)
     else:
         model = search.model(best)
         if is_pipeline(estimator):
@@ -169,7 +171,7 @@ def _warn_once(trials: list["_Trial"], best: int | None) -> None:
         f"The fit warned for {len(warned)} of {len(trials)} settings: {'; '.join(settings)}. "
         f"For the first of these: {trials[warned[0]].warning}",
         ConvergenceWarning,
-        stacklevel=3,
+        stacklevel=4,
     )
 
 

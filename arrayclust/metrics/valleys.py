@@ -1,0 +1,178 @@
+"""Does a valley of density part each cluster from its neighbors?
+
+The edges of a neighbor graph that cross a surface, each weighted by the density at its ends,
+estimate the mass on that surface (Narayanan, Belkin and Niyogi, "On the relation between low
+density separation, spectral clustering and graph cuts", NIPS 2006). In a cloud with one peak, a
+border carries about as much as a cut through the middle of the weaker cluster beside it, or more.
+So their ratio compares any labels with a unimodal null, whatever the shapes or the method.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from arrayclust._neighbors import NeighborLists, neighbor_lists
+from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.kernels import distances_between
+from arrayclust.distances.points import IndexedPoints, Points
+from arrayclust.metrics.kernels.borders import fluxes, graph_order, middle_shares, moments
+
+N_NEIGHBORS = 15
+_ROWS_PER_NEIGHBOR = 4
+_MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
+# A log ratio within the first of these, plus the second over the root of the number of edges
+# in the cut, is found by chance in Gaussian, uniform and skewed clouds.
+_MARGIN, _CHANCE = 0.2, 5.0
+# The log ratio at which a valley counts as three quarters of an empty gap.
+_DEEP = 2.0
+# No chance in a density can part rows that lie so many times their own spacing apart.
+_DENSITY_RANGE = 1e6
+
+
+class _View(NamedTuple):
+    """A neighbor graph, as lists and in symmetric form, and coordinates to cut clusters along."""
+
+    neighbors: np.ndarray
+    strengths: np.ndarray
+    graph: csr_array
+    coordinates: np.ndarray
+    cores: np.ndarray
+
+
+class Valleys:
+    """Measures any number of labelings of the same points, which are on the host."""
+
+    def __init__(
+        self, points: Points, weights: np.ndarray | None, rng: np.random.RandomState
+    ) -> None:
+        is_plain = points.metric.p is not None and not isinstance(points, IndexedPoints)
+        if is_plain and (spread := _dequantized(points.X, rng)) is not points.X:
+            points = points.like(spread)
+        # Copies would fill each other's lists, and make an island of every row.
+        self._rows, self._piles = distinct_rows(points.X)
+        self._weights = np.bincount(self._piles, weights).astype(np.float64)
+        self._weights /= self._weights.mean()
+        self._views: list[_View] = []
+        if len(self._rows) < 4:
+            return
+        points = points.take(self._rows)
+        coordinates = points.X if is_plain else _pivot_distances(points, rng)
+        coordinates, n_leading = _principal_components(coordinates)
+        self._views.append(self._view(points, coordinates))
+        # Among many columns of noise, neighbors say little, while a projection keeps the valleys.
+        if is_plain and coordinates.shape[1] > max(n_leading, 3):
+            leading = np.ascontiguousarray(coordinates[:, :n_leading])
+            self._views.append(self._view(Points(leading), leading))
+
+    def _view(self, points: Points, coordinates: np.ndarray) -> _View:
+        n = len(points)
+        lists = neighbor_lists(points, min(N_NEIGHBORS, max(2, n // _ROWS_PER_NEIGHBOR)))
+        neighbors, cores = _cores(lists)
+        roots = np.sqrt(self._weights)
+        strengths = roots[:, None] * roots[neighbors]
+        strengths /= np.maximum(cores[:, None], cores[neighbors]) ** 2
+        starts = np.arange(n + 1, dtype=np.int32) * neighbors.shape[1]
+        graph = csr_array((np.ones(neighbors.size, bool), neighbors.ravel(), starts), (n, n))
+        return _View(neighbors, strengths, graph + graph.T, coordinates, cores)
+
+    def separations(self, labels: np.ndarray, credit: float = 0) -> np.ndarray:
+        """For each label from 0 up: 1 if a gap surrounds its rows, 0 if its worst border is a
+        valley that chance just explains, and down to -1 if it is none, or there are no rows.
+
+        Noise goes with a cluster that the graph leads it to. The `credit` is taken off the margin.
+        """
+        count, labels = int(labels.max()) + 1, labels[self._rows].astype(np.int32)
+        found = np.full(count, -1.0)
+        if count < 2 or not self._views or labels.max() < 0:
+            return found
+        labels = _without_noise(self._views[0], labels)
+        totals = np.bincount(labels, self._weights, count)
+        if np.count_nonzero(totals) < 2:
+            return found
+        depths = np.max([self._depths(view, labels, totals) for view in self._views], axis=0)
+        return np.tanh((depths + credit - _MARGIN) / _DEEP)
+
+    def _depths(self, view: _View, labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """The log ratio of the flux through a cut to that through a border, less chance."""
+        count, weights = len(totals), self._weights
+        # Outliers must not turn a cluster's axis.
+        scatter = moments(view.coordinates, weights / view.cores**2, labels, count)
+        axes = np.linalg.eigh(scatter)[1][:, :, -1]
+        # A straight cut is the cheapest in a blob, and one that follows the graph in a curve.
+        orders = (
+            np.argsort(np.vecdot(view.coordinates, axes[labels])),
+            graph_order(view.graph.indptr, view.graph.indices, labels),
+        )
+        shares = np.column_stack([middle_shares(o, weights, labels, totals) for o in orders])
+        across, within, edges = fluxes(view.neighbors, view.strengths, labels, shares, count)
+        across, within, edges = across + across.T, within.min(axis=1), edges.min(axis=1)
+        weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            depths = np.log(within[weaker] / across) - _CHANCE / np.sqrt(edges[weaker])
+        return np.where(within > 0, np.where(across > 0, depths, np.inf).min(axis=1), -np.inf)
+
+
+def _cores(lists: NeighborLists) -> tuple[np.ndarray, np.ndarray]:
+    """The lists, in which a row out of reach is the row itself, and each one's relative length."""
+    known = np.isfinite(lists.distances)
+    own = np.arange(len(known), dtype=np.int32)[:, None]
+    cores = np.where(known, lists.distances, 0).max(axis=1)
+    usual = np.median(cores[cores > 0]) if cores.any() else 1
+    cores = np.clip(cores / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
+    return np.where(known, lists.rows, own), cores
+
+
+def _without_noise(view: _View, labels: np.ndarray) -> np.ndarray:
+    """Noise takes the label of its nearest labeled neighbor, until no more has one."""
+    while len(noise := np.flatnonzero(labels < 0)):
+        around = labels[view.neighbors[noise]]
+        found = around[np.arange(len(noise)), (around >= 0).argmax(axis=1)]
+        labels[noise] = found if found.max() >= 0 else np.bincount(labels + 1)[1:].argmax()
+    return labels
+
+
+def _dequantized(X: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """`X`, with counts, flags and rounded values spread over their steps, which are no valleys."""
+    ordered = np.sort(X, axis=0)
+    n_values = 1 + np.count_nonzero(ordered[1:] != ordered[:-1], axis=0)
+    repeating = np.flatnonzero((n_values > 1) & (2 * n_values <= len(X)))
+    if not len(repeating):
+        return X
+    X, n_distinct = X.copy(), len(distinct_rows(X)[0])
+    for column in repeating:
+        values, places = np.unique(X[:, column], return_inverse=True)
+        gaps = np.diff(values)
+        # Unless they are evenly spaced, values that repeat only because whole rows do have no step.
+        is_even = len(gaps) > 1 and np.median(gaps) < 1.001 * gaps.min()
+        if is_even or 2 * len(values) <= n_distinct:
+            steps = np.minimum(np.append(gaps, np.inf), np.insert(gaps, 0, np.inf))
+            steps = np.minimum(steps, 3 * np.quantile(gaps, 0.5, method="lower"))
+            X[:, column] += steps[places] * rng.uniform(-0.5, 0.5, len(X))
+    return X
+
+
+def _pivot_distances(points: Points, rng: np.random.RandomState) -> np.ndarray:
+    """Coordinates for any metric: the distances to a few rows."""
+    pivots = rng.choice(len(points), min(len(points), _N_PIVOTS), replace=False)
+    distances = distances_between(points, points.take(pivots))
+    return np.minimum(distances, distances.max(initial=0, where=np.isfinite(distances)))
+
+
+def _principal_components(X: np.ndarray) -> tuple[np.ndarray, int]:
+    """The first few, and how many of them stand above the Marchenko-Pastur edge of the others."""
+    X = X - np.median(X[:: 1 + len(X) // 1000], axis=0).astype(np.float64)
+    lengths = np.linalg.norm(X, axis=1, keepdims=True)
+    # A few far rows must not make an axis of their own.
+    reach = np.quantile(lengths, 0.9)
+    pulled = X / np.maximum(lengths, reach or 1)
+    pulled -= pulled.mean(axis=0)
+    if len(X) < X.shape[1]:
+        variances, axes = np.linalg.eigh(pulled @ pulled.T)
+        axes = np.linalg.qr(pulled.T @ axes[:, : -_MOST_AXES - 1 : -1])[0]
+    else:
+        variances, axes = np.linalg.eigh(pulled.T @ pulled)
+        axes = axes[:, : -_MOST_AXES - 1 : -1]
+    edge = np.median(variances) * (1 + np.sqrt(min(X.shape) / max(X.shape))) ** 2
+    n_leading = int(np.clip(np.count_nonzero(variances > edge), 2, _MOST_LEADING_AXES))
+    return X @ axes / (reach or 1), n_leading
