@@ -4,6 +4,7 @@ CuPy passes arguments on as they are, whatever the kernel expects. Here each one
 the kernel's own declaration and packed to its width.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -11,10 +12,12 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.dispatch import PieceSize
 from arrayclust._core.threads import spans
+from arrayclust._core.work import gpu_cores
 from arrayclust._cuda.source import OPTIONS, THREADS, WARP, Constants, Field, kernels, program
 
 _DTYPES = {
@@ -32,8 +35,9 @@ _MAX_GRID = (2**31 - 1, 2**16 - 1)
 # About what fills a large GPU. It is not read off the GPU, since it decides the order of sums.
 BUSY_THREADS = 2**17
 GPU_THREADS = PieceSize(BUSY_THREADS)
-# The most that a launch and one of its threads should do, in columns of distances.
-TURN_COST, THREAD_COST = PieceSize(2**38), PieceSize(2**22)
+# The most that a launch and one of its threads should do, in columns of float64 distances. That is
+# a quarter of a second on a GPU worth so many `gpu_cores`; Windows resets a GPU after two seconds.
+TURN_COST, THREAD_COST, _LARGE_GPU_CORES = PieceSize(2**38), PieceSize(2**22), 32
 _SAVED_VALUES = 40
 
 
@@ -105,9 +109,14 @@ def launch_in_turns(
     """
     file, name = kernel.split(".")
     takes_turn = kernels(file)[name][0].type == "Turn"
-    n_pieces = max(1, -(-cost // (parts * THREAD_COST.value))) if takes_turn and cuts else 1
-    size = max(GPU_THREADS.value // 2 // parts, TURN_COST.value * n_pieces // max(1, cost))
     output = next(argument for argument in reversed(arguments) if argument is not None)
+    share, n_multiprocessors = _size_of_gpu(output)
+    n_threads, n_pieces = GPU_THREADS.value // 2, 1
+    if takes_turn and cuts:
+        n_pieces = max(1, math.ceil(cost / (parts * THREAD_COST.value * share)))
+    else:
+        n_threads = max(int(n_threads * share), min(n_threads, n_multiprocessors * THREADS))
+    size = max(n_threads // parts, turn_cost(output) * n_pieces // max(1, cost))
     saved, n_stages = None, 1
     if n_pieces > 1:
         xp, device = backend_of(output)
@@ -117,7 +126,26 @@ def launch_in_turns(
         turn = span.start, span.stop, *((stage, n_pieces, saved) if takes_turn else ())
         launch(kernel, (blocks_for(span.stop - span.start), parts), turn, *arguments, **constants)
         if n_items > size or n_stages > 1:
-            to_host(output[(0,) * output.ndim])
+            wait_for(output)
+
+
+def turn_cost(beside: Array) -> int:
+    """The columns of float64 distances that one launch may take, on the GPU of this array."""
+    return int(TURN_COST.value * _size_of_gpu(beside)[0])
+
+
+def _size_of_gpu(beside: Array) -> tuple[float, int]:
+    """Its float64 speed as a share of a large GPU's, up to one, and its multiprocessors."""
+    if not is_cupy_array(beside):
+        return 1, 1
+    share = gpu_cores(beside.device, float32=False) / _LARGE_GPU_CORES
+    return min(1, share), beside.device.attributes["MultiProcessorCount"]
+
+
+def wait_for(array: Array) -> None:
+    """Wait until the array's GPU has done what is queued. Its values may still be unwritten."""
+    xp, device = backend_of(array)
+    to_host(xp.zeros(1, device=device))
 
 
 def parts_for(n_items: int) -> int:

@@ -12,6 +12,7 @@ from arrayclust.mixture.gaussian.kernels import cuda as gaussians
 from arrayclust.mixture.hmm.kernels import BATCH_CELLS
 from arrayclust.mixture.hmm.kernels import cuda as markov
 from tests.conftest import STRICT
+from tests.cuda.machine_code import disassemble
 from tests.cuda.syncs import counting_syncs
 from tests.mixture.gaussian import test_kernels as gaussian_checks
 from tests.mixture.hmm import test_estimators as hmm_checks
@@ -128,6 +129,71 @@ def test_long_sequences_are_cut(gpu, launched, short_pieces, k, longest, n_cuts,
         gpu, *chain, emissions[:7] if k % 2 else emissions, lengths, symbols
     )
     assert launched[1 : n_cuts + 2] == ["hmm.transfer"] * n_cuts + ["hmm.filter"]
+
+
+@pytest.mark.parametrize("piece_length", [8, 1000])
+def test_stages_give_the_same_bits(gpu, launched, force, piece_length):
+    force(markov.PIECE_LENGTH, piece_length)
+    rng, lengths = np.random.default_rng(0), [3, 50, 1, 14]
+    emissions = -100 * rng.exponential(size=(sum(lengths), 3))
+    emissions[20] = 0, -1e19, -2e19  # a cut sequence is then done again
+    chain = np.array([0, 1.0, 0]), markov_checks.LEFT_TO_RIGHT[1]
+    trellis = markov_checks.trellis_of(gpu, chain, emissions, lengths)
+
+    def results():
+        return *markov_checks.expectations(trellis, np.arange(1.0, 5)), *viterbi(trellis)
+
+    whole, n_whole = results(), len(launched)
+    force(launcher.THREAD_COST, 3 * 35)
+    for found, wanted in zip(results(), whole, strict=True):
+        assert_array_equal(to_host(found), to_host(wanted))
+    assert len(launched) > 4 * n_whole
+
+
+@pytest.mark.cuda_source
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "gaussian_scores.score_diagonal",
+        "gaussian_scores.score_full",
+        "gaussian_scores.responsibilities",
+        "gaussian_moments.column_moments",
+        "gaussian_moments.cross_moments",
+    ],
+)
+def test_float32_loops_leave_the_float64_unit_alone(kernel):
+    code = disassemble(kernel, SINGLE=True)
+    loops = code.inner_loops("FFMA")
+    assert loops
+    assert all(loop.is_lean for loop in loops)
+    assert not code.whole.spills
+    assert "moments" in kernel or not code.whole.float64
+
+
+@pytest.mark.cuda_source
+@pytest.mark.parametrize("kernel", ["transfer", "filter", "count_xi"])
+def test_a_term_of_a_markov_sum_is_one_instruction(kernel):
+    code = disassemble(f"hmm.{kernel}", BEST=False)
+    sums = [loop for loop in code.inner_loops("DFMA") if loop.float64 == loop.count("DFMA")]
+    assert sums
+    assert all(loop.count("DFMA") <= loop.count("LD") for loop in sums)
+    assert not code.whole.spills
+
+
+def test_ordinary_steps_stay_in_probabilities(gpu):
+    """Logarithms would be negative, and without rescaling these rows would sink to them."""
+    rng = np.random.default_rng(0)
+    chain, emissions = (
+        markov_checks.random_chain(rng, 3, False),
+        -30 * rng.exponential(size=(250, 3)),
+    )
+    chain = chain[0], 0.999 * np.eye(3) + 0.001 * chain[1]
+    trellis = markov_checks.trellis_of(gpu, chain, emissions, [250])
+    (level,) = markov._levels(trellis)
+    alpha, likelihood = level.empty(250, 3), level.empty(1)
+    level.walk("filter", None, alpha, None, likelihood)
+    assert to_host(alpha).min() > 0
+    assert to_host(likelihood)[0] - emissions.max(axis=1).sum() < -750
 
 
 def test_a_path_that_underflows_for_many_pieces_and_wins(gpu, short_pieces):

@@ -1,5 +1,7 @@
 """Long passes over all pairs are cut into short launches, and give the same bits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -50,3 +52,30 @@ def test_a_pass_in_pieces(gpu, launched, force, name):
     assert_array_equal(to_host(PASSES[name](points, gpu.put)), wanted)
     assert len(launched) >= 2 * n_whole + 2
     assert len(np.unique(wanted)) > 1
+
+
+# Multiprocessors, compute capability, float32 lanes to a float64 lane, float64 operations a second.
+CARDS = {
+    "T400": (6, "75", 32, 1.7e10),
+    "RTX 3060": (28, "86", 64, 1e11),
+    "RTX 4090": (128, "89", 64, 6.5e11),
+    "H100": (132, "90", 2, 1.67e13),
+}
+
+
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize(("cost", "cuts"), [(2**17, False), (2**17, True), (2**27, True)])
+def test_turns_are_far_from_the_watchdog_on_any_card(monkeypatch, card, cost, cuts):
+    n_multiprocessors, capability, ratio, rate = CARDS[card]
+    facts = {"MultiProcessorCount": n_multiprocessors, "SingleToDoublePrecisionPerfRatio": ratio}
+    output = SimpleNamespace(
+        device=SimpleNamespace(attributes=facts, compute_capability=capability)
+    )
+    turns, n_items = [], 2**22 if cost < 2**20 else 2**16
+    monkeypatch.setattr(launcher, "is_cupy_array", lambda array: True)
+    monkeypatch.setattr(launcher, "launch", lambda kernel, grid, turn, *_: turns.append(turn))
+    launcher.launch_in_turns("kth.kth_key", n_items, cost, output, cuts=cuts)
+    columns = [(stop - start) * cost / n_pieces for start, stop, _, n_pieces, _ in turns]
+    assert sum(columns) == pytest.approx(n_items * cost)
+    assert 0.04 < 3 * max(columns) / rate < 0.35
+    assert turns[0][1] >= 128 * n_multiprocessors

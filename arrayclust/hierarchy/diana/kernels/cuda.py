@@ -15,8 +15,8 @@ from arrayclust.hierarchy.diana.kernels import cpu
 
 # In a cluster of up to so many rows, the host makes a move as quickly as a GPU does.
 HOST_ROWS = PieceSize(1024)
-# One block reads so many distances between two waits, at which Ctrl-C is answered.
-TURN_CELLS = PieceSize(2**28)
+# One block reads so many distances between two waits: 0.2 s on two float64 lanes.
+TURN_CELLS = PieceSize(2**26)
 
 
 def splitter(points: Points, by_nearest: bool, callback: ProgressCallback) -> GpuSplitter:
@@ -34,7 +34,8 @@ def _split(
     backend, size = backend_of(matrix), len(rows)
     xp, sums = backend.xp, backend.put(totals.copy())
     cluster, subtotal = (matrix, matrix.shape[0], backend.put(rows), size), xp.zeros_like(sums)
-    found = xp.empty(3 * size + 1, dtype=xp.float64, device=backend.device)
+    # All of it is fetched after each turn, though only the last turn fills it.
+    found = xp.zeros(3 * size + 1, dtype=xp.float64, device=backend.device)
     mover, moved, following = seed, 0, found[3 * size :]
     while True:
         last = moved + TURN_CELLS.value // size + 1

@@ -26,9 +26,10 @@ struct Rows {
     }
 };
 
-KERNEL lay_out(Matrix X, i64 n_values, real* values) {
-    i64 at = thread_number(), row = at / TILE / X.columns * TILE + at % TILE;
-    if (at < n_values) values[at] = entry(X, lesser(row, X.rows - 1), int(at / TILE % X.columns));
+// Spans of rows are small enough for 32 bits. A wider division would take the float64 unit.
+KERNEL lay_out(Matrix X, u32 n_values, real* values) {
+    u32 at = u32(thread_number()), d = X.columns, row = at / TILE / d * TILE + at % TILE;
+    if (at < n_values) values[at] = entry(X, lesser(i64(row), X.rows - 1), int(at / TILE % d));
 }
 
 // Component c gives row x the score offsets[c] - |(x - means[c]) factors[c] + biases[c]|^2 / 2.
@@ -47,9 +48,9 @@ struct Gaussians {
 // add(tile, component, squares) gives the squared distances. In float32 they may overflow.
 template <class Add>
 INLINE void score_tile(const Rows& rows, const Gaussians& gaussians, real* scores, Add add) {
-    i64 tile = thread_number() / gaussians.count;
+    i64 tile = u32(thread_number()) / u32(gaussians.count);
     if (tile * TILE >= rows.count) return;
-    int component = int(thread_number() % gaussians.count);
+    int component = int(thread_number() - tile * gaussians.count);
     real squares[TILE] = {}, offset = gaussians.offsets[component];
     add(tile, component, squares);
 #pragma unroll

@@ -1,5 +1,6 @@
 """Hidden Markov inference on a GPU, parallel over pieces of sequences and over states."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,14 @@ import numpy as np
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.dispatch import PieceSize
 from arrayclust._cuda.groups import group_moments, group_rows
-from arrayclust._cuda.launcher import BUSY_THREADS, blocks_for, launch, strands_for
+from arrayclust._cuda.launcher import (
+    BUSY_THREADS,
+    THREAD_COST,
+    blocks_for,
+    launch,
+    strands_for,
+    turn_cost,
+)
 from arrayclust._cuda.source import WARP
 from arrayclust.mixture.hmm.kernels.base import Expectations, Trellis
 
@@ -18,7 +26,7 @@ PIECE_LENGTH = PieceSize(64)
 
 
 class _Chain(NamedTuple):
-    """See recursions.cuh."""
+    """See recursions.cuh. An uncut chain has the `piece_length` of its longest sequence."""
 
     log_start: Array
     transition: Array
@@ -37,9 +45,19 @@ class _Chain(NamedTuple):
     k: int
     team_size: int
 
-    @property
-    def grid(self) -> int:
-        return blocks_for(self.n_pieces * self.team_size)
+    def walk(self, kernel: str, *arguments: object, best: bool = False, copies: int = 1) -> None:
+        """Launch `copies` teams for each piece, in stages that no GPU takes long over."""
+        team, n_teams, edges = self.team_size, self.n_pieces * copies, [0]
+        # A lane's work in a step. Without a transition matrix, each term takes an exp and a log.
+        depth = -(-self.k // team) * (self.k + 32) * (20 if self.transition is None else 1)
+        while edges[-1] < self.piece_length:
+            n_lanes = min(self.n_pieces, self.n_steps // (edges[-1] + 1)) * copies * team
+            most = min(THREAD_COST.value, turn_cost(self.shifts) // n_lanes)
+            edges.append(edges[-1] + max(1, most // depth))
+        carried = self.empty(n_teams, self.k + 2) if len(edges) > 2 else None
+        for steps in pairwise(edges):
+            given = (*steps, carried), self, *arguments
+            launch(f"hmm.{kernel}", blocks_for(n_teams * team), *given, BEST=best)
 
     def empty(self, *shape: int, dtype: str = "float64") -> Array:
         xp, device = backend_of(self.shifts)
@@ -73,7 +91,7 @@ def _levels(trellis: Trellis, *, best: bool = False) -> list[_Chain]:
             *emitted,
             symbols,
         )
-    placed = backend.put(offsets)
+    placed, longest = backend.put(offsets), int(np.diff(offsets).max())
     levels: list[_Chain] = []
     while True:
         lengths, n_steps = np.diff(offsets), int(offsets[-1])
@@ -84,17 +102,19 @@ def _levels(trellis: Trellis, *, best: bool = False) -> list[_Chain]:
         # Their matrices must not take more memory than the forward rows.
         if lengths.max() <= steps_in_turn or n_pieces * k > n_steps:
             order = backend.xp.argsort(placed[:-1] - placed[1:])
-            sizes = len(lengths), len(lengths), n_steps, length, k, team
+            sizes = len(lengths), len(lengths), n_steps, int(lengths.max()), k, team
             top = _Chain._make([*model, placed, None, order, None, *sizes])
             if not levels:
                 return [top]
             flags = top.empty(len(lengths), dtype="int32")
-            uncut = levels[-1]._replace(first_pieces=None, n_pieces=len(lengths))
+            uncut = levels[-1]._replace(
+                first_pieces=None, n_pieces=len(lengths), piece_length=longest
+            )
             return [top._replace(imprecise=flags), *levels, uncut._replace(imprecise=flags)]
         sizes = len(lengths), n_pieces, n_steps, length, k, team
         chain = _Chain._make([*model, placed, backend.put(first_pieces), None, None, *sizes])
         matrices, shifts = chain.empty(n_pieces, k, k), chain.empty(n_pieces)
-        launch("hmm.transfer", blocks_for(n_pieces * k * team), chain, matrices, shifts, BEST=best)
+        chain.walk("transfer", matrices, shifts, best=best, copies=k)
         model = None, None, matrices, None, shifts, None
         offsets, placed = first_pieces, chain.first_pieces
         levels.insert(0, chain)
@@ -111,7 +131,7 @@ def forward_backward(trellis: Trellis, weights: np.ndarray, out: Array) -> Expec
     gamma: Array = None
     for chain in levels:
         (above, alpha), priors = chain.follow(alpha, k), chain.follow(priors, k)[1]
-        launch("hmm.filter", chain.grid, chain, above, alpha, priors, likelihoods, BEST=False)
+        chain.walk("filter", above, alpha, priors, likelihoods)
         last, above = chain.transition is not None, None if above is None else gamma
         args = (
             (chain.transition.T, alpha, priors, weights, unit)
@@ -119,7 +139,7 @@ def forward_backward(trellis: Trellis, weights: np.ndarray, out: Array) -> Expec
             else (None, alpha, priors, None, 1)
         )
         gamma = out if last and out is not None else chain.follow(gamma, k)[1]
-        launch("hmm.smooth", chain.grid, chain, above, *args, gamma, BEST=False)
+        chain.walk("smooth", above, *args, gamma)
     parts = strands_for(chain.n_steps, k * k)
     xi = chain.empty(k, k, parts)
     launch(
@@ -147,7 +167,7 @@ def forward(trellis: Trellis, filtered: bool) -> tuple[np.ndarray, Array | None]
     likelihoods, alpha = levels[0].empty(len(trellis.offsets) - 1), None
     for chain in levels if filtered else [chain for chain in levels if chain.first_pieces is None]:
         above, alpha = chain.follow(alpha, chain.k) if filtered else (None, None)
-        launch("hmm.filter", chain.grid, chain, above, alpha, None, likelihoods, BEST=False)
+        chain.walk("filter", above, alpha, None, likelihoods)
     if filtered:
         # Negative entries are too small to matter. Rows sum to zero only if they are impossible.
         alpha = xp.maximum(alpha, 0.0)
@@ -161,5 +181,6 @@ def viterbi(trellis: Trellis) -> tuple[np.ndarray, Array]:
     for chain in levels:
         above, path = chain.follow(path, dtype="int64")
         pointers = chain.follow(pointers, chain.k, dtype="uint16")[1]
-        launch("hmm.decode", chain.grid, chain, above, pointers, path, likelihoods, BEST=True)
+        chain.walk("decode", above, pointers, path, likelihoods, best=True)
+        chain.walk("trace", pointers, path, best=True)
     return to_host(likelihoods), path

@@ -1,6 +1,7 @@
 // Hidden Markov inference; equations are those of Rabiner (1989). `above` is always the same
 // kernel's result on the chain of the pieces, or null if the chain is not cut. Only then are
-// `likelihoods` filled. The constant BEST is set for Viterbi's kernels.
+// `likelihoods` filled. The constant BEST is set for Viterbi's kernels. What a kernel makes of a
+// last row counts only in the last stage.
 #include "recursions.cuh"
 
 INLINE double only(bool chosen) { return !chosen ? -infinity() : BEST ? 0 : 1; }
@@ -21,20 +22,20 @@ KERNEL shift_emissions(const double* logs, i64 n_rows, int count, int team_size,
 }
 
 // Makes the chain of the pieces, by a recursion over each one from every state.
-KERNEL transfer(Chain chain, double* log_transition, double* shifts) {
+KERNEL transfer(Stage stage, Chain chain, double* log_transition, double* shifts) {
     Team me(chain, chain.k);
-    Forward result = recurse(chain, me, {}, [&](int j) { return only(j == me.copy); });
+    Forward result = recurse(stage, chain, me, {}, [&](int j) { return only(j == me.copy); });
     for (int j = me.member; j < me.k; j += me.size)
         log_transition[(me.piece * me.k + me.copy) * me.k + j] =
             (BEST ? result.row[j] : to_log(result.row[j])) + result.scale;
     if (me.k && !me.copy && !me.member) shifts[me.piece] = result.shift;
 }
 
-KERNEL filter(Chain chain, const double* above, double* alpha, double* priors,
+KERNEL filter(Stage stage, Chain chain, const double* above, double* alpha, double* priors,
               double* likelihoods) {
     Team me(chain);
     auto entry = [&](int j) { return above[(me.piece - 1) * me.k + j]; };
-    Forward result = recurse(chain, me, {alpha, priors, nullptr}, entry);
+    Forward result = recurse(stage, chain, me, {alpha, priors, nullptr}, entry);
     // The next piece's priors must follow from this row exactly, not just up to rounding.
     for (int j = me.member; j < me.k && !me.is_last; j += me.size)
         alpha[(me.start + me.length - 1) * me.k + j] = above[me.piece * me.k + j];
@@ -46,10 +47,11 @@ KERNEL filter(Chain chain, const double* above, double* alpha, double* priors,
 }
 
 // A piece starts from the one state in which the piece before it ends, so their paths always join.
-KERNEL decode(Chain chain, const i64* above, u16* pointers, i64* path, double* likelihoods) {
+KERNEL decode(Stage stage, Chain chain, const i64* above, u16* pointers, i64* path,
+              double* likelihoods) {
     Team me(chain);
     auto entry = [&](int j) { return only(j == above[me.piece - 1]); };
-    Forward result = recurse(chain, me, {nullptr, nullptr, pointers}, entry);
+    Forward result = recurse(stage, chain, me, {nullptr, nullptr, pointers}, entry);
     if (me.member || !me.k) return;
     i64 state = 0;
     for (int j = 1; j < me.k; ++j)
@@ -60,8 +62,16 @@ KERNEL decode(Chain chain, const i64* above, u16* pointers, i64* path, double* l
         likelihoods[me.sequence] = result.scale + result.shift;
         chain.note_scale(me.sequence, result.scale);
     }
-    for (i64 step = me.start + me.length; step-- > me.start;)
-        path[step] = state, state = pointers[step * me.k + state];
+    path[me.start + me.length - 1] = state;
+}
+
+// Follows the pointers back (eq. 35) from the last state of each piece, which `decode` has set.
+KERNEL trace(Stage stage, Chain chain, const u16* pointers, i64* path) {
+    Team me(chain);
+    if (me.member || stage.from >= me.length) return;
+    i64 step = me.start + me.length - 1 - stage.from, state = path[step];
+    for (i64 back = stage.from; back < stage.to && step > me.start; ++back, --step)
+        path[step - 1] = state = pointers[step * me.k + state];
 }
 
 // Given the next state, a step depends on its past alone. So the posteriors (eq. 27) follow from
@@ -70,13 +80,18 @@ KERNEL decode(Chain chain, const i64* above, u16* pointers, i64* path, double* l
 //
 // Each prior is replaced for count_xi: by the weighted posterior over it or, if it is too small to
 // divide by, by its logarithm.
-KERNEL smooth(Chain chain, const double* above, const double* reversed, const double* alpha,
-              double* priors, const double* weights, double unit, double* posteriors) {
+KERNEL smooth(Stage stage, Chain chain, const double* above, const double* reversed,
+              const double* alpha, double* priors, const double* weights, double unit,
+              double* posteriors) {
     // The next step's posteriors over its priors; or, where those are too small, their negatives.
     __shared__ double shared[2][WARPS * MAX_STATES];
     Team me(chain);
     double weight = me.k ? or_one(weights, me.sequence) : 0, whole_weight = weight * unit;
-    for (i64 back = 0; back < me.turns; ++back) {
+    double* carried = stage.of_team(chain);
+    for (int j = me.member; j < me.k && stage.from && stage.from < me.length; j += me.size)
+        shared[stage.from % 2][me.offset + j] = carried[j];
+    __syncwarp();
+    for (i64 back = stage.from; back < lesser(me.turns, stage.to); ++back) {
         int k = back < me.length ? me.k : 0;
         i64 step = me.start + me.length - 1 - back, at = step * k;
         double *later = shared[back % 2] + me.offset, *ratios = shared[1 - back % 2] + me.offset;
@@ -89,9 +104,12 @@ KERNEL smooth(Chain chain, const double* above, const double* reversed, const do
             const double* log_transition = chain.into(step + 1) + i * k;
             double own = alpha[at + i], prior = priors[at + i], sum = 0, posterior = 0;
             for (int j = 0; back && j < k; ++j) {
-                if (is_plain(later[j])) sum = fma(reversed[j * k + i], later[j], sum);
-                else if (bits_of(later[j]))
-                    posterior -= later[j] * exp(to_log(own) + log_transition[j] - priors[at + k + j]);
+                if (is_plain(later[j])) {
+                    sum = fma(reversed[j * k + i], later[j], sum);
+                } else if (bits_of(later[j])) {
+                    double given = to_log(own) + log_transition[j] - priors[at + k + j];
+                    posterior -= later[j] * exp(given);
+                }
             }
             if (back) posterior = fma(plain_or_zero(own), sum, posterior);
             else if (last_total > 0) posterior = last(i) / last_total;
@@ -101,6 +119,7 @@ KERNEL smooth(Chain chain, const double* above, const double* reversed, const do
             else if (chain.transition && prior > TRUSTED)
                 priors[at + i] = (ratios[i] = posterior / prior) * weight;
             else ratios[i] = -posterior, priors[at + i] = to_log(prior);
+            if (stage.carried && back + 1 == stage.to) carried[i] = ratios[i];
         }
         __syncwarp();
     }

@@ -39,7 +39,7 @@ struct Chain {
     i64 n_sequences;
     i64 n_pieces;
     i64 n_steps;
-    int piece_length;
+    i64 piece_length;
     int k;
     int team_size;
 
@@ -49,6 +49,18 @@ struct Chain {
     // after an outlier that only an unreachable state explains.
     INLINE void note_scale(i64 sequence, double scale) const {
         if (!transition) imprecise[sequence] = scale < -1e9 && scale > -infinity();
+    }
+};
+
+// A launch takes this range of each piece's steps. If there are several, each team hands k + 2
+// values on to the next in `carried`.
+struct Stage {
+    i64 from;
+    i64 to;
+    double* carried;
+
+    INLINE double* of_team(const Chain& chain) const {
+        return carried + thread_number() / chain.team_size * (chain.k + 2);
     }
 };
 
@@ -124,15 +136,18 @@ struct Outputs {
 
 // The recursion over all paths or the BEST, from the row entry(j) before the piece.
 template <class Entry>
-INLINE Forward recurse(const Chain& chain, const Team& me, Outputs out, Entry entry) {
+INLINE Forward recurse(const Stage& stage, const Chain& chain, const Team& me, Outputs out,
+                       Entry entry) {
     __shared__ double shared[3][WARPS * MAX_STATES];
     double *row = shared[0] + me.offset, *plain = shared[1] + me.offset;
     double* next = shared[2] + me.offset;
     Forward result = {row, 0, 0};
-    for (int j = me.member; j < me.k && !me.is_first; j += me.size)
-        plain[j] = plain_or_zero(row[j] = entry(j));
+    double* carried = stage.of_team(chain);
+    if (me.k && stage.from) result.scale = carried[me.k], result.shift = carried[me.k + 1];
+    for (int j = me.member; j < me.k && (stage.from || !me.is_first); j += me.size)
+        plain[j] = plain_or_zero(row[j] = stage.from ? carried[j] : entry(j));
     __syncwarp();
-    for (i64 t = 0; t < me.turns; ++t) {
+    for (i64 t = stage.from; t < lesser(me.turns, stage.to); ++t) {
         int k = t < me.length ? me.k : 0;
         i64 step = me.start + t, emitted = k && chain.symbols ? chain.symbols[step] : step;
         const double* log_transition = chain.into(step);
@@ -174,5 +189,8 @@ INLINE Forward recurse(const Chain& chain, const Team& me, Outputs out, Entry en
         }
         __syncwarp();
     }
+    if (!me.k || !stage.carried) return result;
+    for (int j = me.member; j < me.k; j += me.size) carried[j] = row[j];
+    if (!me.member) carried[me.k] = result.scale, carried[me.k + 1] = result.shift;
     return result;
 }
