@@ -71,9 +71,11 @@ def as_frame(X: object) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def check_matrix(X: object, name: str = "X", *, finite: bool = True) -> Array:
+def check_matrix(
+    X: object, name: str = "X", *, finite: bool = True, compact: bool = False
+) -> Array:
     """`X` as a finite, C-ordered float32 or float64 matrix, on the backend where it lives."""
-    matrix = to_floats(numeric_matrix(X, name))
+    matrix = to_floats(numeric_matrix(X, name), compact)
     if finite:
         refuse_non_finite(matrix, name)
     return matrix
@@ -200,20 +202,31 @@ def _vectors_refusal(column: nw.Series[Any], name: str) -> ValueError:
     )
 
 
-def float_dtype(matrix: Array, backend: Backend) -> Any:
-    """The dtype on `backend` in which `matrix` is held: float32 if it is a float no wider."""
+def float_dtype(matrix: Array, backend: Backend, compact: bool = False) -> Any:
+    """The dtype on `backend` of results for `matrix`: float32 if it is a float no wider.
+
+    The `compact` dtype is float32 also for the booleans and integers that this holds exactly.
+    """
     dtype, xp = matrix.dtype, backend_of(matrix).xp
     if isinstance(dtype, np.dtype):
         narrow = dtype.kind == "f" and dtype.itemsize <= 4
     else:
         narrow = xp.isdtype(dtype, "real floating") and xp.finfo(dtype).bits <= 32
+    if compact and not narrow:
+        narrow = _is_small_integer(dtype, xp)
     return backend.xp.float32 if narrow else backend.xp.float64
 
 
-def to_floats(matrix: Array) -> Array:
+def _is_small_integer(dtype: Any, xp: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "biu" and dtype.itemsize <= 2
+    return dtype in (xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16)
+
+
+def to_floats(matrix: Array, compact: bool = False) -> Array:
     """A numeric matrix as native float32 or float64, copied only if need be."""
     backend = backend_of(matrix)
-    dtype = float_dtype(matrix, backend)
+    dtype = float_dtype(matrix, backend, compact)
     if backend is not HOST:
         # Flattening copies exactly when the layout is not C order.
         flat = backend.xp.reshape(backend.put(matrix, dtype), (-1,))

@@ -88,13 +88,18 @@ Result = TypeVar("Result")
 class Rows(ABC):
     """A weighted matrix that is read in passes.
 
-    Kernels compute on `backend`, in blocks of `dtype`. Results go to the `input_device`, where the
-    user's input lives. `n_weighted` counts the rows of positive weight. Unless the rows are local,
+    Kernels compute on `backend`. Results have `dtype`, and go to the `input_device`, where the
+    user's input lives. Blocks have that dtype too, except that booleans and integers of up to 16
+    bits may be in float32, which holds them exactly.
+
+    `n_weighted` counts the rows of positive weight. Unless the rows are local,
     they are on Dask's workers: then `whole` is refused, and `map` is lazy. Unless they are quick,
     each pass waits for a disk or a network, so algorithms should make few.
     """
 
     is_local = is_quick = True
+    are_copied = False
+    """Whether blocks are sure to share no memory with the input."""
 
     n_rows: int
     n_weighted: int
@@ -106,6 +111,10 @@ class Rows(ABC):
 
     def keep(self) -> None:  # noqa: B027
         """Get ready for many passes."""
+
+    def widened(self) -> Self:
+        """These rows with blocks of `dtype`, for code that rounds to the dtype of a block."""
+        return self
 
     def require(self, check: Callable[..., object], *args: Any) -> None:
         """Let ``check(block, *args)`` raise for any block: now or, if lazy, when it is read."""
@@ -140,7 +149,7 @@ class Rows(ABC):
 
     @abstractmethod
     def take(self, indices: np.ndarray) -> Array:
-        """The rows with these numbers, on `backend`."""
+        """The rows with these numbers, of `dtype` and on `backend`."""
 
     def sample(self, count: int, rng: np.random.RandomState) -> np.ndarray:
         """The numbers of `count` distinct rows, drawn by weight as ``rng.choice`` draws them."""
@@ -204,7 +213,17 @@ class ArrayRows(Rows):
             self.n_weighted = int(backend_of(self._weights).xp.count_nonzero(self._weights))
         self.backend, self.input_device = backend, backend_of(self._source)
         self.dtype = float_dtype(self._source, backend)
-        self._row_bytes = self.n_columns * backend.xp.finfo(self.dtype).bits // 8
+        self._hold(compact=True)
+        if finite and not self.input_device.xp.isdtype(self._source.dtype, ("integral", "bool")):
+            for block in self._blocks():
+                require_finite(block)
+
+    def _hold(self, *, compact: bool) -> None:
+        backend = self.backend
+        held = float_dtype(self._source, backend, compact)
+        self._is_compact = held != self.dtype
+        self.are_copied = backend == self.input_device and held != self._source.dtype
+        self._row_bytes = self.n_columns * backend.xp.finfo(held).bits // 8
         self._resident: Block | None = None
         if self._must_stream():
             pieces = spans(self.n_rows, STREAMED_BLOCK_BYTES.value // self._row_bytes)
@@ -214,9 +233,11 @@ class ArrayRows(Rows):
             self.is_quick = backend is not HOST or fits_in_memory(need)
         else:
             self._resident = self._load(slice(0, self.n_rows), {})
-        if finite and not self.input_device.xp.isdtype(self._source.dtype, ("integral", "bool")):
-            for block in self._blocks():
-                require_finite(block)
+
+    def widened(self) -> Self:
+        if self._is_compact:
+            self._hold(compact=False)
+        return self
 
     def _checked(self, X: object) -> Array:
         return numeric_matrix(X)
@@ -237,7 +258,7 @@ class ArrayRows(Rows):
 
     def _load(self, span: slice, states: dict[type, Any]) -> Block:
         weights = None if self._weights is None else self.backend.put(self._weights[span])
-        X = self.backend.put(to_floats(self._source[span, :]))
+        X = self.backend.put(to_floats(self._source[span, :], self._is_compact))
         return Block(X, weights, span.start, states if self.is_quick else {}, self.is_quick)
 
     def _blocks(self) -> Iterator[Block]:
@@ -272,7 +293,9 @@ class ArrayRows(Rows):
     def take(self, indices: np.ndarray) -> Array:
         if self._resident is None:
             return self.backend.put(to_floats(self._source[indices]))
-        return self.backend.xp.take(self._resident.X, self.backend.put(indices), axis=0)
+        xp = self.backend.xp
+        taken = xp.take(self._resident.X, self.backend.put(indices), axis=0)
+        return xp.astype(taken, self.dtype) if self._is_compact else taken
 
     def _reweigh(self, kernel: Callable[..., Array], *args: Any) -> None:
         self._weights, self.weighted = self.map(kernel, *args), True

@@ -21,7 +21,7 @@ _BAND_CELLS = 2**20
 
 
 def check_distances(
-    X: Any, *, square: bool, incomplete: bool = False, infinite: bool = False
+    X: Any, *, square: bool, incomplete: bool = False, infinite: bool = False, compact: bool = False
 ) -> tuple[Array, bool]:
     """`X` as a float matrix of distances, where it lives, with rounding errors mended; and
     whether it may have a pair that is out of reach.
@@ -35,7 +35,7 @@ def check_distances(
         matrix = csr_array(X, dtype=np.float64 if incomplete else float_dtype(X, HOST), copy=True)
         matrix.sum_duplicates()
     else:
-        matrix = check_matrix(X, finite=False)
+        matrix = check_matrix(X, finite=False, compact=compact)
     if square and matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"With metric='precomputed', X must be a square matrix of distances; got shape "

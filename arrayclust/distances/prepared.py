@@ -72,6 +72,12 @@ class Prepared(NamedTuple):
         """`Rows.map`, with each block as points."""
         return self.rows.map(_on_points, self.as_points, kernel, *args)
 
+    def to_store(self) -> Array:
+        """All rows, for a model to keep. They are copied only if they are the user's memory."""
+        X = self.rows.whole().X
+        is_shared = self.is_plain and not self.rows.are_copied
+        return self.rows.backend.xp.asarray(X, copy=True) if is_shared else X
+
     def targets(self, stored: Array) -> Points:
         """The points that a model has `stored`, as the targets of these."""
         placed = self.rows.backend.put(stored)
@@ -294,7 +300,7 @@ def _numbered(
     X: Any, sample_weight: Any, backend: Backend, state: State, *, square: bool
 ) -> Prepared:
     takes = {key: state.get(key, False) for key in ("incomplete", "infinite")}
-    matrix, has_gaps = check_distances(in_row_order(X, state), square=square, **takes)
+    matrix, has_gaps = check_distances(in_row_order(X, state), square=square, compact=True, **takes)
     if square:
         state["unreachable"] = has_gaps
     numbers = backend_of(matrix).put(np.arange(matrix.shape[0], dtype=np.float64)[:, None])
@@ -327,6 +333,7 @@ def _embedded(X: Any, sample_weight: Any, backend: Backend, state: State, *, fit
     name, metric = state["name"], fitted_metric(state)
     if not _is_embedded(state):
         rows = as_rows(X, sample_weight, backend, finite=False)
+        rows = rows.widened() if name == "callable" else rows
         require_in_range(rows, metric, fit=fit, scaled=False)
         return _prepared(rows, state)
     given = finite_rows(X)

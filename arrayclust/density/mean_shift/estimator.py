@@ -144,7 +144,7 @@ class MeanShift(ClusterMixin, Estimator):
         check_flag("cluster_all", self.cluster_all)
         check_int("min_bin_freq", self.min_bin_freq, 1)
         check_int("max_iter", self.max_iter, 0)
-        rows = self._rows(X, sample_weight, fit=True, finite=False)
+        rows = self._rows(X, sample_weight, fit=True, finite=False).widened()
         copies = 3 if self.seeds is not None else 4 if self.bin_seeding else 8
         need = 8 * copies * rows.n_weighted * (rows.n_columns + 1)
         require_memory(need, "Mean shift", "Fit on a sample, or use bin_seeding=True.")

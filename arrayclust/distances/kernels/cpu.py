@@ -155,7 +155,7 @@ def _single_cosines(sources: np.ndarray, targets: np.ndarray) -> Tiles:
 
 
 def distances_to_few(many: Any, few: np.ndarray, name: str, transposed: bool) -> np.ndarray | None:
-    many = check_matrix(many, finite=False)
+    many = check_matrix(many, finite=False, compact=True)
     matrix = np.empty((len(few), len(many)) if transposed else (len(many), len(few)))
     by_row, kernel = matrix.T if transposed else matrix, distances.write_to_few
     given = few.astype(np.float64), name == "cosine", name == "euclidean"
