@@ -1,6 +1,7 @@
 """Fast, exact clustering in bounded memory, on NumPy and CuPy."""
 
 from arrayclust import metrics, plot
+from arrayclust._check_gpu import check_gpu
 from arrayclust._versions import show_versions
 from arrayclust.analysis import describe, sweep
 from arrayclust.density import (
@@ -47,6 +48,7 @@ __all__ = [
     "SequenceMixture",
     "TableEncoder",
     "WaveCluster",
+    "check_gpu",
     "cluster_optics_dbscan",
     "cluster_optics_xi",
     "compute_optics_graph",
