@@ -146,7 +146,7 @@ class Estimator(BaseEstimator):
                 return self._tensors.shown(name, object.__getattribute__(self, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[-1] == "_" and not is_inside() and (origin := origin_of(value)):
+        if name[-1] == "_" != name[0] and not is_inside() and (origin := origin_of(value)):
             self._tensors, value = FittedTensors(origin), viewed(value)
         # Modules can be neither pickled nor cloned.
         super().__setattr__(name, module_name(value) if name == "xp" else value)

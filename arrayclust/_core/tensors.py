@@ -137,7 +137,7 @@ def _from_torch_sparse(tensor: Array) -> csr_array:
 def _concrete(tensor: Array) -> Array:
     jax = sys.modules["jax"]
     if isinstance(tensor, jax.core.Tracer):
-        tensor = jax.lax.stop_gradient(tensor)
+        tensor = jax.numpy.asarray(jax.lax.stop_gradient(tensor))
     if isinstance(tensor, jax.core.Tracer):
         raise TypeError(
             "Under jax.jit or jax.vmap an array has no values to cluster. Make this call outside, "

@@ -36,7 +36,7 @@ class Library(NamedTuple):
             return value
         tensor = self.xp.asarray(value.copy(), dtype=dtype and getattr(self.xp, dtype))
         if self.name == "torch" and tensor.is_floating_point():
-            return tensor.requires_grad_() * 1
+            return tensor.requires_grad_().clone()
         return tensor
 
     def assert_returned(self, found, wanted, what=""):
