@@ -81,7 +81,7 @@ class TreeEstimator(ClusterMixin, NeighborsEstimator):
     def _keep_rows(self, prepared: Prepared) -> None:
         """Begin a new fit: keep its rows, and forget the last tree."""
         block = prepared.rows.whole()
-        self._fitted_points = prepared.rows.backend.xp.asarray(block.X, copy=True)
+        self._fitted_points = prepared.to_store()
         self._masses = None if block.weights is None else to_host(block.weights).copy()
         self.n_leaves_ = prepared.rows.n_rows
         for name in ("_merges", "_strays", *TREE_ATTRIBUTES):

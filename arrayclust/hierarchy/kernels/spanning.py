@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from arrayclust._ext.hierarchy import genie, lumbermark
-from arrayclust._neighbors import Edges
+from arrayclust._ext.hierarchy import genie, lumbermark, ties
+from arrayclust._neighbors import Edges, NeighborLists
 from arrayclust.hierarchy.kernels import tree_progress
+
+
+def with_nearest_ends(tree: Edges, cores: np.ndarray, lists: NeighborLists) -> Edges:
+    """The tree under mutual reachability in which, of tied pairs, the nearest are joined."""
+    return Edges(*ties.nearest_ends(*tree, cores, *map(np.ascontiguousarray, lists)), tree.weight)
 
 
 def genie_order(forest: Edges, sizes: np.ndarray, threshold: float) -> np.ndarray:

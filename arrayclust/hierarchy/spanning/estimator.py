@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from arrayclust._core.backend import XpLike
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.params import Seed, check_flag, check_int, check_real, check_seed
+from arrayclust._core.work import Work, search_work
 from arrayclust._neighbors import Edges, linkage_matrix
 from arrayclust.distances import MetricLike
 from arrayclust.hierarchy.spanning.orders import genie, lumbermark
@@ -27,6 +28,9 @@ class SpanningTreeEstimator(TreeEstimator):
     M: int
     approximate: bool
     random_state: Seed
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        return search_work(n, d) if fit and self.approximate is not True else Work()
 
     def _checked_rule(self) -> dict[str, Any]:
         """The parameters that order the edges."""

@@ -3,11 +3,12 @@
 import numpy as np
 
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust._neighbors import Edges, nearest_point, reachability_tree
+from arrayclust._neighbors import Edges, nearest_point, neighbor_lists, reachability_tree
 from arrayclust._neighbors.graph.symmetric import is_graph
 from arrayclust.distances.distinct import distinct_rows
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.hierarchy.incomplete import by_components
+from arrayclust.hierarchy.kernels.spanning import with_nearest_ends
 from arrayclust.hierarchy.tree import with_followers
 
 # Among few rows, a core distance that reaches more than one in so many hides every gap.
@@ -43,7 +44,14 @@ def skeleton(
         rows = np.delete(rows, copies)
         points, weights = points.take(rows), np.bincount(originals, weights)[rows].astype(float)
     placed = None if weights is None or not k else backend_of(points.X).put(weights)
-    tree, cores = reachability_tree(points, k, placed, approximate=approximate, rng=rng)
+    listed = k and len(points) > 1
+    lists = neighbor_lists(points, count, approximate=approximate, rng=rng) if listed else None
+    tree, cores = reachability_tree(
+        points, k, placed, approximate=approximate, rng=rng, lists=lists
+    )
+    if lists is not None:
+        # These cuts see the tree's shape, which would otherwise hang on the order of the rows.
+        tree = with_nearest_ends(tree, cores, lists)
     if np.isinf(cores).mean() > 0.5:
         raise ValueError(
             f"M={n_neighbors} needs the distances from each row to so many neighbors, but X gives "
