@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.backend import Array, to_host
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice, check_int
 from arrayclust._neighbors import NeighborsEstimator
@@ -55,13 +55,16 @@ class ReachabilityEstimator(ClusterMixin, NeighborsEstimator):
 
     algorithm: str
     leaf_size: int
+    _algorithms: tuple[str, ...] = ("auto", "brute", "kd_tree", "ball_tree")
     _takes_incomplete_distances = _takes_sparse_rows = True
 
     def _check_hints(self) -> None:
-        check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
+        check_choice("algorithm", self.algorithm, self._algorithms)
         check_int("leaf_size", self.leaf_size, 1)
 
-    def _remember(self, sample: Sample, labels: np.ndarray, radii: np.ndarray) -> None:
-        X = sample.points.as_floats()
-        self._fitted_points = backend_of(X).xp.asarray(X, copy=True)
+    def _remember(
+        self, prepared: Prepared, sample: Sample, labels: np.ndarray, radii: np.ndarray
+    ) -> None:
+        is_whole = not len(sample.weightless)
+        self._fitted_points = prepared.to_store() if is_whole else sample.points.as_floats()
         self._fitted_labels, self._radii = labels[sample.rows], radii

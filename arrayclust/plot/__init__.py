@@ -4,6 +4,7 @@ Every function takes ``ax``, returns the axes that it drew on, and accepts devic
 """
 
 from arrayclust.plot.columns import boxes, histograms
+from arrayclust.plot.condensed import condensed_tree
 from arrayclust.plot.grids import cells, subspaces
 from arrayclust.plot.mixtures import ellipses
 from arrayclust.plot.profiles import k_distance, reachability, silhouette
@@ -14,6 +15,7 @@ __all__ = [
     "boxes",
     "cells",
     "clusters",
+    "condensed_tree",
     "dendrogram",
     "ellipses",
     "histograms",

@@ -7,8 +7,11 @@ from narwhals.dependencies import is_pandas_series
 from sklearn.base import BaseEstimator
 
 from arrayclust._core.backend import to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.params import check_int
-from arrayclust.hierarchy.kernels.dendrogram import cut_labels
+from arrayclust.density import HDBSCAN
+from arrayclust.hierarchy import Lumbermark
+from arrayclust.hierarchy.kernels.dendrogram import among_clusters, cut_labels
 from arrayclust.metrics.far_values import usual_top
 from arrayclust.metrics.groups import read_groups
 from arrayclust.plot import canvas
@@ -21,6 +24,7 @@ _MIXED = -1
 _FEW, _FAR_RATIO = 0.05, 100
 
 
+@takes_tensors
 def dendrogram(
     model: BaseEstimator,
     labels: Any = None,
@@ -33,11 +37,12 @@ def dendrogram(
 
     A large tree is cut short: a leaf then stands for a branch, and shows its size in brackets.
     Merges that would dwarf the others lie on a logarithmic part of the axis, and those at infinity
-    are dashed.
+    are dashed. The tops of HDBSCAN's and Lumbermark's trees are full of outliers. So unless the
+    whole tree is drawn or `labels` are given, their leaves are the clusters, without the noise.
 
     Parameters
     ----------
-    model : AGNES, DIANA or HDBSCAN
+    model : AGNES, DIANA, Genie, Lumbermark or HDBSCAN
         Fitted.
     labels : array-like of shape (n_samples,), optional
         What to color by, such as ``model.cut(5)``; by default, ``labels_``.
@@ -63,7 +68,7 @@ def dendrogram(
     canvas.require_matplotlib()
     from matplotlib.collections import LineCollection
 
-    model = canvas.fitted(model, "linkage_matrix_", "AGNES, DIANA or HDBSCAN")
+    model = canvas.fitted(model, "linkage_matrix_", "AGNES, DIANA, Genie, Lumbermark or HDBSCAN")
     merges = to_host(model.linkage_matrix_)
     n = len(merges) + 1
     groups = read_groups(model if labels is None else labels, np.empty((n, 0)))
@@ -75,8 +80,21 @@ def dendrogram(
         )
     if names is not None and len(names := np.asarray(names, object)) != n:
         raise ValueError(f"names has {len(names)} entries, but the tree has {n} rows.")
+    leaf_title = "row position" if names is None else "row"
     usual = int(np.clip(groups.n_clusters, _USUAL_LEAVES, _MOST_LEAVES))
     n_leaves = min(n, usual if max_leaves is None else check_int("max_leaves", max_leaves, 2))
+    rows, n_noise = np.arange(n), 0
+    by_cluster = isinstance(model, HDBSCAN | Lumbermark) and labels is None and n_leaves < n
+    if by_cluster := by_cluster and groups.sizes[: groups.n_clusters].sum() > 1:
+        rows = np.flatnonzero(groups.codes < groups.n_clusters)
+        merges = among_clusters(
+            merges, np.where(groups.codes < groups.n_clusters, groups.codes, -1)
+        )
+        groups, n, n_noise = groups.of_rows(rows), len(rows), n - len(rows)
+        if max_leaves is None and groups.n_clusters > 1:
+            n_leaves = min(n_leaves, groups.n_clusters)
+        n_leaves = min(n_leaves, n)
+    names = rows if names is None else names[rows]
 
     first = 2 * n - n_leaves  # the number of the lowest merge that is drawn, as a node
     children, heights = merges[first - n :, :2].astype(np.int64), merges[first - n :, 2]
@@ -100,15 +118,18 @@ def dendrogram(
     style = {"colors": inks, "linestyles": styles or "-", "capstyle": "projecting"}
     ax.add_collection(LineCollection(segments, **style))
     ax.set(xlim=(-1, n_leaves), xticks=[])
+    are_clusters = by_cluster and n_leaves == groups.n_clusters
     if n_leaves <= _MOST_NAMED_LEAVES:
-        texts = [
-            f"({merges[leaf - n, 3]:,.0f})" if leaf >= n else leaf if names is None else names[leaf]
-            for leaf in leaves
-        ]
+        texts = [f"({merges[leaf - n, 3]:,.0f})" if leaf >= n else names[leaf] for leaf in leaves]
+        if are_clusters:
+            counts = groups.sizes
+            texts = [f"{groups.name(group_of[x])} ({counts[group_of[x]]:,})" for x in leaves]
         size = "x-small" if n_leaves > 20 else "medium"
         canvas.name_ticks(ax.xaxis, range(n_leaves), texts, rotation=90, fontsize=size)
-    leaf_title = "row position" if names is None else "row"
-    canvas.name_axes(ax, leaf_title + ", or (rows in a branch)" * (n_leaves < n), "height")
+    leaf_title += ", or (rows in a branch)" * (n_leaves < n)
+    canvas.name_axes(ax, "cluster (rows)" if are_clusters else leaf_title, "height")
+    if n_noise:
+        canvas.note(ax, f"rows of noise left out: {n_noise:,}")
     canvas.group_legend(ax, groups)
     return ax
 

@@ -131,3 +131,25 @@ def highest_chosen(const int64_t[::1] parents, const uint8_t[::1] chosen):
         elif chosen[i]:
             owners[i] = i
     return owners.base
+
+
+def least_below(const int64_t[::1] parents, const double[::1] values):
+    """For each cluster, the least of the values of itself and all clusters below it."""
+    cdef Py_ssize_t i
+    cdef double[::1] least = np.array(values)
+    for i in range(parents.shape[0] - 1, 0, -1):
+        least[parents[i]] = min(least[parents[i]], least[i])
+    return least.base
+
+
+def preorder(const int64_t[::1] parents):
+    """Each cluster's place in an order in which those below it follow it, and the end of those."""
+    cdef Py_ssize_t i
+    cdef int64_t[::1] places = np.zeros(parents.shape[0], np.int64)
+    cdef int64_t[::1] counts = np.ones(parents.shape[0], np.int64)
+    for i in range(parents.shape[0] - 1, 0, -1):
+        places[i] = counts[parents[i]]
+        counts[parents[i]] += counts[i]
+    for i in range(1, parents.shape[0]):
+        places[i] += places[parents[i]]
+    return places.base, places.base + counts.base

@@ -1,21 +1,36 @@
 """HDBSCAN: the most stable clusters over all of DBSCAN's radii."""
 
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
+from sklearn.exceptions import NotFittedError
 
-from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.as_rows import as_rows
+from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.inputs import check_matrix
-from arrayclust._core.params import check_choice, check_flag, check_int, check_real
+from arrayclust._core.memory import require_memory
+from arrayclust._core.params import (
+    Seed,
+    check_choice,
+    check_flag,
+    check_int,
+    check_real,
+    check_seed,
+)
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
+from arrayclust._core.work import Work, search_work
 from arrayclust._neighbors import FittedPoints
+from arrayclust.density.hdbscan.bertopic import StrengthsOrMemberships
+from arrayclust.density.hdbscan.condensed import CondensedHierarchy
 from arrayclust.density.hdbscan.hierarchy import Density, anchors, density_hierarchy
 from arrayclust.density.hdbscan.kernels import condense
+from arrayclust.density.hdbscan.membership import Exemplars, memberships
 from arrayclust.density.hdbscan.selection import cut_at, select_clusters
 from arrayclust.density.reachability import (
     ReachabilityEstimator,
@@ -27,8 +42,10 @@ from arrayclust.distances import MetricLike
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.points import Points
+from arrayclust.distances.prepared import Prepared, fitted_metric, original_rows, stored_points
 
 _TILE_CELLS = 2**22
+_ON_DEMAND = ("outlier_scores_", "cluster_persistence_", "exemplar_indices_", "exemplars_")
 
 
 def _label_block(
@@ -36,6 +53,13 @@ def _label_block(
 ) -> Array:
     anchor, heights = anchors(fitted, density, queries)
     return backend_of(queries.X).put(labels_within(labels[anchor], heights, radii))
+
+
+def _membership_block(
+    queries: Points, fitted: FittedPoints, density: Density, rows: np.ndarray, exemplars: Exemplars
+) -> Array:
+    anchor, heights = anchors(fitted, density, queries)
+    return backend_of(queries.X).put(memberships(exemplars, queries, rows[anchor], heights))
 
 
 def medoid(points: Points, strengths: np.ndarray) -> int:
@@ -65,7 +89,7 @@ def mean_place(places: np.ndarray, strengths: np.ndarray, turn: float) -> np.nda
 class HDBSCAN(ReachabilityEstimator):
     """Clusters of differing densities, chosen from the hierarchy of all DBSCAN clusterings.
 
-    The spanning tree behind the hierarchy is exact, and memory is linear in the rows.
+    The spanning tree behind the hierarchy is exact by default, and memory is linear in the rows.
 
     Parameters
     ----------
@@ -86,13 +110,20 @@ class HDBSCAN(ReachabilityEstimator):
     alpha : float, default=1.0
         Distances between rows are divided by this before they are compared with core distances.
     algorithm, leaf_size, copy
-        Accepted as in scikit-learn, and ignored. X is never modified.
+        Accepted as in scikit-learn or the hdbscan package, and ignored. X is never modified.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
         Choose the most stable clusters (excess of mass), or the finest ones.
     allow_single_cluster : bool, default=False
         Whether all rows together may be chosen as the one cluster.
     store_centers : {"centroid", "medoid", "both"}, optional
         Which centers to compute. Medoids take time quadratic in the size of a cluster.
+    approximate : bool, default=False
+        Whether many wide rows may get their tree from approximate neighbors, in less than
+        quadratic time.
+    random_state : int or generator, optional
+        Seeds the approximate search.
+    prediction_data, approx_min_span_tree, gen_min_span_tree, core_dist_n_jobs, memory
+        Accepted as in the hdbscan package, and ignored. Every model can predict.
     n_jobs, xp, verbose
         As for :class:`DBSCAN`.
 
@@ -102,6 +133,15 @@ class HDBSCAN(ReachabilityEstimator):
         Clusters, numbered from the largest down; -1 is noise.
     probabilities_ : array of shape (n_samples,)
         How long each row stays in its cluster, from 0 (noise) to 1 (to the end).
+    outlier_scores_ : array of shape (n_samples,)
+        From 0 at a peak of density to 1 for a row that is far from all (GLOSH).
+    cluster_persistence_ : array of shape (n_clusters,)
+        How long a cluster's rows stay in it on average, from 0 to 1.
+    exemplars_, exemplar_indices_ : lists of n_clusters arrays
+        The rows at each cluster's peaks of density, and their positions in X.
+    condensed_tree_ : object
+        The tree of all candidate clusters, with ``to_numpy``, ``to_pandas``, ``to_networkx`` and
+        ``plot``. It and the four attributes above are computed when they are read.
     core_distances_ : array of shape (n_samples,)
     linkage_matrix_ : array of shape (n_samples - 1, 4)
         The single-linkage tree under mutual reachability, in SciPy's format.
@@ -121,6 +161,9 @@ class HDBSCAN(ReachabilityEstimator):
     Campello, Moulavi and Sander, "Density-based clustering based on hierarchical density
     estimates", PAKDD 2013.
 
+    Campello, Moulavi, Zimek and Sander, "Hierarchical density estimates for data clustering,
+    visualization, and outlier detection", ACM TKDD 10(1), 2015.
+
     Examples
     --------
     >>> from arrayclust import HDBSCAN
@@ -133,6 +176,18 @@ class HDBSCAN(ReachabilityEstimator):
     """
 
     _instead_on_dask = "DBSCAN or WaveCluster"
+    _algorithms = (
+        *ReachabilityEstimator._algorithms,
+        *(
+            "best",
+            "generic",
+            "prims_kdtree",
+            "prims_balltree",
+            "boruvka_kdtree",
+            "boruvka_balltree",
+        ),
+    )
+    probabilities_ = StrengthsOrMemberships()
 
     def __init__(
         self,
@@ -151,6 +206,13 @@ class HDBSCAN(ReachabilityEstimator):
         store_centers: str | None = None,
         copy: bool = True,
         *,
+        approximate: bool = False,
+        random_state: Seed = None,
+        prediction_data: bool = False,
+        approx_min_span_tree: bool = True,
+        gen_min_span_tree: bool = False,
+        core_dist_n_jobs: int | None = None,
+        memory: object = None,
         xp: XpLike = None,
         verbose: bool = False,
     ) -> None:
@@ -168,6 +230,13 @@ class HDBSCAN(ReachabilityEstimator):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.approximate = approximate
+        self.random_state = random_state
+        self.prediction_data = prediction_data
+        self.approx_min_span_tree = approx_min_span_tree
+        self.gen_min_span_tree = gen_min_span_tree
+        self.core_dist_n_jobs = core_dist_n_jobs
+        self.memory = memory
         self.xp = xp
         self.verbose = verbose
 
@@ -191,24 +260,36 @@ class HDBSCAN(ReachabilityEstimator):
         min_samples = check_int(size_name, getattr(self, size_name), 1)
         alpha = check_real("alpha", self.alpha, 0, closed="()")
         choice = self._checked_choice()
+        search = check_flag("approximate", self.approximate), check_seed(self.random_state)
         self._check_hints()
         self._check_centers()
 
         prepared = self._points(X, sample_weight, fit=True)
         sample = sample_of(prepared)
         check_reachable(size_name, min_samples, sample)
-        merges, cores, weights = density_hierarchy(prepared.whole(), sample, min_samples, alpha)
+        merges, cores, weights = density_hierarchy(
+            prepared.whole(), sample, min_samples, alpha, *search
+        )
         tree = condense(merges, cores, weights, min_size)
-        labels, probabilities, radii = select_clusters(tree, weights, *choice)
+        selection = select_clusters(tree, weights, *choice)
+        labels, probabilities, radii = selection[:3]
 
-        self._remember(sample, labels, radii)
+        self._remember(prepared, sample, labels, radii)
         self._cores = cores[sample.rows] if len(sample.weightless) else cores
         self._min_samples, self._alpha = min_samples, alpha
         self._weights = None if sample.weights is None else weights.copy()
+        self._rule = min_size, *choice
+        self._exemplar_rows = self._weightless_points = None
+        if len(sample.weightless):
+            self._weightless_points = prepared.whole().take(sample.weightless).as_floats()
+        if not (prepared.is_plain or issparse(X) or prepared.metric.name == "precomputed"):
+            # The model keeps these rows only in the form that the metric measures.
+            rows, _ = CondensedHierarchy(tree, selection, weights).exemplars()
+            self._exemplar_rows = original_rows(X, prepared, rows) if len(rows) else np.empty(0)
         put = prepared.rows.input_device.put
         self.labels_, self.probabilities_ = put(labels), put(probabilities)
         self.core_distances_, self.linkage_matrix_ = put(cores), put(merges)
-        for name in ("centroids_", "medoids_"):
+        for name in ("centroids_", "medoids_", *_ON_DEMAND):
             self.__dict__.pop(name, None)
         if self.store_centers:
             centers = self._centers(X, prepared.whole(), labels, probabilities * weights)
@@ -233,16 +314,150 @@ class HDBSCAN(ReachabilityEstimator):
         labels : array of shape (n_samples,)
         """
         prepared = self._points(X, fit=False)
-        fitted, given = self._fitted(self._fitted_points, prepared), self._weights
-        weights = np.broadcast_to(1.0, len(fitted.points)) if given is None else given[given > 0]
-        density = Density(self._cores, weights, self._min_samples, self._alpha)
+        fitted, density = self._fitted(self._fitted_points, prepared), self._density()
         return prepared.map(_label_block, fitted, density, self._fitted_labels, self._radii)
+
+    @needs_fit
+    def predict_proba(self, X: ArrayLike | None = None) -> Array:
+        """How strongly each row belongs to each cluster. Noise gets its shares too.
+
+        A row's shares sum to its strength of membership, which for a clustered row of the fit is
+        its ``probabilities_``; the rest is noise. A share falls with the distance to the cluster's
+        nearest exemplar and with the height at which the row joins the cluster. Unless the row is
+        noise, its greatest share is that of its label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features), optional
+            As for :meth:`predict`. By default, the fitted rows.
+
+        Returns
+        -------
+        array of shape (n_samples, n_clusters)
+
+        Examples
+        --------
+        >>> from arrayclust import HDBSCAN
+        >>> X = [[0.0], [0.1], [0.2], [0.3], [5.0], [5.5], [6.0], [6.5]]
+        >>> HDBSCAN(3).fit(X).predict_proba([[5.5], [3.0]]).round(2).tolist()
+        [[0.0, 1.0], [0.05, 0.35]]
+        """
+        hierarchy = self._hierarchy()
+        rows = np.flatnonzero(hierarchy.weights)
+        prepared = None if X is None else self._points(X, fit=False)
+        n, k = (
+            len(hierarchy.weights) if prepared is None else prepared.rows.n_rows,
+            len(self._radii),
+        )
+        advice = "Pass a slice of X at a time, or raise min_cluster_size."
+        require_memory(12 * n * k, f"A table of {n:,} rows by {k:,} clusters", advice)
+        if prepared is not None:
+            fitted = self._fitted(self._fitted_points, prepared)
+            exemplars = Exemplars(hierarchy, fitted.points)
+            return prepared.map(_membership_block, fitted, self._density(), rows, exemplars)
+        points = self._all_points(hierarchy.weights)
+        exemplars = Exemplars(hierarchy, points if len(rows) == n else points.take(rows))
+        found = memberships(exemplars, points, np.arange(n), hierarchy.tree.exit)
+        return backend_of(self.labels_).put(found)
+
+    @cached_property
+    @needs_fit
+    def outlier_scores_(self) -> Array:
+        """One less each row's density over the greatest in the last cluster that it is part of."""
+        return backend_of(self.labels_).put(self._hierarchy().outlier_scores())
+
+    @cached_property
+    @needs_fit
+    def cluster_persistence_(self) -> Array:
+        """Each cluster's stability per row, as a share of the greatest density of all."""
+        return backend_of(self.labels_).put(self._hierarchy().persistence())
+
+    @cached_property
+    @needs_fit
+    def exemplar_indices_(self) -> list[Array]:
+        """For each cluster, the positions of the rows that stay to the end of its leaves."""
+        rows, starts = self._hierarchy().exemplars()
+        return [backend_of(self.labels_).put(part) for part in np.split(rows, starts)[1:]]
+
+    @cached_property
+    @needs_fit
+    def exemplars_(self) -> list[Array]:
+        """For each cluster, the rows at its ``exemplar_indices_``."""
+        hierarchy = self._hierarchy()
+        (rows, starts), found = hierarchy.exemplars(), self._exemplar_rows
+        if found is None:
+            if not self._holds_own_rows():
+                raise AttributeError(
+                    "This model does not hold its rows as they were given: they were sparse or "
+                    "distances, or it was saved in a format before 3. Take them from X by "
+                    "exemplar_indices_."
+                )
+            found = to_host(self._fitted_points)[hierarchy.among_weighted(rows)]
+        parts = np.split(np.array(to_host(found)), starts)[1:]
+        return parts if found.dtype == object else [*map(backend_of(self.labels_).put, parts)]
+
+    @property
+    @needs_fit
+    def condensed_tree_(self) -> CondensedHierarchy:
+        """The tree of all candidate clusters."""
+        return self._hierarchy()
+
+    def _hierarchy(self) -> CondensedHierarchy:
+        """What `fit` read off the linkage matrix, which is quicker to redo than to store."""
+        merges, cores = to_host(self.linkage_matrix_), to_host(self.core_distances_)
+        weights = np.ones(len(cores)) if self._weights is None else self._weights
+        min_size, *choice = self._rule
+        tree = condense(np.ascontiguousarray(merges), cores, weights, min_size)
+        selection = select_clusters(tree, weights, *choice)
+        if not np.array_equal(selection.labels[weights > 0], self._fitted_labels):
+            raise NotFittedError(
+                "This model's clusters no longer follow from its hierarchy: linkage_matrix_ or "
+                "core_distances_ was changed, or it was saved in a format before 3 with other "
+                "rules or parameters than now. Fit it again."
+            )
+        return CondensedHierarchy(tree, selection, weights)
+
+    def _all_points(self, weights: np.ndarray) -> Points:
+        """The fitted rows, with those of weight zero in their places."""
+        stored, state, others = self._fitted_points, self._metric_state, self._weightless_points
+        if state["name"] == "precomputed" or (others is None and not weights.all()):
+            raise ValueError(
+                "Pass the fitted X to predict_proba: a model does not keep precomputed distances, "
+                "nor did it keep rows of weight zero in formats before 3."
+            )
+        if others is not None:
+            by_row = np.argsort(np.argsort(weights == 0, kind="stable"))
+            stored = np.vstack([to_host(stored), to_host(others)])[by_row]
+        backend = HOST if "sparse" in state else self._backend(stored, fit=False)
+        return stored_points(backend.put(stored), state)
+
+    def _holds_own_rows(self) -> bool:
+        rows, state = as_rows(self._fitted_points[:1], None, HOST, finite=False), self._metric_state
+        is_plain = Prepared(rows, fitted_metric(state), state, Points).is_plain
+        return is_plain and state["name"] != "precomputed"
+
+    def _density(self) -> Density:
+        given = self._weights
+        weights = np.broadcast_to(1.0, len(self._cores)) if given is None else given[given > 0]
+        return Density(self._cores, weights, self._min_samples, self._alpha)
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        return search_work(n, d) if fit and self.approximate is not True else Work()
 
     def _migrate(self, found: int) -> None:
         super()._migrate(found)
         if found < 2 and hasattr(self, "_radii"):
             # Those radii bound the distance to the nearest row, and no core distance.
             self._cores, self._min_samples, self._alpha = np.zeros(len(self._fitted_labels)), 1, 1.0
+        if found < 3 and hasattr(self, "_radii"):
+            self._exemplar_rows = self._weightless_points = None
+            self._rule = (
+                self.min_cluster_size,
+                self.cluster_selection_method,
+                self.cluster_selection_epsilon,
+                self.max_cluster_size or math.inf,
+                self.allow_single_cluster,
+            )
 
     @needs_fit
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:

@@ -33,10 +33,17 @@ class Density(NamedTuple):
 
 
 def density_hierarchy(
-    points: Points, sample: Sample, min_samples: int, alpha: float
+    points: Points,
+    sample: Sample,
+    min_samples: int,
+    alpha: float,
+    approximate: bool = False,
+    rng: np.random.RandomState | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The linkage matrix under mutual reachability, and each row's core distance and weight."""
-    edges, cores = reachability_tree(sample.points, min_samples, sample.weights, alpha)
+    edges, cores = reachability_tree(
+        sample.points, min_samples, sample.weights, alpha, approximate=approximate, rng=rng
+    )
     check_neighbor_counts(sample.points, cores, min_samples, sample.weights is not None)
     weights = sample.host_weights()
     if len(sample.weightless):

@@ -5,10 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayclust._ext.hdbscan import condensed_tree
-from arrayclust._ext.hdbscan.condensed_tree import highest_chosen, most_stable, raised
+from arrayclust._ext.hdbscan.condensed_tree import (
+    highest_chosen,
+    least_below,
+    most_stable,
+    preorder,
+    raised,
+)
 from arrayclust._ext.hierarchy.dendrogram import cut_labels
 
-__all__ = ["CondensedTree", "condense", "cut_labels", "highest_chosen", "most_stable", "raised"]
+__all__ = [
+    "CondensedTree",
+    "condense",
+    "cut_labels",
+    "highest_chosen",
+    "least_below",
+    "most_stable",
+    "preorder",
+    "raised",
+]
 
 
 class CondensedTree(NamedTuple):

@@ -12,11 +12,15 @@ _TIED = 1e-6
 
 
 class Selection(NamedTuple):
-    """Each row's label and strength of membership, and the greatest height inside each cluster."""
+    """Each row's label and strength of membership. For each label: the greatest height inside its
+    cluster, the cluster's number in the tree, and the height that counts as full membership.
+    """
 
     labels: np.ndarray
     probabilities: np.ndarray
     radii: np.ndarray
+    clusters: np.ndarray
+    peaks: np.ndarray
 
 
 def select_clusters(
@@ -44,9 +48,14 @@ def select_clusters(
     owners = kernels.highest_chosen(tree.parent, chosen)[tree.last_cluster]
     owners[tree.exit > radii[owners]] = -1
     labels, clusters = numbered(owners, weights, -tree.size, tree.death)
-    deaths = _peaks(tree, owners, weights)[owners]
-    probabilities = np.divide(deaths, tree.exit, out=np.ones(len(labels)), where=tree.exit > deaths)
-    return Selection(labels, probabilities * (labels >= 0), radii[clusters])
+    peaks = _peaks(tree, owners, weights)
+    probabilities = strength(peaks[owners], tree.exit) * (labels >= 0)
+    return Selection(labels, probabilities, radii[clusters], clusters, peaks[clusters])
+
+
+def strength(peaks: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """The density at each height as a share of that at its peak, up to 1."""
+    return np.divide(peaks, heights, out=np.ones(len(heights)), where=heights > peaks)
 
 
 def _peaks(tree: CondensedTree, owners: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -216,7 +216,7 @@ class OPTICS(ReachabilityEstimator):
         self.__dict__.pop("cluster_hierarchy_", None)
         if is_xi:
             self.cluster_hierarchy_ = put(found.hierarchy)
-        self._remember(sample, labels, found.radii)
+        self._remember(prepared, sample, labels, found.radii)
         return self
 
     @needs_fit

@@ -8,6 +8,7 @@ from arrayclust._core.backend import to_host
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.hierarchy.dendrogram import cophenetic_sums, leaf_order
 from arrayclust._ext.hierarchy.dendrogram import cut_labels as cut_labels
+from arrayclust._neighbors import Edges, linkage_matrix
 from arrayclust._neighbors.graph.symmetric import graph_of, is_graph
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.points import MatrixPoints, Points
@@ -18,6 +19,19 @@ _LEAST_CELLS = 2**17  # fewer are not worth a thread
 
 def _greatest_finite(values: np.ndarray) -> float:
     return float(values.max(initial=0, where=np.isfinite(values)))
+
+
+def among_clusters(merges: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The linkage matrix of the rows that are not noise, with the merges between clusters last.
+
+    Each cluster's rows must be those of one branch, but for noise.
+    """
+    order, joints = leaf_order(merges)
+    places = np.flatnonzero(labels[order] >= 0)
+    joints, rows = np.maximum.reduceat(joints[: places[-1]], places[:-1]), order[places]
+    turns = np.lexsort([joints, labels[rows[:-1]] != labels[rows[1:]]])
+    rows = (np.cumsum(labels >= 0) - 1)[rows]
+    return linkage_matrix(Edges(rows[:-1][turns], rows[1:][turns], merges[joints[turns], 2]))
 
 
 def coefficient(merges: np.ndarray, weights: np.ndarray) -> float:
