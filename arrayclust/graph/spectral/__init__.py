@@ -1,0 +1,1 @@
+"""Normalized cuts of a graph, by the eigenvectors of its Laplacian."""
