@@ -15,7 +15,7 @@ from arrayclust.density import (
 )
 from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
-from arrayclust.graph import Leiden
+from arrayclust.graph import Leiden, SpectralClustering, spectral_clustering
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Genie, Lumbermark
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
@@ -46,6 +46,7 @@ __all__ = [
     "MeanShift",
     "MiniBatchKMeans",
     "SequenceMixture",
+    "SpectralClustering",
     "TableEncoder",
     "WaveCluster",
     "check_gpu",
@@ -63,5 +64,6 @@ __all__ = [
     "pairwise_distances",
     "plot",
     "show_versions",
+    "spectral_clustering",
     "sweep",
 ]
