@@ -21,11 +21,11 @@ from arrayclust.metrics.kernels.borders import fluxes, graph_order, middle_share
 N_NEIGHBORS = 15
 _ROWS_PER_NEIGHBOR = 4
 _MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
-# A log ratio within the first of these, plus the second over the root of the number of edges
-# in the cut, is found by chance in Gaussian, uniform and skewed clouds.
-_MARGIN, _CHANCE = 0.2, 5.0
+# A log ratio within the first of these, plus the second over the number of edges in the cut, is
+# found by chance in Gaussian, uniform and skewed clouds, and along thin curves.
+_MARGIN, _CHANCE = 0.2, 100.0
 # The log ratio at which a valley counts as three quarters of an empty gap.
-_DEEP = 2.0
+_DEEP = 1.5
 # No chance in a density can part rows that lie so many times their own spacing apart.
 _DENSITY_RANGE = 1e6
 
@@ -76,11 +76,12 @@ class Valleys:
         graph = csr_array((np.ones(neighbors.size, bool), neighbors.ravel(), starts), (n, n))
         return _View(neighbors, strengths, graph + graph.T, coordinates, cores)
 
-    def separations(self, labels: np.ndarray, credit: float = 0) -> np.ndarray:
+    def separations(self, labels: np.ndarray, flexibility: float = 1) -> np.ndarray:
         """For each label from 0 up: 1 if a gap surrounds its rows, 0 if its worst border is a
         valley that chance just explains, and down to -1 if it is none, or there are no rows.
 
-        Noise goes with a cluster that the graph leads it to. The `credit` is taken off the margin.
+        Noise goes with a cluster that the graph leads it to. `flexibility` is how much
+        more the method gains from chance gaps than a cut of the spanning tree does.
         """
         count, labels = int(labels.max()) + 1, labels[self._rows].astype(np.int32)
         found = np.full(count, -1.0)
@@ -90,10 +91,12 @@ class Valleys:
         totals = np.bincount(labels, self._weights, count)
         if np.count_nonzero(totals) < 2:
             return found
-        depths = np.max([self._depths(view, labels, totals) for view in self._views], axis=0)
-        return np.tanh((depths + credit - _MARGIN) / _DEEP)
+        depths = [self._depths(view, labels, totals, flexibility * _CHANCE) for view in self._views]
+        return np.tanh((np.max(depths, axis=0) - _MARGIN) / _DEEP)
 
-    def _depths(self, view: _View, labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    def _depths(
+        self, view: _View, labels: np.ndarray, totals: np.ndarray, chance: float
+    ) -> np.ndarray:
         """The log ratio of the flux through a cut to that through a border, less chance."""
         count, weights = len(totals), self._weights
         # Outliers must not turn a cluster's axis.
@@ -109,7 +112,7 @@ class Valleys:
         across, within, edges = across + across.T, within.min(axis=1), edges.min(axis=1)
         weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
         with np.errstate(divide="ignore", invalid="ignore"):
-            depths = np.log(within[weaker] / across) - _CHANCE / np.sqrt(edges[weaker])
+            depths = np.log(within[weaker] / across) - chance / edges[weaker]
         return np.where(within > 0, np.where(across > 0, depths, np.inf).min(axis=1), -np.inf)
 
 

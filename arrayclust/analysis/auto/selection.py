@@ -1,0 +1,164 @@
+"""Which count, and which of its proposals?
+
+A labeling's score is the information in its separated clusters. The best score fixes the count.
+Its proposals then vote, since valleys alone decide little among many columns.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayclust._core.estimator import Estimator
+from arrayclust._core.threads import parallel_map
+from arrayclust.analysis.auto.families import Families, Proposal
+from arrayclust.analysis.evidence import FLEXIBILITY, border_kind, separated_information
+from arrayclust.metrics import adjusted_rand_score
+
+# Where no valley tells, a cut of the graph is right most often.
+_VOTES = {"shape": 1.0, "tree": 1.0, "graph": 1.5}
+# A vote falls by a factor e with each such step in the mean separation.
+_TEMPERATURE = 0.15
+# K-means is tried for counts up to so many products of rows, columns and centers.
+_LADDER_WORK, _LADDER_STEP = 4e7, 1.5
+_N_FINALISTS = 2
+
+
+class Trial(NamedTuple):
+    """A proposal for the rows of one `space`, and the evidence for each of its clusters."""
+
+    space: int
+    estimator: Estimator
+    labels: np.ndarray
+    shares: np.ndarray
+    separations: np.ndarray
+
+    @property
+    def n_clusters(self) -> int:
+        return int(np.count_nonzero(self.shares))
+
+    @property
+    def n_separated(self) -> int:
+        return int(np.count_nonzero(self.separations > 0))
+
+    @property
+    def score(self) -> float:
+        return separated_information(self.shares, self.separations)
+
+    @property
+    def clarity(self) -> float:
+        """1 for equal clusters with gaps between them, and 0 if there is no valley."""
+        found = separated_information(self.shares, np.maximum(self.separations, 0))
+        return found / math.log(max(2, self.n_clusters))
+
+
+class Search:
+    """The trials so far, in all `spaces`: the same rows, prepared in different ways."""
+
+    def __init__(self, spaces: list[Families]) -> None:
+        self.spaces = spaces
+        self.trials: list[Trial] = []
+        self._centers: dict[tuple[int, int], Trial] = {}
+        self._cut: set[tuple[int, int]] = set()
+        self._tried: set[int] = set()
+
+    def measured(self, space: int, proposal: Proposal) -> Trial:
+        (estimator, labels), families = proposal, self.spaces[space]
+        sizes = np.bincount(labels + 1, families.weights)
+        separations = families.valleys.separations(labels, FLEXIBILITY[border_kind(estimator)])
+        return Trial(space, estimator, labels, sizes[1:] / sizes.sum(), separations)
+
+    def _add(self, space: int, proposals: Iterable[Proposal]) -> list[Trial]:
+        found = parallel_map(lambda proposal: self.measured(space, proposal), list(proposals))
+        self.trials += found
+        return found
+
+    def _add_centers(self, space: int, counts: Iterable[int]) -> None:
+        new = [count for count in counts if (space, count) not in self._centers]
+        proposals = parallel_map(self.spaces[space].centers, new)
+        for count, trial in zip(new, self._add(space, proposals), strict=True):
+            self._centers[space, count] = trial
+
+    def _add_tree_cuts(self, space: int, count: int) -> list[Trial]:
+        if (space, count) in self._cut:
+            return []
+        self._cut.add((space, count))
+        return self._add(space, self.spaces[space].tree_cuts(count))
+
+    def try_count(self, count: int) -> None:
+        """Every family that can be asked for `count` clusters."""
+        if count in self._tried:
+            return
+        self._tried.add(count)
+        if count == 1:
+            self._add_centers(len(self.spaces) - 1, [1])
+            return
+        for space, families in enumerate(self.spaces):
+            self._add_centers(space, [count])
+            self._add_tree_cuts(space, count)
+            self._add(space, families.communities(count))
+        # A mixture adapts to the columns' scales, so one space is enough.
+        centers = self._centers[space, count]
+        self._add(space, families.mixtures(Proposal(centers.estimator, centers.labels)))
+
+    def best_count(self, most: int) -> int:
+        """The count of the best score, up to `most`."""
+        if most < 2:
+            return 1
+        for space, families in enumerate(self.spaces):
+            self._climb_tree(space, most)
+            self._climb_ladder(space, most)
+            self._add(space, [*families.densities(), *families.communities(None)])
+        ranked = sorted(self._contenders(most), key=lambda trial: -trial.score)
+        for count in list(dict.fromkeys(trial.n_clusters for trial in ranked))[:_N_FINALISTS]:
+            self.try_count(count)
+        best = max(self._contenders(most), key=lambda trial: trial.score, default=None)
+        return best.n_clusters if best and best.score > 0 else 1
+
+    def _contenders(self, most: int) -> list[Trial]:
+        return [trial for trial in self.trials if 1 < trial.n_clusters <= most]
+
+    def _climb_tree(self, space: int, most: int) -> None:
+        """The deepest cuts come first, so the search ends soon after the scores stop rising."""
+        best, count = (0.0, 1), 2
+        while count <= min(most, 1.25 * best[1] + 6):
+            best = max(best, *((trial.score, count) for trial in self._add_tree_cuts(space, count)))
+            count += 1
+
+    def _climb_ladder(self, space: int, most: int) -> None:
+        """K-means for counts in even ratios, and then for those on either side of the best."""
+        families = self.spaces[space]
+        most = min(most, max(6, int(_LADDER_WORK / (families.n_rows * families.n_columns))))
+        steps = np.arange(math.log(max(most, 2), _LADDER_STEP))
+        counts = {count for count in np.round(2 * _LADDER_STEP**steps).astype(int) if count <= most}
+        while counts:
+            self._add_centers(space, sorted(map(int, counts)))
+            tried = sorted(count for at, count in self._centers if at == space)
+            best = max(tried, key=lambda count: self._centers[space, count].score)
+            around = [1, *tried, most + 1][tried.index(best) :][:3:2]
+            counts = {(best + count) // 2 for count in around} - {1, *tried}
+
+    def vote(self, count: int) -> tuple[int, dict[int, float]]:
+        """By position in `trials`: the one of `count` clusters that agrees most with the clear
+        ones, and each one's weighted mean adjusted Rand index with them.
+        """
+        places = [at for at, trial in enumerate(self.trials) if trial.n_clusters == count]
+        trials = [self.trials[at] for at in places]
+        families = [border_kind(trial.estimator) for trial in trials]
+        members = Counter(families)
+        votes = np.exp(np.array([trial.clarity for trial in trials]) / _TEMPERATURE)
+        votes *= [_VOTES[family] / members[family] for family in families]
+        labels = [_noise_apart(trial.labels) for trial in trials]
+        agreements = np.eye(len(trials))
+        for i, j in zip(*np.triu_indices(len(trials), 1), strict=True):
+            agreements[i, j] = agreements[j, i] = adjusted_rand_score(labels[i], labels[j])
+        support = (agreements @ votes / votes.sum()).round(9)
+        # Among equals, the simplest model wins.
+        best = np.lexsort([[FLEXIBILITY[family] for family in families], -support])[0]
+        return places[best], dict(zip(places, support, strict=True))
+
+
+def _noise_apart(labels: np.ndarray) -> np.ndarray:
+    return np.where(labels < 0, -1 - np.arange(len(labels)), labels)

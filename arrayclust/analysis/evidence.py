@@ -1,0 +1,49 @@
+"""The evidence that clusters are real: valleys between them, and their return in other fits."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.special import entr
+
+RESAMPLED_SHARE = 0.8
+# A border that a few parameters fix cannot bend through chance gaps, and one that is optimized on
+# the neighbor graph finds the most of them.
+FLEXIBILITY = {"shape": 0.7, "tree": 1.0, "graph": 1.5}
+# How much more a cluster without a valley counts against a labeling than one with a valley, for it.
+_PENALTY = 2.0
+
+
+def border_kind(estimator: object) -> str:
+    """What forms the borders between this estimator's clusters; a key of `FLEXIBILITY`."""
+    if hasattr(estimator, "n_neighbors"):
+        return "graph"
+    return "shape" if hasattr(estimator, "max_iter") else "tree"
+
+
+def separated_information(shares: np.ndarray, separations: np.ndarray) -> float:
+    """The entropy of the labels in nats, with each cluster's term times its separation.
+
+    One cluster scores 0, and so does noise, which is what the `shares` leave.
+    """
+    counted = np.minimum(separations, _PENALTY * separations)
+    return float(shares.sum() * entr(shares / (shares.sum() or 1)) @ counted)
+
+
+def best_overlaps(labels: np.ndarray, again: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Each cluster's greatest Jaccard index with one in `again`; NaN if it has none of these rows.
+
+    Hennig, "Cluster-wise assessment of cluster stability", CSDA 52, 2007.
+    """
+    table = coo_array((np.ones(len(labels)), (labels + 1, again + 1)))
+    table.sum_duplicates()
+    sizes, others = np.bincount(labels + 1, minlength=n_clusters + 1), np.bincount(again + 1)
+    (own, other), shared = table.coords, table.data
+    overlaps = np.zeros(n_clusters + 1)
+    np.maximum.at(overlaps, own, (other > 0) * shared / (sizes[own] + others[other] - shared))
+    return np.where(sizes > 0, overlaps, np.nan)[1:]
+
+
+def mean_overlaps(overlaps: list[np.ndarray], n_clusters: int) -> np.ndarray:
+    """The mean over the resamples that held some rows of the cluster."""
+    found = np.reshape(overlaps, (len(overlaps), n_clusters))
+    counts = np.count_nonzero(~np.isnan(found), axis=0)
+    return np.nansum(found, axis=0) / np.where(counts, counts, np.nan)
