@@ -79,7 +79,7 @@ def fitting(method: Method) -> Method:
         views = {name: viewed(value) for name, value in earlier.items() if _is_parameter(name)}
         tensors = {name: earlier[name] for name in views if views[name] is not earlier[name]}
         try:
-            vars(self).update(views)
+            self.__dict__.update(views)
             with (
                 inside(origin) as origin,
                 thread_limit(self.n_jobs),
@@ -91,8 +91,8 @@ def fitting(method: Method) -> Method:
         except BaseException:
             self.__dict__ = earlier
             raise
-        vars(self).update(tensors)
-        vars(self).pop("_tensors", None)
+        self.__dict__.update(tensors)
+        self.__dict__.pop("_tensors", None)
         if origin:
             self._tensors = FittedTensors(origin)
         return origin.returned(result) if origin and not is_inside() else result
