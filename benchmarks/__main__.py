@@ -7,6 +7,7 @@ import pkgutil
 import platform
 import subprocess
 import sys
+import traceback
 from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +32,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="name the cases and run none")
     parser.add_argument("--peers", nargs="*", help="run only these peers, and store nothing")
     parser.add_argument("--builds", nargs="*", default=[], help="time these SIMD builds too: avx2")
+    parser.add_argument("--threads", nargs="*", default=[], help="time so many threads too: 1 2")
+    parser.add_argument("--timeout", type=float, help="seconds after which a contender is stopped")
     parser.add_argument("--check", action="store_true", help="fail if a stored ratio has fallen")
     parser.add_argument("--out", type=Path, default=RESULTS, help="folder for the JSON results")
     return parser.parse_args()
@@ -46,10 +49,13 @@ def selected(names: list[str], smoke: bool) -> list[tuple[str, Case]]:
     return chosen
 
 
-def run_contender(arguments: list[Any], **variables: str) -> dict[str, Any]:
+def run_contender(arguments: list[Any], timeout: float | None, **variables: str) -> dict[str, Any]:
     """The outcome of ``benchmarks.contender``, whose last argument is the file that it writes."""
     command = [sys.executable, "-m", "benchmarks.contender", *arguments]
-    done = subprocess.run(command, env=fair_environment() | variables, check=OURS in arguments)
+    try:
+        done = subprocess.run(command, env=fair_environment() | variables, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        return {"absent": f"stopped after {timeout:g} s"}
     if done.returncode:
         return {"absent": f"failed with status {done.returncode}"}
     return pickle.loads(arguments[-1].read_bytes())
@@ -64,10 +70,15 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, A
             return {"absent": str(error)}
 
         def run(name: str, **variables: str) -> dict[str, Any]:
-            return run_contender([suite, case.name, name, options.xp, data, result], **variables)
+            given = [suite, case.name, name, options.xp, data, result]
+            outcome = run_contender(given, options.timeout, **variables)
+            if name == OURS and "absent" in outcome and "OMP_NUM_THREADS" not in variables:
+                raise RuntimeError(f"{OURS} {outcome['absent']}")
+            return outcome
 
         ours = run(OURS)
         builds = {build: run(OURS, ARRAYCLUST_ISA=build) for build in options.builds}
+        fewer = {count: run(OURS, OMP_NUM_THREADS=count) for count in options.threads}
         names = case.peers_on(options.xp)
         peers = {
             name: run(name) for name in names if options.peers is None or name in options.peers
@@ -86,6 +97,7 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, A
         "target": case.target,
         "machine": f"{platform.machine()}, {thread_count()} threads",
         "builds": {name: build["seconds"] for name, build in builds.items()},
+        **({"threads": {n: own.get("seconds") for n, own in fewer.items()}} if fewer else {}),
         "peers": peers,
     }
 
@@ -107,6 +119,9 @@ def report(title: str, record: dict[str, Any]) -> None:
         print(line, flush=True)
     for build, seconds in record["builds"].items():
         print(f"  {OURS + ', ' + build:24}{seconds:10.5f} s")
+    for count, seconds in record.get("threads", {}).items():
+        gain = f"{seconds:10.5f} s {seconds / record['seconds']:19.1f}x" if seconds else "no result"
+        print(f"  {f'{OURS}, {count} threads':24}{gain}")
 
 
 def problems_of(record: dict[str, Any], stored: dict[str, Any], check: bool) -> list[str]:
@@ -127,7 +142,7 @@ def load(path: Path) -> dict[str, Any]:
 def main() -> None:
     arguments = parse_arguments()
     cases = selected(arguments.names, arguments.smoke)
-    if arguments.xp == "numpy":
+    if arguments.xp == "numpy" and not arguments.threads:
         cases = [(suite, case) for suite, case in cases if case.peers or not case.gpu_peers]
     if not cases:
         sys.exit("No case matches; see --list.")
@@ -138,7 +153,12 @@ def main() -> None:
         if arguments.list:
             print(title)
             continue
-        record = run_case(suite, case, arguments)
+        try:
+            record = run_case(suite, case, arguments)
+        except Exception as error:  # the other cases still run
+            traceback.print_exc()
+            problems.append(f"{title}: {error!r}")
+            continue
         report(title, record)
         file = Path(build, f"{suite}.json")
         found = problems_of(record, load(RESULTS / file).get(case.name, {}), arguments.check)

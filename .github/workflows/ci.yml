@@ -34,7 +34,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - name: Collect the wheels
-        run: bash scripts/gpu.sh wheels
+        run: GPU_PYTHON=$(python3 -c "import sys; print(*sys.version_info[:2], sep='.')") bash scripts/gpu.sh wheels
       - name: Build, test, sanitize and benchmark on CuPy
         run: bash scripts/gpu.sh
       - name: Run every suite on both backends

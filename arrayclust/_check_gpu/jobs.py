@@ -83,7 +83,7 @@ class Job(NamedTuple):
 
 # The CPU takes up to about a second for each, on two cores.
 _SPECIAL = [
-    Job("KMeans", 1_000_000, 8),
+    Job("KMeans", 1_000_000, 8, {"n_clusters": 20}),
     Job("KMeans", 50_000, 128, {"n_clusters": 256}),
     Job("MiniBatchKMeans", 1_000_000, 8),
     Job("BisectingKMeans", 500_000, 8),
@@ -96,7 +96,7 @@ _SPECIAL = [
     Job("DIANA", 4200, 256),
     Job("STING", 5_000_000, 2),
     Job("WaveCluster", 5_000_000, 2),
-    Job("CLIQUE", 200_000, 8, {"max_dimensions": 2}),
+    Job("CLIQUE", 1_000_000, 3),
     Job("GaussianMixture", 500_000, 16),
     Job("GaussianHMM", 200_000, 3),
     Job("CategoricalHMM", 200_000, 1, kind="symbols"),

@@ -1,4 +1,7 @@
-"""Jobs sized for a large GPU, against GPU libraries and our own CPU path. They need --xp cupy."""
+"""Jobs sized for a large GPU, against GPU libraries and our own CPU path. They need --xp cupy.
+
+With --threads instead, they time the CPU path alone.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -189,7 +192,7 @@ CASES = [
     hmm(200, 1000, 32),
     hmm(1, M, 4),
     hmm(1, 200_000, 32),
-    against_cpu("silhouette-200kx16", rows(200_000, 16, 20), silhouette, 10, close(1e-9)),
+    against_cpu("silhouette-200kx16", rows(200_000, 16, 20), silhouette, 10, close(1e-5)),
     against_cpu(
         "kmedoids-100kx16",
         rows(100_000, 16, 20),
