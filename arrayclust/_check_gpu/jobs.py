@@ -77,8 +77,8 @@ class Job(NamedTuple):
             values["transform"] = found = model.transform(X)
             if issparse(found):
                 labels, values["transform"] = found.indices, found.data
-        values = {name: to_host(value) for name, value in values.items() if value is not None}
-        return Answer(None if labels is None else to_host(labels), values)
+        fetched = {name: to_host(value) for name, value in values.items() if value is not None}
+        return Answer(None if labels is None else to_host(labels), fetched)
 
 
 # The CPU takes up to about a second for each, on two cores.
@@ -103,6 +103,7 @@ _SPECIAL = [
     Job("MultinomialHMM", 100_000, kind="counts"),
     Job("PoissonHMM", 100_000, kind="counts"),
     Job("SequenceMixture", 5000, 30, kind="symbols"),
+    Job("SpectralClustering", parameters={"affinity": "nearest_neighbors"}),
     Job("AffinityPropagation", 1500, 8, {"max_iter": 200, "damping": 0.9}),
     Job("Birch", 100_000, 3),
     Job("FeatureAgglomeration", 1000, 2000),

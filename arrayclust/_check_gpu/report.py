@@ -42,7 +42,9 @@ def check_gpu(*names: str, seconds: float = 280) -> bool:
     Examples
     --------
     >>> import arrayclust
-    >>> arrayclust.check_gpu("KMeans", "DBSCAN")  # doctest: +SKIP
+    >>> passed = arrayclust.check_gpu("STING")  # doctest: +ELLIPSIS
+    ```
+    arrayclust...
     """
     jobs = all_jobs()
     known = sorted({job.name for job in jobs})

@@ -66,9 +66,11 @@ def serve() -> None:
     # What libraries print must not get among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek():
+    tasks = os.fdopen(0, "rb")
+    reply: tuple[object, str | None]
+    while tasks.peek():
         try:
-            reply = pickle.load(sys.stdin.buffer)(), None
+            reply = pickle.load(tasks)(), None
         except Exception as error:
             frames = extract_tb(error.__traceback__)
             ours = [frame for frame in frames if f"{os.sep}arrayclust{os.sep}" in frame.filename]

@@ -44,7 +44,7 @@ def _scored(
     backend, (k, d), full = backend_of(X), gaussians.means.shape, gaussians.factors.ndim == 3
     (xp, device), kernel = backend, "score_full" if full else "score_diagonal"
     model = *map(backend.put, _packed(gaussians, single)), k, len(gaussians.factors)
-    empty = partial(xp.empty, dtype=model[0].dtype, device=device)
+    empty = partial(xp.empty, dtype=xp.float32 if single else xp.float64, device=device)
     for span in _spans(X, k, full or matrices):
         rows = X[span, :]
         n, n_tiles = rows.shape[0], -(-rows.shape[0] // _TILE)
@@ -89,11 +89,11 @@ def expected_moments(
     single = how == "soft_float32" and _is_single(block.X) and block.X.shape[0] > 0
     if single:
         about = about.astype(np.float32)
-    if single and weights is not None:
-        weights = weights / (unit := xp.maximum(xp.max(weights), 1e-300))
+    if single and block.weights is not None:
+        shares = block.weights / (unit := xp.maximum(xp.max(block.weights), 1e-300))
         # The caller takes NaN as a refusal, and this needs no wait.
-        too_light = (block.weights > 0) & (weights < _LIGHTEST)
-        weights = xp.astype(xp.where(too_light, np.nan, weights), xp.float32)
+        too_light = (block.weights > 0) & (shares < _LIGHTEST)
+        weights = xp.astype(xp.where(too_light, np.nan, shares), xp.float32)
 
     def responsibilities() -> Iterator[tuple[slice, Array]]:
         for span, scores in _scored(block.X, gaussians, matrices, single=single):

@@ -1,7 +1,7 @@
 // The forward (eq. 20) and Viterbi (eq. 33) recursions of Rabiner (1989). A team of lanes takes one
 // piece of a sequence, and shares out the states.
 //
-// The forward rows are the probabilities of probabilities.cuh, rescaled when they have become small.
+// The forward rows are the probabilities of probabilities.cuh, rescaled when they get small.
 // Viterbi's are logarithms throughout, since it only adds and compares.
 //
 // A piece acts on the state before it as one step does, with a transition matrix of its own. So the
@@ -17,8 +17,8 @@ constexpr double RESCALE_BELOW = 0x1p-64;
 // [first_pieces[s], first_pieces[s + 1]). Otherwise it is piece s, and `order` lists those from
 // longest to shortest, so that the teams of a warp finish together. `team_size` is a power of two.
 //
-// A row of `emissions` is relative to its greatest, whose logarithm is in `shifts`: an outlier's huge
-// log-likelihoods would round the prior away.
+// A row of `emissions` is relative to its greatest, whose logarithm is in `shifts`: an outlier's
+// huge log-likelihoods would round the prior away.
 //
 // A chain of pieces has no `log_start`, `transition` or `emissions`, but a `log_transition` into
 // each step. The top row of that into a first step is its start.
