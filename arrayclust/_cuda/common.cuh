@@ -171,6 +171,15 @@ struct Reduction {
 INLINE u64 bits_of(double value) { return u64(__double_as_longlong(value)); }
 INLINE double from_bits(u64 bits) { return __longlong_as_double(i64(bits)); }
 
+// These spare the float64 unit, which a workstation's GPU has little of. They too are for doubles
+// that are not negative, and `whole` is for an integer under 2^31.
+INLINE bool is_less(double a, double b) { return i64(bits_of(a)) < i64(bits_of(b)); }
+INLINE double larger(double a, double b) { return is_less(a, b) ? b : a; }
+INLINE int whole(double value) {
+    int exponent = int(bits_of(value) >> 52) - 1023;
+    return exponent < 0 ? 0 : int((bits_of(value) << 11 | 1ull << 63) >> (63 - exponent));
+}
+
 // The present value of a cell that other threads may be changing.
 template <class T> INLINE T peek(const T* cell) { return *static_cast<const volatile T*>(cell); }
 
@@ -178,11 +187,3 @@ template <class T> INLINE T peek(const T* cell) { return *static_cast<const vola
 template <class T> INLINE void lower_to(T* cell, T value) {
     if (value < peek(cell)) atomicMin(cell, value);
 }
-
-// A list that any thread may add to. Its order varies, so results must not depend on it.
-struct RowList {
-    int* rows;
-    int* length;
-
-    INLINE void add(int row) const { rows[atomicAdd(length, 1)] = row; }
-};

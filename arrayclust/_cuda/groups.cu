@@ -17,16 +17,30 @@ KERNEL reduce_pieces(Groups groups, const double* values, Reduction reduce, doub
     if (lane() == 0) pieces[warp_number()] = total;
 }
 
-// One warp to each group and column.
-KERNEL join_pieces(Groups groups, Matrix pieces, Reduction reduce, double* totals) {
+// One warp to each group and column. Calls use(group, column, total) in one lane.
+template <class Use>
+INLINE void join(const Groups& groups, const Matrix& pieces, Reduction reduce, Use use) {
     i64 group = warp_number() / pieces.columns;
     if (group >= groups.n_groups) return;
     i64 stop = groups.first_piece(group + 1);
+    int column = int(warp_number() % pieces.columns);
     double total = reduce.neutral();
     for (i64 piece = groups.first_piece(group) + lane(); piece < stop; piece += WARP)
-        total = reduce(total, pieces(piece, int(warp_number() % pieces.columns)));
+        total = reduce(total, pieces(piece, column));
     total = warp_reduce(total, reduce);
-    if (lane() == 0) totals[warp_number()] = total;
+    if (lane() == 0) use(group, column, total);
+}
+
+KERNEL join_pieces(Groups groups, Matrix pieces, Reduction reduce, double* totals) {
+    join(groups, pieces, reduce, [&](i64, int, double total) { totals[warp_number()] = total; });
+}
+
+KERNEL join_moments(Groups groups, Matrix pieces, double* weights, double* offsets,
+                    double* scatters) {
+    int d = pieces.columns - 2;
+    join(groups, pieces, {0}, [&](i64 group, int c, double total) {
+        (c < d ? offsets[group * d + c] : c == d ? scatters[group] : weights[group]) = total;
+    });
 }
 
 constexpr int BATCH = 8;
@@ -56,6 +70,14 @@ KERNEL piece_moments(Matrix X, const double* factors, const double* weights, Mat
                 for (int i = 0; i < BATCH; ++i) rows[i] = order[lesser(at + i * stride, count - 1)];
 #pragma unroll
                 for (int i = 0; i < BATCH; ++i) xs[i] = values[rows[i] * X.columns + c];
+                if (!weights && !factors) {
+#pragma unroll
+                    for (int i = 0; i < BATCH; ++i) {
+                        double gap = at + i * stride < count ? xs[i] - center : 0;
+                        offset += gap, scatter = fma(gap, gap, scatter);
+                    }
+                    continue;
+                }
 #pragma unroll
                 for (int i = 0; i < BATCH; ++i) {
                     double w = at + i * stride < count ? or_one(weights, rows[i]) : 0;
@@ -70,6 +92,6 @@ KERNEL piece_moments(Matrix X, const double* factors, const double* weights, Mat
         offset = warp_sum(offset, width);
         if (lane() < width && c < X.columns) out[c] = offset;
     }
-    scatter = warp_sum(scatter), weight = warp_sum(weight);
+    scatter = warp_sum(scatter), weight = weights || factors ? warp_sum(weight) : greater(count, 0);
     if (lane() == 0) out[X.columns] = scatter, out[X.columns + 1] = weight;
 }

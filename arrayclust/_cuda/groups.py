@@ -79,8 +79,11 @@ def group_moments(
     pieces = xp.empty((groups.n_pieces, centers.shape[1] + 2), dtype=xp.float64, device=device)
     grid = blocks_for_warps(groups.n_pieces)
     launch("groups.piece_moments", grid, X, factors, weights, centers, groups, pieces)
-    totals = join_pieces(groups, pieces)
-    return GroupMoments(totals[:, -1], totals[:, :-2], totals[:, -2])
+    weight, scatter = (xp.empty(groups.n_groups, dtype=xp.float64, device=device) for _ in range(2))
+    offset = xp.empty((groups.n_groups, centers.shape[1]), dtype=xp.float64, device=device)
+    grid = blocks_for_warps(groups.n_groups * pieces.shape[1])
+    launch("groups.join_moments", grid, groups, pieces, weight, offset, scatter)
+    return GroupMoments(weight, offset, scatter)
 
 
 def join_pieces(groups: Groups, pieces: Array, reduction: Reduction = SUM) -> Array:

@@ -26,11 +26,11 @@ struct Tiles {
 };
 
 // Calls step(t, x, y) for each target t of a tile, with its and the source's value in column c.
-template <int COUNT = TILE, class Step>
+template <class Step>
 INLINE void across_tile(double x, const Tiles& targets, i64 tile, int c, Step step) {
     const double2* pairs = reinterpret_cast<const double2*>(targets.column(tile, c));
 #pragma unroll
-    for (int t = 0; t < COUNT; t += 2) {
+    for (int t = 0; t < TILE; t += 2) {
         double2 y = pairs[t / 2];
         step(t, x, y.x);
         step(t + 1, x, y.y);
@@ -45,19 +45,6 @@ struct SquaredDistance {
         for (int c = 0; c < targets.columns; ++c)
             across_tile(source(c), targets, tile, c,
                         [&](int t, double x, double y) { sums[t] += (x - y) * (x - y); });
-    }
-};
-
-// The same for the first COUNT targets of a tile, from a row of X that is scaled by `factor`.
-template <int COUNT = TILE> struct RowDistance {
-    const Matrix& X;
-    double factor;
-
-    INLINE void operator()(i64 row, const Tiles& targets, i64 tile, double* sums) const {
-        auto add = [&](int t, double x, double y) { sums[t] += (x - y) * (x - y); };
-        X.across(row, [&](int c, double x) {
-            across_tile<COUNT>(x * factor, targets, tile, c, add);
-        });
     }
 };
 

@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,8 @@ from arrayclust._cuda.source import OPTIONS, THREADS, kernels, program
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / "build" / "emulator"
 FORWARD, BACKWARD, SHUFFLED = 0, 1, 2
+# Fills every word of an `empty` array. It is NaN as a float of either width.
+UNSET = 0x7FFDA5A5
 
 _GXX = ["g++", "-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", "-U_FORTIFY_SOURCE"]
 _WATCHED = [
@@ -60,7 +63,9 @@ def _library(source, flags, libraries=()):
 
 @cache
 def _scheduler():
-    path = _library((HERE / "scheduler.cpp").read_text(), ["-O2", f"-DTHREADS={THREADS}"])
+    path = _library(
+        (HERE / "scheduler.cpp").read_text(), ["-O2", f"-DTHREADS={THREADS}", f"-DUNSET={UNSET}"]
+    )
     # PyDLL keeps the GIL, so launches from several threads take turns.
     scheduler = ctypes.PyDLL(path)
     scheduler.emulate.restype = ctypes.c_char_p
@@ -93,28 +98,42 @@ def _device_widths(file, constants):
     return json.loads(cached(".json", inputs, make).read_text())
 
 
-def _run(call, order):
+def _run(call, order, reads):
     values = [np.array(argument) for argument in call.arguments]
     for widths in _device_widths(call.file, call.constants):
         assert [value.nbytes for value in values] == widths[call.name], "widths differ from the PTX"
     library = _host_build(call.file, call.constants)
     arrays = [(array._array, True) for array in call.writes]
     arrays += [(array._array, False) for array in call.reads]
-    buffers = np.array([(a.ctypes.data, a.nbytes, a.itemsize, written) for a, written in arrays])
+    buffers = np.array([(a.ctypes.data, a.nbytes, a.itemsize, written, 0) for a, written in arrays])
     addresses = np.array([value.ctypes.data for value in values])
     entry = getattr(library, f"run_{call.name}")
     pointers = entry, addresses.ctypes, library.library_layout, buffers.ctypes
     if fault := _scheduler()[0].emulate(*pointers, len(buffers), *call.grid, order):
         raise KernelFault(f"{call.file}.{call.name}: {fault.decode()}")
+    for (array, _), n_bytes in zip(arrays, buffers[:, -1], strict=True):
+        reads[f"{call.file}.{call.name}", array.dtype.name, array.size] += n_bytes // array.itemsize
 
 
 def _filled_with_rubbish(create):
     def empty(*args, **kwargs):
         array = create(*args, **kwargs)
-        array._array[...] = np.nan if array._array.dtype.kind == "f" else 101
+        cells = array._array.reshape(-1, order="A").view(np.uint8)
+        cells[:] = np.full(cells.size // 4 + 1, UNSET, np.uint32).view(np.uint8)[: cells.size]
         return array
 
     return empty
+
+
+def _refusing_rubbish(export):
+    """compute-sanitizer's initcheck flags a copy of unset memory, even if nobody looks at it."""
+
+    def checked(array, *args, **kwargs):
+        if array._array.itemsize >= 4 and UNSET in np.ravel(array._array).view(np.uint32):
+            raise KernelFault("copy of unset memory to the host")
+        return export(array, *args, **kwargs)
+
+    return checked
 
 
 @contextmanager
@@ -122,15 +141,18 @@ def emulated_gpu(order=None):
     """Run the CUDA kernels on the host.
 
     Without `order`, launches take turns at running their threads forward, backward and shuffled.
+    It yields a count of the values that are read, by kernel and by the array's dtype and size.
     """
     if sys.platform != "linux":
         pytest.skip("NVRTC and the emulator need Linux")
     orders = itertools.cycle([FORWARD, BACKWARD, SHUFFLED, 3, 4] if order is None else [order])
+    reads = Counter()
     with pytest.MonkeyPatch.context() as patch, BACKEND.forced("cuda"):
-        patch.setattr(launcher, "run", lambda call: _run(call, next(orders)))
+        patch.setattr(launcher, "run", lambda call: _run(call, next(orders), reads))
         interface = property(lambda array: array._array.__array_interface__)
         patch.setattr(Array, "__cuda_array_interface__", interface, raising=False)
+        patch.setattr(Array, "__dlpack__", _refusing_rubbish(Array.__dlpack__))
         for name in ("empty", "empty_like"):
             create = getattr(array_api_strict, name)
             patch.setattr(array_api_strict, name, _filled_with_rubbish(create))
-        yield
+        yield reads

@@ -114,7 +114,7 @@ def _flow(text):
             opcodes.append("BRA" if is_jump else opcode)
             if is_jump:
                 jumps += [(place, label) for label in re.findall(r"\.L_\w+", operands)]
-            may_go_on = guard or (is_jump and re.search(r"\bU?[PR]\d", operands))
+            may_go_on = guard or (is_jump and "," in operands)
             if may_go_on or not (is_jump or opcode.startswith(("EXIT", "RET"))):
                 sources[place + 1].add(place)
         elif line.endswith(":"):

@@ -15,7 +15,7 @@
 
 struct uint2 { unsigned x, y; };
 struct Place { unsigned x, y; };
-struct Buffer { char* start; long size, item_size, is_written; };
+struct Buffer { char* start; long size, item_size, is_written, bytes_read; };
 
 namespace {
 
@@ -139,6 +139,9 @@ inline void check(void* pointer, long size, Access access, long alignment, bool 
         if (reinterpret_cast<unsigned long>(address) & (alignment - 1)) fail("misaligned access");
         if (!region.is_written && access != READ) fail("write to a constant array");
         bool is_shared = &region == &regions[0];
+        if (access == READ) region.bytes_read += size;
+        for (long word = 0; access != WRITE && !is_shared && word < size / 4; ++word)
+            if (reinterpret_cast<unsigned*>(address)[word] == UNSET) fail("read of unset memory");
         if (!region.is_written || (may_race && !is_shared)) return;
         for (long item = at / region.item_size; item * region.item_size < at + size; ++item)
             record(region.history[item], access, is_shared);
@@ -225,7 +228,7 @@ void __tsan_write_range(void* address, long size) { check(address, size, WRITE, 
 WATCH(1) WATCH(2) WATCH(4) WATCH(8) WATCH(16)
 
 // Returns the first fault, or null.
-const char* emulate(void (*entry)(void**), void** values, char** library, const Buffer* buffers,
+const char* emulate(void (*entry)(void**), void** values, char** library, Buffer* buffers,
                     int n_buffers, unsigned grid_x, unsigned grid_y, int order) {
     static bool have_fibres = false;
     if (!have_fibres) create_fibres();
@@ -243,6 +246,7 @@ const char* emulate(void (*entry)(void**), void** values, char** library, const 
         block = {number % grid_x, number / grid_x}, block_number = number + 1;
         run_block(threads);
     }
+    for (int i = 0; i < n_buffers; ++i) buffers[i] = regions[i + 1];
     have_fibres = true;
     return nullptr;
 }

@@ -54,6 +54,18 @@ def test_the_emulator_finds_planted_faults(kernel, n_blocks, report, order):
 
 
 @cuda_source
+def test_unset_global_memory_is_neither_read_nor_copied():
+    with emulated_gpu():
+        out = xp.empty_like(output())
+        with pytest.raises(KernelFault, match="read of unset memory"):
+            launch("faults.unset_shared", 1, False, out)
+        out[1:] = 0
+        assert not to_host(out[1:]).any()
+        with pytest.raises(KernelFault, match="copy of unset memory"):
+            to_host(out)
+
+
+@cuda_source
 def test_a_swap_that_is_not_retried_loses_counts():
     retried, tried_once = output(), output()
     with emulated_gpu():

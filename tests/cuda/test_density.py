@@ -6,19 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from arrayclust import OPTICS, MeanShift
 from arrayclust._core.backend import to_host
-from arrayclust._neighbors.brute.knn import Ends
 from arrayclust._neighbors.choice import GPU_CORES
-from arrayclust._neighbors.cuda.knn import PRODUCT_SCREEN
 from arrayclust.density.optics.kernels import UPDATES_BY_SEARCH
-from arrayclust.distances.kernels import cuda_strips as strips
-from arrayclust.distances.metric import Metric
-from arrayclust.distances.points import Points
 from tests.cuda.syncs import counting_syncs
 from tests.data import blobs
 from tests.density import reachability_reference as naive
 from tests.density.test_mean_shift import naive_centers
 from tests.density.test_optics import assert_same_order
-from tests.neighbors.test_brute import LABELS, SHAPES, by_sorting, lightest_edges, own_squares
 
 emulated = pytest.mark.parametrize(
     "gpu", [pytest.param("emulated", marks=pytest.mark.cuda_source)], indirect=True
@@ -37,20 +31,6 @@ def test_a_step_of_mean_shift_waits_once_and_for_two_numbers(gpu, n_columns, bin
         assert model.n_iter_ == max_iter
         waits.append([size for _, size in syncs])
     assert len(waits[1]) - len(waits[0]) == waits[1].count(2) - waits[0].count(2) == 2, waits
-
-
-@pytest.mark.parametrize("name", ["euclidean", "cosine"])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_products_screen_out_no_lightest_edge(gpu, launched, force, name, shape):
-    force(PRODUCT_SCREEN, True)
-    force(strips.PRODUCT_CELLS, 140 * 30)
-    X, metric = SHAPES[shape][-140:], Metric(name, 2.0)
-    distances = metric.from_squared(own_squares(shape)[-140:, -140:])
-    ends = Ends(Points(X, metric), np.sort(distances)[:, 3].copy(), LABELS[:140])
-    placed = Ends(Points(gpu.put(X), metric), *map(gpu.put, ends[1:]))
-    found = lightest_edges(placed, placed, 5)
-    assert_array_equal(list(map(to_host, found)), by_sorting(distances, ends, ends, 5))
-    assert launched.count("brute_knn.collect_screened") > 4
 
 
 def test_mean_shift_finds_the_modes_of_the_definition(gpu):

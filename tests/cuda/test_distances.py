@@ -5,14 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from arrayclust import CLARANS, KMedoids
-from arrayclust._core.backend import to_host
+from arrayclust._core.backend import HOST, to_host
 from arrayclust._core.rows import Block
 from arrayclust._cuda import groups, launcher, tiles
 from arrayclust.distances.kernels import cuda_strips as strips
 from arrayclust.distances.kernels import distance_matrix, distances_between
 from arrayclust.distances.metric import Metric
 from arrayclust.distances.points import MatrixPoints, Points
+from arrayclust.distances.prepared import learn_points
 from arrayclust.metrics import kernels as validity
+from arrayclust.metrics.kernels import cuda_silhouette as silhouette
 from arrayclust.partition.kmedoids import passes
 from arrayclust.partition.kmedoids.descents import BATCH_DISTANCES
 from arrayclust.partition.kmedoids.kernels import cuda as cuda_medoids
@@ -92,36 +94,56 @@ def test_a_precomputed_matrix_is_read_from_source_to_target(gpu, n_targets):
     assert_array_equal(to_host(found), matrix.astype(np.float32))
 
 
-@pytest.mark.parametrize("name", ["utm", "cosine", "gower", "precomputed"])
-def test_silhouette_and_dunn_terms(gpu, launched, name):
-    _, points, matrix = sample(name, 150, gpu)
-    sizes = np.array([1, 16, 15, 1, 1, 70, 45, 1])
-    labels = np.repeat(np.arange(len(sizes)), sizes)
-    members = labels[:, None] == np.arange(len(sizes))
-    own, other = map(to_host, validity.kernels_for(points).silhouette_terms(points, sizes))
-    assert_allclose(own, (matrix @ members)[members], rtol=1e-13)
-    assert_allclose(other, np.where(members, np.inf, matrix @ members / sizes).min(1), rtol=1e-13)
-    assert launched.count("validity.silhouette_terms") == 2
-    together = labels[:, None] == labels
-    extremes = matrix[~together].min(), matrix[together].max()
-    assert validity.kernels_for(points).separation_and_diameter(points, sizes) == extremes
-
-
-def test_silhouette_and_dunn_terms_by_products(gpu, launched, products, force):
+@pytest.mark.parametrize("name", ["utm", "cosine", "gower", "precomputed", "products"])
+def test_dunn_terms(gpu, products, force, name):
     force(launcher.THREAD_COST, 700)
-    _, points, matrix = sample("products", 100, gpu)
+    _, points, matrix = sample(name, 100, gpu)
     sizes = np.array([1, 39, 1, 50, 9])
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    members, together = labels[:, None] == np.arange(len(sizes)), labels[:, None] == labels
-    own, other = map(to_host, validity.kernels_for(points).silhouette_terms(points, sizes))
-    assert_allclose(own, (matrix @ members)[members], rtol=1e-12)
-    assert_allclose(other, np.where(members, np.inf, matrix @ members / sizes).min(1), rtol=1e-12)
-    assert launched.count("validity.silhouette_terms") > 3
+    together = labels[:, None] == labels
+    found = validity.kernels_for(points).separation_and_diameter(points, sizes)
     extremes = matrix[~together].min(), matrix[together].max()
-    assert_allclose(
-        validity.kernels_for(points).separation_and_diameter(points, sizes), extremes, rtol=1e-12
-    )
-    assert products == [100, 100, 100, 40, 80, 100]
+    assert_allclose(found, extremes, rtol=1e-12 * (name == "products"))
+    assert products == [40, 80, 100] * (name == "products")
+
+
+def assert_silhouette_terms(points, matrix, sizes, tolerance):
+    members = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=0)
+    own, other = map(to_host, validity.kernels_for(points).silhouette_terms(points, sizes))
+    assert_allclose(own, (matrix @ members)[members], rtol=tolerance)
+    assert_allclose(other, np.where(members, np.inf, matrix @ members / sizes).min(1), tolerance)
+
+
+@pytest.mark.parametrize("name", ["utm", "wide", "cosine", "gower", "precomputed", "products"])
+@pytest.mark.parametrize("once", [True, False])
+@pytest.mark.parametrize("strip_cost", [1, 400_000])
+def test_silhouette_terms(gpu, launched, products, force, name, once, strip_cost):
+    force(silhouette.EACH_PAIR_ONCE, once)
+    force(silhouette.STRIP_COST, strip_cost)
+    _, points, matrix = sample(name, 170, gpu)
+    tolerance = 2**-20 if name in ("utm", "wide") else 1e-12
+    assert_silhouette_terms(points, matrix, np.array([1, 15, 16, 1, 1, 70, 32, 33, 1]), tolerance)
+    assert ("silhouette.join_strip" in launched) == (once and name != "precomputed")
+    assert bool(products) == (name == "products")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize(
+    ("X", "is_single"),
+    [
+        (blobs(70, 3) * 1e30, True),
+        (blobs(70, 3) * 1e-30, True),
+        (np.where(blobs(70, 3) > 4, -9999, blobs(70, 3)), True),
+        ((blobs(70, 800) > 0) * 0.1, True),  # equal terms, whose roundings do not cancel
+        (np.vstack([blobs(35, 3) * 1e-20, blobs(35, 3) * 1e20]), False),
+    ],
+    ids=["huge", "tiny", "codes", "flags", "both-ends"],
+)
+def test_the_silhouette_of_float32_rows_keeps_its_bound(gpu, launched, metric, X, is_single):
+    points = learn_points(X.astype(np.float32), None, HOST, metric).whole()
+    matrix, placed = distances_between(points, points), points.like(gpu.put(points.X))
+    assert_silhouette_terms(placed, matrix, np.array([35, 35]), 2**-20)
+    assert ("rounding.to_floats" in launched) == is_single
 
 
 def test_deviations_leave_out_noise(gpu, launched):
@@ -170,6 +192,7 @@ def test_a_search_waits_once_per_step_and_leaves_the_rows_on_the_gpu(
 ):
     force(groups.PIECE_ROWS, None)
     force(tiles.PACKED_VALUES, None)
+    force(launcher.TURN_COST, None)
     force(ON_MATRIX, False)
     force(BATCH_DISTANCES, 0)
     X, steps = blobs(150, 2), []

@@ -11,8 +11,9 @@ from arrayclust._core.dispatch import BACKEND
 from arrayclust._core.draws import passing
 from arrayclust._core.rows import Block
 from arrayclust._cuda import groups, launcher
+from arrayclust._cuda.filter import frame_of, to_halves
+from arrayclust.partition.kmeans.kernels import array_api, lloyd_step, nearest_centers
 from arrayclust.partition.kmeans.kernels import cuda as kmeans
-from arrayclust.partition.kmeans.kernels import lloyd_step, nearest_centers
 from arrayclust.partition.kmeans.seeding import kmeans_plusplus
 from arrayclust.partition.kprototypes.prototypes import (
     ColumnCosts,
@@ -24,9 +25,10 @@ from tests.partition.kmeans import test_passes as passes
 from tests.partition.kmeans.reference import cluster_sums, squared_distances, unit
 
 
-@pytest.fixture(params=["filtered", "brute-force"])
+@pytest.fixture(params=["halves", "floats", "brute-force"])
 def either_search(request, force):
-    force(kmeans.TENSOR_CORE_FILTER, request.param == "filtered")
+    force(kmeans.FILTER, request.param != "brute-force")
+    force(kmeans.TENSOR_CORES, request.param == "halves")
 
 
 def assert_exact_labels(gpu, X, centers):
@@ -86,7 +88,8 @@ def test_centers_may_jump_out_of_the_range_of_the_filter(gpu, either_search):
 def test_the_filter_leaves_few_rows_to_brute_force(gpu, strain):
     X = passes.STRAINS[strain](blobs(400, 20), np.random.default_rng(0))
     labels = gpu.put(np.zeros(len(X), np.int32))
-    left = kmeans.label_most(Block(gpu.put(X)), None, gpu.put(X[:40] * 1.0), labels)
+    rows = to_halves(placed := gpu.put(X), frame_of(placed))
+    left = kmeans.label_most(rows, kmeans.Exact(placed, None, gpu.put(X[:40] * 1.0)), labels)
     assert int(left.length[0]) <= 8
 
 
@@ -95,12 +98,26 @@ def test_teams_share_the_centers_of_a_short_list(gpu, n_listed):
     X, centers = blobs(300, 2).round(), blobs(600, 2, seed=1).round()
     found = gpu.put(np.full(300, -1, np.int32))
     listed = np.arange(n_listed, dtype=np.int32) * 4, np.array([n_listed], np.int32)
-    kmeans.label_exactly(
-        gpu.put(X), None, gpu.put(centers), kmeans.RowList(*map(gpu.put, listed)), found
-    )
+    exact = kmeans.Exact(gpu.put(X), None, gpu.put(centers))
+    kmeans.label_exactly(exact, kmeans.RowList(*map(gpu.put, listed)), found)
     wanted = np.full(300, -1)
     wanted[: 4 * n_listed : 4] = squared_distances(X, centers).argmin(axis=1)[: 4 * n_listed : 4]
     assert_array_equal(to_host(found), wanted)
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+def test_centers_move_as_in_array_code(gpu, spherical):
+    centers, offsets = unit(blobs(5, 40)), blobs(5, 40, seed=1)
+    # One cluster is empty, one cancels out, and one moves by rounding alone.
+    offsets[:3] = 0 * centers[0], -2 * centers[1], 1e-15 * centers[2]
+    sums = array_api.ClusterSums(np.array([0, 2, 1, 3, 0.5]), offsets, np.arange(5.0))
+    for span in slice(0, 5), slice(2, 3):
+        given = centers[span], array_api.ClusterSums(*(part[span] for part in sums))
+        wanted = array_api.move_centers(*given, spherical)
+        placed = gpu.put(given[0]), array_api.ClusterSums(*map(gpu.put, given[1]))
+        found = kmeans.move_centers(*placed, spherical)
+        assert_allclose(to_host(found.centers), wanted.centers, rtol=1e-14)
+        assert_allclose(found[1:], wanted[1:], rtol=1e-14)
 
 
 def test_spherical_labels(gpu, either_search):
@@ -110,7 +127,9 @@ def test_spherical_labels(gpu, either_search):
 
 
 @pytest.mark.parametrize(("strain", "spherical"), [("float32-utm", False), ("outliers", True)])
-def test_seeding_draws_the_rows_of_the_plain_algorithm(gpu, force, strain, spherical):
+def test_seeding_draws_the_rows_of_the_plain_algorithm(
+    gpu, either_search, force, strain, spherical
+):
     force(kmeans.SEEDING_ROWS, 300)
     rng = np.random.default_rng(1)
     X = passes.STRAINS[strain](blobs(1000, 5), rng)
@@ -121,7 +140,7 @@ def test_seeding_draws_the_rows_of_the_plain_algorithm(gpu, force, strain, spher
     assert_array_equal(found, passes.plain_plusplus(points, weights, 12, np.random.RandomState(3)))
 
 
-def test_more_candidates_than_a_tile_holds(gpu):
+def test_more_candidates_than_a_tile_holds(gpu, either_search):
     X = blobs(150, 3)
     block = Block(gpu.put(X))
     closest = kmeans.ClosestDistances(block, False, 2)
@@ -156,10 +175,12 @@ def test_seeding_runs_out_of_distinct_rows(gpu):
     assert len(set(X[found, 0])) == 3
 
 
-def test_a_small_grid_loops_over_the_rows(gpu, either_search, force):
+@pytest.mark.parametrize(("turn_cost", "copies"), [(None, 2), (8000, 2), (8000, 9)])
+def test_small_grids_and_short_turns(gpu, either_search, force, turn_cost, copies):
     force(launcher.GPU_THREADS, 64)
+    force(launcher.TURN_COST, turn_cost)
     X = np.random.default_rng(0).integers(-2, 3, (450, 4)).astype(np.float32)
-    assert_exact_labels(gpu, X, np.tile(X[:10], (2, 1)).astype(np.float64))
+    assert_exact_labels(gpu, X, np.tile(X[:10], (copies, 1)).astype(np.float64))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -191,14 +212,15 @@ def test_the_passes_of_k_prototypes(gpu, force, kernels):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_fit_matches_the_cpu_and_repeats_its_bits(gpu, launched, force, metric):
-    force(kmeans.TENSOR_CORE_FILTER, True)
+    force(kmeans.FILTER, True)
+    force(kmeans.TENSOR_CORES, True)
     X, model = (
         blobs(300, 30).astype(np.float32),
         KMeans(9, metric=metric, random_state=0, max_iter=4),
     )
     labels, centers = model.fit(X).labels_, model.cluster_centers_
     first = to_host(model.fit(gpu.put(X)).cluster_centers_), model.inertia_
-    assert {"center_filter.screen", "kmeans.try_candidates"} <= set(launched)
+    assert {"labels.by_halves", "plusplus.mark_by_halves"} <= set(launched)
     assert_array_equal(to_host(model.labels_), labels)
     assert_allclose(first[0], centers, rtol=1e-6)
     assert_array_equal(to_host(model.fit(gpu.put(X)).cluster_centers_), first[0])

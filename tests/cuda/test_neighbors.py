@@ -27,18 +27,16 @@ def radius(matrix, share):
     return float(np.quantile(matrix[matrix > 0], share, method="lower"))
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "minkowski"])
-@pytest.mark.parametrize("share", [0.01, 0.15])
-def test_counts_components_and_labels(gpu, launched, name, share):
-    _, points, matrix = sample(name, 270, gpu)
-    eps, rng = radius(matrix, share), np.random.default_rng(0)
-    near, weights = matrix <= eps, rng.integers(0, 4, 270) / 4
+def assert_radius_queries(gpu, points, matrix, eps):
+    n, rng = len(matrix), np.random.default_rng(0)
+    near, weights = matrix <= eps, rng.integers(0, 4, n) / 4
     index = index_for(points, WithinRadius(eps))
     counts = index.count(6.0, gpu.put(weights))
     assert_array_equal(to_host(counts), np.minimum(near @ weights, 6))
+    assert_array_equal(to_host(index.count(20.5)), np.minimum(near.sum(axis=1), 20.5))
 
-    members = rng.random(270) < 0.7
-    labels = np.full(270, -1)
+    members = rng.random(n) < 0.7
+    labels = np.full(n, -1)
     labels[members] = connected_components(near[members][:, members])[1]
     found = index.components(gpu.put(members))
     assert_array_equal(to_host(found), labels)
@@ -48,6 +46,13 @@ def test_counts_components_and_labels(gpu, launched, name, share):
     assert_array_equal(to_host(index.lowest_label(found)), lowest)
     queries = points.take(np.arange(50))
     assert_array_equal(to_host(index.lowest_label(found, queries)), lowest[:50])
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "minkowski"])
+@pytest.mark.parametrize("share", [0.01, 0.15])
+def test_counts_components_and_labels(gpu, launched, name, share):
+    _, points, matrix = sample(name, 270, gpu)
+    assert_radius_queries(gpu, points, matrix, radius(matrix, share))
     assert "radius.join_neighbors" in launched
 
 

@@ -34,8 +34,6 @@ PASSES = {
     ),
     "nearest": lambda points, put: all_pairs(points).lists(points, 4)[0],
     "kth": lambda points, put: all_pairs(points).kth_distance(40, put(NUMBERS % 4 * 0.5)),
-    "own sums": lambda points, put: validity.silhouette_terms(points, SIZES)[0],
-    "other means": lambda points, put: validity.silhouette_terms(points, SIZES)[1],
     "extremes": lambda points, put: validity.separation_and_diameter(points, SIZES),
     "matrix": lambda points, put: distances_between(points, points),
 }

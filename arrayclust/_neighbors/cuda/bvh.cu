@@ -1,18 +1,18 @@
 // Builds the tree of bvh.cuh.
-#include "tiles.cuh"
+#include "floats.cuh"
 
 constexpr int MAX_COLUMNS = 16;
 
-// Each row's place on a Hilbert curve through `frame` (the least values, then the side). Rows
+// Each row's place on a Hilbert curve through `cube` (the least values, then the side). Rows
 // outside it are clamped. The construction is Skilling's, "Programming the Hilbert curve" (2004).
 // A place has up to 128 bits. `high` takes the upper 64, and may be null for one or two columns.
-KERNEL curve_places(Matrix X, const double* frame, u64* low, u64* high) {
+KERNEL curve_places(Matrix X, const double* cube, u64* low, u64* high) {
     i64 row = thread_number();
     if (row >= X.rows) return;
     int d = X.columns, bits = lesser(128 / d, 31);
     u32 cell[MAX_COLUMNS], top = 1u << (bits - 1);
     for (int c = 0; c < d; ++c) {
-        double share = (X(row, c) - frame[c]) / frame[d];
+        double share = (X(row, c) - cube[c]) / cube[d];
         cell[c] = u32(fmin(fmax(share * (2.0 * top), 0.0), 2.0 * top - 1));
     }
     // Each level reflects or swaps the axes of the levels below it.
@@ -44,6 +44,15 @@ KERNEL reduce_leaves(Tiles values, int depth, Reduction reduce, double* nodes) {
     for (i64 at = tile * TILE; at < lesser((tile + 1) * TILE, values.rows); ++at)
         total = reduce(total, values.point(at)(int(thread_number() % values.columns)));
     nodes[n_leaves * values.columns + thread_number()] = total;
+}
+
+// The boxes in float32, as pairs. Node 0 stands for nothing.
+KERNEL round_boxes(i64 count, int columns, const double* lower, const double* upper,
+                   const double* frame, float* boxes) {
+    i64 at = thread_number();
+    if (at < columns || at >= count) return;
+    boxes[2 * at] = framed(lower[at], frame, int(at % columns), FLOAT_RANGE);
+    boxes[2 * at + 1] = framed(upper[at], frame, int(at % columns), FLOAT_RANGE);
 }
 
 // Fills the nodes from `first` up to `done` out of the level that starts at node `done`.

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from arrayclust._core.backend import Array, backend_of
+from arrayclust._cuda.filter import Floats, can_filter, frame_of, to_floats
 from arrayclust._cuda.groups import MAX, MIN, Reduction
 from arrayclust._cuda.launcher import blocks_for, launch, launch_in_turns, parts_for
 from arrayclust._cuda.tiles import TILE, Tiles, pack
@@ -13,26 +14,32 @@ from arrayclust.distances.points import Points
 # In more columns, boxes prune too little to make up for threads that part ways.
 MAX_COLUMNS = 12
 # Positions are 32-bit.
-MAX_POINTS = 2**31 - 2**8
+MAX_POINTS = 2**31 - 2**9
 _SAMPLE = 4096
 
 
 class Sorted(NamedTuple):
     tiles: Tiles
+    floats: Floats
     rows: Array
 
 
 class Bvh(NamedTuple):
     measure: Measure
     tiles: Tiles
+    floats: Floats
     rows: Array
     depth: int
     lower: Array | None
     upper: Array | None
+    boxes: Array | None
 
     @property
     def points(self) -> Sorted:
-        return Sorted(self.tiles, self.rows)
+        return Sorted(self.tiles, self.floats, self.rows)
+
+    def queries(self, points: Points) -> Sorted:
+        return _sorted_points(points, self.floats.frame)
 
     def arrange(self, values: Array) -> Array:
         """Values by row, as values by position."""
@@ -71,38 +78,44 @@ def has_boxes(points: Points) -> bool:
     return points.metric.p in (1, 2, math.inf) and points.X.shape[1] <= MAX_COLUMNS
 
 
-def sorted_points(points: Points) -> Sorted:
+def _sorted_points(points: Points, frame: Array | None) -> Sorted:
     """The points, so ordered that the threads of a warp search the same part of a tree."""
     X, (xp, device) = points.as_floats(), backend_of(points.X)
     if len(points) > MAX_POINTS:
         raise ValueError(f"A search on a GPU takes up to {MAX_POINTS:,} rows. Fit on a sample.")
     if has_boxes(points) and len(points) > TILE:
-        rows = hilbert_order(X, _frame(X))
+        rows = hilbert_order(X, _cube(X))
     else:
         rows = xp.arange(len(points), dtype=xp.int64, device=device)
-    return Sorted(pack(X, rows), rows)
+    floats = Floats() if frame is None else to_floats(X, frame, order=rows)
+    return Sorted(pack(X, rows), floats, rows)
 
 
 def build_bvh(points: Points) -> Bvh:
-    tiles, rows = sorted_points(points)
+    (xp, device), is_norm = backend_of(points.X), points.metric.p in (1, 2, math.inf)
+    frame = frame_of(points.X) if is_norm and can_filter(points.X) else None
+    tiles, floats, rows = _sorted_points(points, frame)
     depth = (max(0, len(points) - 1) // TILE).bit_length()
-    lower = upper = None
-    if has_boxes(points):
+    lower = upper = boxes = None
+    if has_boxes(points) and frame is not None:
         lower, upper = _summarize(tiles, depth, MIN), _summarize(tiles, depth, MAX)
-    return Bvh(measure_of(points), tiles, rows, depth, lower, upper)
+        boxes = xp.empty((*lower.shape, 2), dtype=xp.float32, device=device)
+        given = lower.size, tiles.n_columns, lower, upper, frame
+        launch("bvh.round_boxes", blocks_for(lower.size), *given, boxes)
+    return Bvh(measure_of(points), tiles, floats, rows, depth, lower, upper, boxes)
 
 
-def hilbert_order(X: Array, frame: Array) -> Array:
+def hilbert_order(X: Array, cube: Array) -> Array:
     """Rows in one cell of the curve stay unsorted, so the cells must be finer than any cluster."""
     xp, device = backend_of(X)
     low = xp.empty(X.shape[0], dtype=xp.uint64, device=device)
     high = xp.empty_like(low) if X.shape[1] > 2 else None
-    launch("bvh.curve_places", blocks_for(X.shape[0]), X, frame, low, high)
+    launch("bvh.curve_places", blocks_for(X.shape[0]), X, cube, low, high)
     rows = xp.argsort(low, stable=True)
     return rows if high is None else xp.take(rows, xp.argsort(xp.take(high, rows), stable=True))
 
 
-def _frame(X: Array) -> Array:
+def _cube(X: Array) -> Array:
     """The corner and side of a cube around the rows, less the far outliers that would blur it."""
     xp = backend_of(X).xp
     sample = xp.sort(xp.astype(X[:: -(-X.shape[0] // _SAMPLE), :], xp.float64), axis=0)

@@ -6,22 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
-from arrayclust._core.dispatch import Engine
 from arrayclust._cuda.groups import MAX, MIN, SUM
 from arrayclust._cuda.launcher import blocks_for, launch
 from arrayclust._neighbors.brute.array_api import Ends
 from arrayclust._neighbors.brute.knn import BruteKnn
-from arrayclust._neighbors.cuda.bvh import Bvh, build_bvh, has_boxes, sorted_points
+from arrayclust._neighbors.cuda.bvh import Bvh, build_bvh, has_boxes
+from arrayclust._neighbors.cuda.heaps import empty_heaps, sort_heaps
+from arrayclust._neighbors.cuda.screen import Screen, suits_screen
 from arrayclust._neighbors.forest import key_factor
 from arrayclust._neighbors.kdtree.knn import KDTreeKnn
 from arrayclust._neighbors.protocols import SpanningForest
 from arrayclust.distances.kernels.cuda_metric import distances_of, measure_of
-from arrayclust.distances.kernels.cuda_strips import strips
 from arrayclust.distances.points import Points
 
-PRODUCT_SCREEN = Engine()
-# Products pay for wide rows, if the sources fill a GPU and few of the targets get on a list.
-_SCREENED_COLUMNS, _SCREENED_SOURCES, _SCREENED_TARGETS = 64, 2**15, 2**10
+# A screened list of up to so many neighbors finds the k-th sooner than searches without boxes do.
+_LISTED_K = 128
 
 
 class CudaKnn(BruteKnn):
@@ -31,34 +30,33 @@ class CudaKnn(BruteKnn):
     def tree(self) -> Bvh:
         return build_bvh(self.points)
 
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.points.X)
+
     def _search(self, sources: Ends, targets: Ends, count: int, needed: int) -> tuple[Array, Array]:
-        (xp, device), (n, d) = backend_of(sources.X), sources.X.shape
-        tree = self.tree._replace(measure=measure_of(sources.points))
-        asking = tree.points if sources.X is targets.X else sorted_points(sources.points)
-        screened = self.points.metric.is_euclidean and PRODUCT_SCREEN.chosen(
-            d >= _SCREENED_COLUMNS
-            and n >= _SCREENED_SOURCES
-            and len(self.points) >= _SCREENED_TARGETS * count
-        )
-        parts = 1 if screened else tree.parts_for(n)
-        heaps = [
-            xp.full((parts, count, n), empty, dtype=kind, device=device)
-            for empty, kind in [(2**32 - 1, xp.uint32), (math.inf, xp.float64)]
-        ]
-        if screened:
-            ends = tree, *targets[1:], asking.tiles, *sources[1:], count, *heaps
-            for strip in strips(sources.X, targets.X, True):
-                launch("brute_knn.collect_screened", blocks_for(n), strip, *ends)
-        else:
-            theirs = tree.arrange(targets.cores), tree.arrange(targets.labels), tree.lowest_rows()
-            ours = asking, sources.cores, sources.labels
-            tree.search("brute_knn.collect", n, *theirs, *ours, count, *heaps, parts=parts)
-        rows = xp.empty((n, count), dtype=xp.int32, device=device)
-        weights = xp.empty_like(rows, dtype=xp.float64)
-        launch("brute_knn.sort_heaps", blocks_for(n), asking, parts, count, *heaps, rows, weights)
-        return rows, weights
+        backend, n = backend_of(sources.X), sources.X.shape[0]
+        if n and suits_screen(self.points, n):
+            return self.screen.lightest_edges(sources, targets, count)
+        xp, tree = backend.xp, self.tree._replace(measure=measure_of(sources.points))
+        asking = tree.points if sources.X is targets.X else tree.queries(sources.points)
+        heaps = empty_heaps(n, count, tree.parts_for(n), backend)
+        theirs = tree.arrange(targets.cores), tree.arrange(targets.labels), tree.lowest_rows()
+        ours = asking, sources.cores, sources.labels
+        tree.search("brute_knn.collect", n, *theirs, heaps, *ours, parts=heaps.n_parts)
+        partners = xp.empty((n, count), dtype=xp.int32, device=backend.device)
+        weights = xp.empty_like(partners, dtype=xp.float64)
+        sort_heaps(heaps, asking.rows, partners, weights)
+        return partners, weights
 
     def kth_distance(self, k: float, weights: Array | None = None) -> Array:
+        (xp, device), n = backend_of(self.points.X), len(self.points)
+        if weights is None and 0 < k <= min(n, _LISTED_K) and suits_screen(self.points, n):
+            cores = xp.zeros(n, dtype=xp.float64, device=device)
+            labels = xp.zeros_like(cores, dtype=xp.int32)
+            sources = Ends(self.points, cores, labels + 1)
+            lists = self.lightest_edges(cores, labels, math.ceil(k), sources)[1]
+            return xp.asarray(lists[:, -1], copy=True)
         return distances_of(self.tree.by_row(self.kth_keys(k, weights)), self.points.metric)
 
     def kth_keys(self, k: float, weights: Array | None) -> Array:
@@ -67,8 +65,8 @@ class CudaKnn(BruteKnn):
         keys = xp.empty_like(tree.rows, dtype=xp.float64)
         weights = None if weights is None else tree.arrange(weights)
         node_weights = tree.summarize(xp.ones_like(keys) if weights is None else weights, SUM)
-        # One search bounds the key, and each of the others fixes five of its 63 bits.
-        tree.search("kth.kth_key", len(self.points), k, weights, node_weights, keys, passes=14)
+        # One search bounds the key. The others fix five bits each: 31 rounded ones, and then 63.
+        tree.search("kth.kth_key", len(self.points), k, weights, node_weights, keys, passes=21)
         return keys
 
     def forest(self, k: float, weights: Array | None, alpha: float) -> SpanningForest:

@@ -3,60 +3,82 @@
 #include "bvh.cuh"
 #include "union_find.cuh"
 
-KERNEL count_within(Turn turn, Bvh tree, double radius, double limit, const double* weights,
+KERNEL count_within(Turn turn, Bvh tree, double radius, double enough, const double* weights,
                     double* counts) {
     i64 i = turn.item();
     if (i >= turn.stop) return;
-    double count = 0;
-    turn.restore(count);
-    tree.search(
-        turn, tree.tiles.point(i),
-        [&](i64, double near) { return count < limit && near <= radius; },
-        [&](i64 j, double key) { if (key <= radius) count += or_one(weights, j); });
-    turn.save(count);
-    counts[tree.rows[i]] = lesser(count, limit);
+    Search search(tree, tree.points(), i);
+    Limit limit = search.limit(radius);
+    // Points without weights are counted in an integer.
+    double weight = 0;
+    i64 count = 0, needed = i64(-floor(-lesser(enough, 0x1p40)));
+    turn.restore(weight, count);
+    auto is_short = [&] { return count < needed && is_less(weight, enough); };
+    search.run(
+        turn, limit.most,
+        [&](i64 node, float near) { return is_short() && search.reaches(limit, node, near); },
+        [&](i64 j, float key) {
+            if (!is_short() || !search.covers(limit, j, key)) return;
+            if (weights) weight += weights[j];
+            else ++count;
+        });
+    turn.save(weight, count);
+    counts[tree.rows[i]] = lesser(weight + double(count), enough);
+}
+
+// A node is tight if it is no wider than the radius. Its points are then all neighbors.
+KERNEL find_tight_nodes(Bvh tree, double radius, bool* tight) {
+    i64 node = thread_number();
+    if (node >= i64(2) << tree.depth) return;
+    double key = 0;
+    for (i64 at = node * tree.tiles.columns; node && at < (node + 1) * tree.tiles.columns; ++at)
+        key = tree.measure.extend(key, tree.upper[at] - tree.lower[at]);
+    tight[node] = node && key <= radius;
 }
 
 // `members` holds each member's own position, and infinity for the other points; `node_firsts` is
-// its minimum. All members of a node that is no wider than the radius are neighbors.
-KERNEL join_tight_nodes(Bvh tree, double radius, const double* members, const double* node_firsts,
-                        int* parents) {
+// its minimum.
+KERNEL join_tight_nodes(Bvh tree, const bool* tight, const double* members,
+                        const double* node_firsts, int* parents) {
     i64 i = thread_number(), parent = i;
     if (i >= tree.tiles.rows) return;
-    if (members[i] == i && tree.lower)
-        for (i64 node = tree.leaf(i); node && tree.diameter(node) <= radius; node /= 2)
-            parent = i64(node_firsts[node]);
+    if (is_less(members[i], infinity()))
+        for (i64 node = tree.leaf(i); tight[node]; node /= 2) parent = i64(node_firsts[node]);
     parents[i] = int(parent);
 }
 
 // Each member joins its earlier neighbors, and passes over tight nodes that it has joined already.
-KERNEL join_neighbors(Turn turn, Bvh tree, double radius, const double* members,
-                       const double* node_firsts, int* parents) {
+KERNEL join_neighbors(Turn turn, Bvh tree, double radius, const bool* tight, const double* members,
+                      const double* node_firsts, int* parents) {
     i64 i = turn.item();
-    if (i >= turn.stop || members[i] != i) return;
+    if (i >= turn.stop || !is_less(members[i], infinity())) return;
+    Search search(tree, tree.points(), i);
+    Limit limit = search.limit(radius);
+    double own = members[i];
     int root = find_root(parents, int(i));
-    tree.search(
-        turn, tree.tiles.point(i),
-        [&](i64 node, double near) {
-            if (near > radius || node_firsts[node] >= i) return false;
-            if (!tree.lower || tree.diameter(node) > radius) return true;
-            return find_root(parents, int(node_firsts[node])) != (root = find_root(parents, root));
+    search.run(
+        turn, limit.most,
+        [&](i64 node, float near) {
+            if (!is_less(node_firsts[node], own) || !search.reaches(limit, node, near)) return false;
+            if (!tight || !tight[node]) return true;
+            return find_root(parents, whole(node_firsts[node])) != (root = find_root(parents, root));
         },
-        [&](i64 j, double key) {
-            if (key > radius || members[j] >= i || __ldca(parents + j) == root) return;
+        [&](i64 j, float key) {
+            if (!is_less(members[j], own) || __ldca(parents + j) == root) return;
+            if (!search.covers(limit, j, key)) return;
             unite(parents, root, int(j));
             root = find_root(parents, root);
         });
 }
 
-// `roots` goes by row, and is -1 for those that are not members.
-KERNEL find_first_rows(Bvh tree, const double* members, int* parents, int* first_rows,
-                       int* roots) {
+// `roots` goes by row, as `is_member` does, and is -1 for the other rows.
+KERNEL find_first_rows(i64 n_points, const i64* rows, const bool* is_member, int* parents,
+                       int* first_rows, int* roots) {
     i64 i = thread_number();
-    if (i >= tree.tiles.rows) return;
-    int root = members[i] == i ? find_root(parents, int(i)) : -1;
-    roots[tree.rows[i]] = root;
-    if (root >= 0) lower_to(first_rows + root, int(tree.rows[i]));
+    if (i >= n_points) return;
+    int row = int(rows ? rows[i] : i), root = is_member[row] ? find_root(parents, int(i)) : -1;
+    roots[row] = root;
+    if (root >= 0) lower_to(first_rows + root, row);
 }
 
 // A point with no label has infinity. With `keep`, the queries are the tree's points, and those
@@ -67,11 +89,17 @@ KERNEL lowest_label(Turn turn, Bvh tree, double radius, const double* labels,
     if (i >= turn.stop) return;
     double lowest = keep ? labels[i] : infinity();
     if (lowest == infinity()) {
+        Search search(tree, queries, i);
+        Limit limit = search.limit(radius);
         turn.restore(lowest);
-        tree.search(
-            turn, queries.tiles.point(i),
-            [&](i64 node, double near) { return near <= radius && node_labels[node] < lowest; },
-            [&](i64 j, double key) { if (key <= radius) lowest = lesser(lowest, labels[j]); });
+        search.run(
+            turn, limit.most,
+            [&](i64 node, float near) {
+                return is_less(node_labels[node], lowest) && search.reaches(limit, node, near);
+            },
+            [&](i64 j, float key) {
+                if (is_less(labels[j], lowest) && search.covers(limit, j, key)) lowest = labels[j];
+            });
         turn.save(lowest);
     }
     found[queries.rows[i]] = lowest < infinity() ? i64(lowest) : -1;

@@ -6,21 +6,22 @@ KERNEL sums_within(Span span, Bvh tree, double radius, const double* terms,
                    const double* node_terms, Sorted queries, double* sums) {
     i64 i = span.item();
     if (i >= span.stop) return;
-    Point x = queries.tiles.point(i);
+    Search search(tree, queries, i);
+    Limit limit = search.limit(radius);
     double totals[WIDTH] = {};
     auto add = [&](const double* values) {
 #pragma unroll
         for (int c = 0; c < WIDTH; ++c) totals[c] += values[c];
     };
-    tree.search(
-        x,
-        [&](i64 node, double near) {
-            if (near > radius) return false;
-            if (tree.farthest(node, x) > radius) return true;
+    search.run(
+        limit.most,
+        [&](i64 node, float near) {
+            if (!search.reaches(limit, node, near)) return false;
+            if (!search.encloses(limit, node)) return true;
             add(node_terms + node * WIDTH);
             return false;
         },
-        [&](i64 j, double key) { if (key <= radius) add(terms + j * WIDTH); });
+        [&](i64 j, float key) { if (search.covers(limit, j, key)) add(terms + j * WIDTH); });
 #pragma unroll
     for (int c = 0; c < WIDTH; ++c)
         sums[(blockIdx.y * queries.tiles.rows + queries.rows[i]) * WIDTH + c] = totals[c];

@@ -13,10 +13,9 @@ KERNEL first_bounds(Bvh tree, const double* cores, const double* components, int
     if (partners[i] >= 0 && components[partners[i]] == components[i]) partners[i] = -1;
     if (partners[i] >= 0) lower_to(bounds + int(components[i]), bits_of(weights[i]));
     if (i + 1 == tree.tiles.rows || components[i] == components[i + 1]) return;
-    double key = 0;
-    Point x = tree.tiles.point(i), y = tree.tiles.point(i + 1);
-    for (int c = 0; c < tree.tiles.columns; ++c)
-        key = tree.measure.extend(key, fabs(x(c) - y(c)));
+    const double* next = tree.tiles.point(i + 1).first;
+    double key =
+        exact_key(tree.measure.formula, tree.tiles.columns, tree.tiles.point(i), POINT, next, nullptr);
     u64 weight = bits_of(greater(key, greater(cores[i], cores[i + 1])));
     lower_to(bounds + int(components[i]), weight);
     lower_to(bounds + int(components[i + 1]), weight);
@@ -40,22 +39,30 @@ KERNEL find_edges(Span span, Bvh tree, const double* cores, const double* compon
     i64 partner = -1, partner_row = tree.tiles.rows;
     double limit = from_bits(peek(bound));
     if (weights[i] > limit) return;
+    Search search(tree, tree.points(), i);
+    Limit reach = search.limit(limit);
+    auto is_own = [&](double component) { return bits_of(component) == bits_of(own); };
     // For one point, the order of equal edges is that of the rows at their other ends.
     auto improves = [&](double weight, i64 row) {
-        return weight <= limit && (weight < best || (weight == best && row < partner_row));
+        if (is_less(limit, weight) || is_less(best, weight)) return false;
+        return is_less(weight, best) || row < partner_row;
     };
-    tree.search(
-        tree.tiles.point(i),
-        [&](i64 node, double near) {
-            if (nodes.lowest[node] == own && nodes.highest[node] == own) return false;
-            return improves(greater(near, greater(core, nodes.cores[node])), i64(nodes.rows[node]));
+    search.run(
+        reach.most,
+        [&](i64 node, float near) {
+            if (is_own(nodes.lowest[node]) && is_own(nodes.highest[node])) return false;
+            double least = larger(core, nodes.cores[node]);
+            i64 row = whole(nodes.rows[node]);
+            if (!improves(least, row)) return false;
+            return near <= reach.sure || improves(larger(least, search.exact(NEAREST, node)), row);
         },
-        [&](i64 j, double key) {
-            double weight = greater(key, greater(core, cores[j]));
-            if (!improves(weight, tree.rows[j]) || components[j] == own) return;
+        [&](i64 j, float) {
+            double weight = larger(core, cores[j]);
+            if (is_own(components[j]) || !improves(weight, tree.rows[j])) return;
+            if (!improves(weight = larger(weight, search.exact(j)), tree.rows[j])) return;
             best = weight, partner = j, partner_row = tree.rows[j];
             lower_to(bound, bits_of(best));
-            limit = from_bits(peek(bound));
+            reach = search.limit(limit = from_bits(peek(bound)));
         });
     // Beyond the limit, the search may have passed a lighter edge by.
     partners[i] = best <= limit ? int(partner) : -1;

@@ -6,12 +6,13 @@ That product does one operation per column where a difference takes three, and o
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arrayclust._core.backend import Array, backend_of, to_host
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.device import tile_spans
 from arrayclust._core.dispatch import PieceSize
+from arrayclust._cuda.launcher import turn_cost, wait_for
 from arrayclust.distances.metric import Metric
 
-PRODUCT_CELLS = PieceSize(2**27)
+PRODUCT_CELLS, _LEAST_CELLS = PieceSize(2**27), 2**14
 # Below this, writing and reading a product takes longer than summing the differences.
 _PRODUCT_COLUMNS = 32
 
@@ -44,6 +45,9 @@ class Centered(NamedTuple):
         X = X - origin
         return cls(X, xp.sum(X * X, axis=1), origin)
 
+    def after(self, start: int) -> "Centered":
+        return Centered(self.X[start:, :], self.squares[start:], self.origin)
+
     def strip(self, span: slice, sources: "Centered", n_sources: int) -> Strip:
         products = self.X[span, :] @ sources.X[:n_sources, :].T
         return Strip(span.start, span.stop, n_sources, products, sources.squares, self.squares)
@@ -51,6 +55,11 @@ class Centered(NamedTuple):
 
 def takes_products(metric: Metric, X: Array) -> bool:
     return metric.is_euclidean and X.shape[1] >= _PRODUCT_COLUMNS
+
+
+def product_cells(X: Array) -> int:
+    """The most dot products of such rows in a strip. A cell may have to be measured again."""
+    return min(PRODUCT_CELLS.value, max(_LEAST_CELLS, turn_cost(X) // X.shape[1]))
 
 
 def strips(
@@ -63,8 +72,8 @@ def strips(
         return
     first = Centered.of(sources)
     second = first if targets is sources else Centered.of(targets, first.origin)
-    pieces = tile_spans(n_targets, n_sources, PRODUCT_CELLS.value, sources)
+    pieces = tile_spans(n_targets, n_sources, product_cells(sources), sources)
     for span in pieces:
         yield second.strip(span, first, span.stop if triangle else n_sources)
         if len(pieces) > 1:
-            to_host(first.squares[0])  # lets Ctrl-C in
+            wait_for(sources)  # lets Ctrl-C in

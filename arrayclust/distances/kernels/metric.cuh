@@ -91,4 +91,10 @@ struct Measure {
         if (formula == LENGTH) return sqrt(key);
         return formula > ARC ? key : (formula == ARC ? half_arc(key) : key) * constant;
     }
+    // Up to rounding, no greater key is within the distance. A chord is shorter than its arc.
+    INLINE double key_above(double distance) const {
+        if (formula == LENGTH) return distance * distance;
+        double share = distance * (1 / constant);
+        return formula > ARC ? distance : formula == ARC ? 4 * share * share : share;
+    }
 };

@@ -9,34 +9,23 @@ from arrayclust._cuda.tiles import TILE, pack
 from arrayclust.distances.kernels.cuda_metric import distances_of, measure_of
 from arrayclust.distances.kernels.cuda_strips import strips, takes_products
 from arrayclust.distances.points import Points
+from arrayclust.metrics.kernels import cuda_silhouette
 
-
-def silhouette_terms(points: Points, sizes: np.ndarray) -> tuple[Array, Array]:
-    xp, device = backend_of(points.X)
-    running, own, other = (xp.empty(len(points), dtype=xp.float64, device=device) for _ in range(3))
-    _over_pairs("validity.silhouette_terms", points, sizes, running, own, other, triangle=False)
-    return own, other
+silhouette_terms = cuda_silhouette.silhouette_terms
 
 
 def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
+    X, backend, measure = points.as_floats(), backend_of(points.X), measure_of(points)
     inverted = np.array([0, 2**64 - 1], np.uint64)
-    bits = backend_of(points.X).put(np.array([np.inf, 0]).view(np.uint64) ^ inverted)
-    _over_pairs("validity.extremes", points, sizes, bits, triangle=True)
+    bits = backend.put(np.array([np.inf, 0]).view(np.uint64) ^ inverted)
+    given = measure, pack(X), backend.put(np.cumsum(sizes, dtype=np.int64)), len(sizes), bits
+    for strip in strips(X, X, takes_products(points.metric, X), triangle=True):
+        n, count = strip.n_sources, strip.stop - strip.start
+        parts, cost = max(1, min(parts_for(n), count // TILE)), count * measure.cost(X.shape[1])
+        launch_in_turns("validity.extremes", n, cost, strip, *given, parts=parts)
     keys = (to_host(bits) ^ inverted).view(np.float64)
     separation, diameter = distances_of(keys, points.metric).tolist()
     return separation, diameter
-
-
-def _over_pairs(
-    kernel: str, points: Points, sizes: np.ndarray, *results: Array, triangle: bool
-) -> None:
-    X, backend = points.as_floats(), backend_of(points.X)
-    measure, ends = measure_of(points), backend.put(np.cumsum(sizes, dtype=np.int64))
-    given = measure, pack(X), ends, len(sizes), *results
-    for strip in strips(X, X, takes_products(points.metric, X), triangle=triangle):
-        n, count = strip.n_sources, strip.stop - strip.start
-        parts = max(1, min(parts_for(n), count // TILE)) if triangle else 1
-        launch_in_turns(kernel, n, count * measure.cost(X.shape[1]), strip, *given, parts=parts)
 
 
 def deviations(X: Array, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:

@@ -5,25 +5,6 @@ INLINE i64 cluster_of(i64 point, const i64* ends, i64 n_clusters) {
     return first_where(n_clusters, [&](i64 g) { return ends[g] > point; });
 }
 
-// The launches take the targets in order. `running` carries the sum of a cluster that they cut.
-KERNEL silhouette_terms(Turn turn, Strip strip, Measure measure, Tiles points, const i64* ends,
-                        i64 n_clusters, double* running, double* own, double* other) {
-    i64 i = turn.item(), first = strip.edge(turn, 0), last = strip.edge(turn, 1);
-    if (i >= turn.stop || first == last) return;
-    i64 cluster = cluster_of(first, ends, n_clusters);
-    i64 start = cluster ? ends[cluster - 1] : 0, end = ends[cluster];
-    double sum = first ? running[i] : 0, least = first ? other[i] : infinity();
-    strip.visit(measure, points, i, points, first, last, [&](i64 j, double key) {
-        sum += measure.distance(key);
-        if (j + 1 < end) return;
-        if (start <= i && i < end) own[i] = sum;
-        else least = lesser(least, sum / double(end - start));
-        start = end, sum = 0;
-        if (end < last) end = ends[++cluster];
-    });
-    running[i] = sum, other[i] = least;
-}
-
 // Among the later points, so that the longest threads start first. `bits` is lowered to those of
 // the least key between clusters, and to the inverted ones of the greatest key within one.
 KERNEL extremes(Turn turn, Strip strip, Measure measure, Tiles points, const i64* ends,

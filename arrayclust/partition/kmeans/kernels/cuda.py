@@ -3,44 +3,46 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.dispatch import Engine, PieceSize
 from arrayclust._core.memory import fits_in_memory
 from arrayclust._core.rows import Block
 from arrayclust._core.threads import spans
+from arrayclust._cuda.filter import (
+    HALF_COST,
+    Floats,
+    Halves,
+    can_filter,
+    frame_of,
+    to_floats,
+    to_halves,
+)
 from arrayclust._cuda.groups import group_moments, group_rows
-from arrayclust._cuda.launcher import blocks_for, launch, looping_blocks
-from arrayclust._cuda.source import THREADS, WARP
-from arrayclust._cuda.tiles import TILE, pack
+from arrayclust._cuda.launcher import (
+    blocks_for,
+    blocks_for_warps,
+    launch,
+    launch_in_turns,
+    looping_blocks,
+    turn_cost,
+    wait_for,
+)
+from arrayclust._cuda.source import WARP
 from arrayclust.partition.kmeans.kernels import array_api
-from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, unit_factors
+from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, Move, unit_factors
 
-TENSOR_CORE_FILTER = Engine()
-# With fewer values in all centers, measuring every one costs about as much as filtering. With fewer
-# terms in all distances, launches take longer than brute force.
-_FILTER_FROM_VALUES, _FILTER_FROM_TERMS = 256, 2**24
-# The filter numbers rows in 32 bits, and its error bound grows with the columns.
-_FILTER_LIMITS = (2**31 - 2**8, 2**15)
-_STEP = 16
-_SAMPLE = 256
+FILTER, TENSOR_CORES = Engine(), Engine()
+# With fewer terms in all distances, finding a frame takes longer than brute force.
+_FILTER_FROM_TERMS = 2**22
+# With fewer columns, or fewer values in all centers, float32 is as quick as padded products.
+_HALVES_FROM_COLUMNS, _HALVES_FROM_VALUES = 4, 512
 _WORKSPACE_BYTES = 2**30
-# Nine rows in ten are scaled to within this, far from both ends of half precision's range.
-_TYPICAL_SIZE = 64.0
-SEEDING_ROWS = PieceSize(1024)
-_TRIED = 8
+# The most rows in a chunk of k-means++. Longer ones leave fewer lanes idle, but need more rows.
+SEEDING_ROWS, _LEAST_SEEDING_ROWS, _SEEDING_WARPS = PieceSize(1024), 64, 1024
+_TRIED = _SHORTLIST = 8
 
 own_squared_distances = array_api.own_squared_distances
 center_distances = array_api.center_distances
-
-
-class Quantized(NamedTuple):
-    """Points in half precision for the tensor cores, as center_filter.cu describes them."""
-
-    halves: Array
-    squares: Array
-    residuals: Array
-    n_rows: int
-    n_columns: int
 
 
 class RowList(NamedTuple):
@@ -50,31 +52,74 @@ class RowList(NamedTuple):
     length: Array | None = None
 
 
-@dataclass
-class _Halves:
-    """A block's frame and quantized rows, by whether they are spherical."""
+class Exact(NamedTuple):
+    X: Array
+    factors: Array | None
+    centers: Array
 
-    kept: dict[bool, tuple[Array, Quantized]] = field(default_factory=dict)
+
+@dataclass
+class _Rounded:
+    """A block's rounded rows, by whether they are spherical and whether they are halves."""
+
+    kept: dict[tuple[bool, bool], Floats | Halves] = field(default_factory=dict)
+
+
+def _rounded(block: Block, factors: Array | None, n_centers: int) -> Floats | Halves | None:
+    """The rows as the filter takes them, if it pays."""
+    X, kept, (n_rows, n_columns) = block.X, block.state(_Rounded).kept, block.X.shape
+    n_values = n_centers * n_columns
+    if not (FILTER.chosen(n_rows * n_values >= _FILTER_FROM_TERMS) and can_filter(X)):
+        return None
+    halves = TENSOR_CORES.chosen(
+        n_columns >= _HALVES_FROM_COLUMNS and n_values >= _HALVES_FROM_VALUES
+    )
+    if (rows := kept.get((factors is not None, halves))) is None:
+        rows = (to_halves if halves else to_floats)(X, frame_of(X, factors), factors)
+        # Blocks that stream through the GPU must not fill it with their rounded rows.
+        if fits_in_memory(_WORKSPACE_BYTES, backend_of(X)):
+            kept[factors is not None, halves] = rows
+    return rows
 
 
 def nearest_centers(block: Block, centers: Array, spherical: bool) -> Array:
     X, (xp, device) = block.X, backend_of(block.X)
-    factors = unit_factors(block) if spherical else None
-    labels, listed = xp.empty(X.shape[0], dtype=xp.int32, device=device), RowList()
-    within_limits = all(size < limit for size, limit in zip(X.shape, _FILTER_LIMITS, strict=True))
-    pays = centers.size >= max(_FILTER_FROM_VALUES, _FILTER_FROM_TERMS / X.shape[0])
-    if within_limits and TENSOR_CORE_FILTER.chosen(pays):
-        listed = label_most(block, factors, centers, labels)
-    label_exactly(X, factors, centers, listed, labels)
+    exact = Exact(X, unit_factors(block) if spherical else None, centers)
+    labels = xp.empty(X.shape[0], dtype=xp.int32, device=device)
+    rows = _rounded(block, exact.factors, centers.shape[0])
+    if isinstance(rows, Floats):
+        # The cost is that of rows whose every center is a close call.
+        given = rows, to_floats(centers, rows.frame), exact
+        launch_in_turns("labels.by_floats", X.shape[0], centers.size, *given, labels)
+    else:
+        label_exactly(exact, RowList() if rows is None else label_most(rows, exact, labels), labels)
     return labels
 
 
-def label_exactly(
-    X: Array, factors: Array | None, centers: Array, listed: RowList, labels: Array
-) -> None:
+def label_most(rows: Halves, exact: Exact, labels: Array) -> RowList:
+    """Fill in `labels`, except for the rows that are returned."""
+    (xp, device), (n_centers, n_columns) = backend_of(labels), exact.centers.shape
+    counts = xp.zeros(2, dtype=xp.int32, device=device)
+    doubtful = RowList(xp.empty_like(labels), counts[:1])
+    undecided = RowList(xp.empty_like(labels), counts[1:])
+    bars = xp.empty_like(labels, dtype=xp.float32)
+    given = rows, to_halves(exact.centers, rows.frame), doubtful, undecided, bars
+    cost = n_columns * max(_SHORTLIST, int(n_centers * HALF_COST))
+    launch_in_turns("labels.by_halves", rows.n_rows, cost, *given, labels)
+    launch_in_turns("labels.recheck", rows.n_rows, cost, *given, exact, labels)
+    return undecided
+
+
+def label_exactly(exact: Exact, listed: RowList, labels: Array) -> None:
     """Fill in the labels of the `listed` rows, or of all if there is no list, by brute force."""
-    grid = looping_blocks(X.shape[0] * min(WARP, -(-centers.shape[0] // TILE)))
-    launch("kmeans.label_exactly", grid, X, factors, pack(centers), listed, labels)
+    count, most = labels.shape[0], turn_cost(labels) // exact.centers.size
+    if count > most and listed.length is not None:
+        count = int(listed.length[0])  # only a step that is this long waits for the list
+    for span in spans(count, most):
+        grid = looping_blocks((span.stop - span.start) * min(WARP, exact.centers.shape[0]))
+        launch("labels.by_brute_force", grid, (span.start, span.stop), listed, exact, labels)
+        if span.stop < count:
+            wait_for(labels)
 
 
 def lloyd_step(block: Block, centers: Array, spherical: bool, reused: bool) -> ClusterSums:
@@ -88,54 +133,15 @@ def inertia(block: Block, centers: Array, spherical: bool) -> float:
     return float(backend_of(centers).xp.sum(lloyd_step(block, centers, spherical, False).scatter))
 
 
-def label_most(block: Block, factors: Array | None, centers: Array, labels: Array) -> RowList:
-    """Fill in `labels`, except for the rows that are returned."""
-    X, (xp, device) = block.X, backend_of(block.X)
-    n_rows, spherical, kept = X.shape[0], factors is not None, block.state(_Halves).kept
-    if spherical in kept:
-        frame, rows = kept[spherical]
-    else:
-        frame = _frame(X, factors)
-        rows = _quantize(X, factors, frame, None)
-        # Blocks that stream through the GPU must not fill it with their quantized rows.
-        if fits_in_memory(_WORKSPACE_BYTES, backend_of(X)):
-            kept[spherical] = frame, rows
-    worst = xp.zeros(1, dtype=xp.uint32, device=device)
-    targets = _quantize(centers, None, frame, worst)
-    counts = xp.zeros(2, dtype=xp.int32, device=device)
-    doubtful = RowList(xp.empty_like(labels), counts[:1])
-    undecided = RowList(xp.empty_like(labels), counts[1:])
-    bars = xp.empty(n_rows, dtype=xp.float32, device=device)
-    grid = blocks_for(n_rows)
-    launch("center_filter.screen", grid, rows, targets, worst, labels, bars, doubtful, undecided)
-    exact, grid = (X, factors, centers), looping_blocks(n_rows)
-    launch("center_filter.recheck", grid, rows, targets, bars, doubtful, *exact, labels, undecided)
-    return undecided
-
-
-def _frame(X: Array, factors: Array | None) -> Array:
-    """An origin and a scale that outliers do not move. A poor choice costs time, not accuracy."""
-    xp = backend_of(X).xp
-    stride = -(-X.shape[0] // _SAMPLE)
-    sample = xp.astype(X[::stride, :], xp.float64)
-    if factors is not None:
-        sample = sample * factors[::stride, None]
-    count = sample.shape[0]
-    origin = xp.mean(xp.sort(sample, axis=0)[count // 10 : count - count // 10, :], axis=0)
-    sizes = xp.sort(xp.max(xp.abs(sample - origin), axis=1))
-    typical = xp.where(sizes[count * 9 // 10] > 0, sizes[count * 9 // 10], sizes[-1:])
-    return xp.concat([origin, _TYPICAL_SIZE / xp.where(typical > 1e-300, typical, 1.0)])
-
-
-def _quantize(X: Array, factors: Array | None, frame: Array, worst: Array | None) -> Quantized:
-    xp, device = backend_of(X)
-    n_rows, n_columns = X.shape
-    padded = blocks_for(n_rows) * THREADS
-    halves = xp.empty(padded * -(-n_columns // _STEP) * _STEP, dtype=xp.uint16, device=device)
-    squares = xp.empty(padded, dtype=xp.float32, device=device)
-    quantized = Quantized(halves, squares, xp.empty_like(squares), n_rows, n_columns)
-    launch("center_filter.quantize", blocks_for(4 * padded), X, factors, frame, quantized, worst)
-    return quantized
+def move_centers(centers: Array, sums: ClusterSums, spherical: bool) -> Move:
+    """One launch, where the array code takes a dozen."""
+    (xp, device), count = backend_of(centers), centers.shape[0]
+    means = xp.empty(centers.shape, dtype=xp.float64, device=device)
+    reports = xp.empty((count, 3), dtype=xp.float64, device=device)
+    limits = spherical, array_api.ROUNDING, array_api.SAME_DIRECTION * spherical
+    launch("moves.move_centers", blocks_for_warps(count), centers, *sums, *limits, means, reports)
+    scatter, moves, weight = to_host(reports).T
+    return Move(means, float(scatter.sum()), float(moves.sum()), not weight.all())
 
 
 class ClosestDistances:
@@ -143,38 +149,48 @@ class ClosestDistances:
 
     def __init__(self, block: Block, spherical: bool, n_seeds: int) -> None:
         xp, device = backend_of(block.X)
-        n_rows = block.X.shape[0]
+        n_rows, self._n_seeds = block.X.shape[0], n_seeds
         self._factors = unit_factors(block) if spherical else None
-        self._chunk = SEEDING_ROWS.value
+        self._chunk = min(SEEDING_ROWS.value, max(_LEAST_SEEDING_ROWS, n_rows // _SEEDING_WARPS))
         self._n_chunks = -(-n_rows // self._chunk)
         self._closest = xp.ones(n_rows, dtype=xp.float64, device=device)
         self._potentials = xp.empty(self._n_chunks, dtype=xp.float64, device=device)
-        self._improves: list[Array] = []
+        self._marks: list[Array | None] = []
         self._is_empty = True
         self._update(block, None, None, 0)
 
-    def _state(self, block: Block) -> tuple[Array, ...]:
-        return block.X, self._factors, block.weights, self._chunk, self._closest
+    def _launch(self, kernel: str, block: Block, *arguments: object) -> None:
+        chunks = block.X, self._factors, block.weights, self._chunk
+        launch(kernel, blocks_for_warps(self._n_chunks), chunks, self._closest, *arguments)
 
-    def _update(self, block: Block, seed: Array | None, improves: Array | None, bit: int) -> None:
-        change = seed, self._is_empty, improves, bit
-        launch("kmeans.add_seed", self._n_chunks, *self._state(block), *change, self._potentials)
+    def _update(self, block: Block, seed: Array | None, marks: Array | None, bit: int) -> None:
+        self._launch("plusplus.add_seed", block, seed, self._is_empty, marks, bit, self._potentials)
+
+    def _mark(self, block: Block, candidates: Array) -> Array | None:
+        if (rows := _rounded(block, self._factors, self._n_seeds)) is None:
+            return None
+        xp = backend_of(candidates).xp
+        marks = xp.empty_like(self._closest, dtype=xp.uint16)
+        kind, rounded = ("halves", to_halves) if isinstance(rows, Halves) else ("floats", to_floats)
+        given = rows, rounded(candidates, rows.frame), self._closest
+        launch(f"plusplus.mark_by_{kind}", blocks_for(rows.n_rows), *given, marks)
+        return marks
 
     def gains(self, block: Block, candidates: Array) -> Array:
         (xp, device), count = backend_of(candidates), candidates.shape[0]
         gains = xp.empty((count, self._n_chunks), dtype=xp.float64, device=device)
-        self._improves = []
+        self._marks = []
         for span in spans(count, _TRIED):
-            self._improves.append(xp.empty_like(self._closest, dtype=xp.uint16))
-            trial = pack(candidates[span, :]), self._improves[-1], gains[span, :]
-            launch("kmeans.try_candidates", self._n_chunks, *self._state(block), *trial)
+            self._marks.append(self._mark(block, tried := candidates[span, :]))
+            trial = tried, self._marks[-1], self._n_chunks, gains[span, :]
+            self._launch("plusplus.try_candidates", block, *trial)
         return xp.sum(gains, axis=1)
 
     def add(self, block: Block, seed: Array, tried_as: int | None) -> None:
         if tried_as is None:
             self._update(block, seed, None, 0)
         else:
-            self._update(block, seed, self._improves[tried_as // _TRIED], tried_as % _TRIED)
+            self._update(block, seed, self._marks[tried_as // _TRIED], tried_as % _TRIED)
         self._is_empty = False
 
     def potential(self, block: Block) -> Array:
@@ -184,5 +200,5 @@ class ClosestDistances:
         xp = backend_of(targets).xp
         found = xp.empty_like(targets, dtype=xp.int64)
         rows = block.X.shape[0], block.weights, self._chunk, self._closest
-        launch("kmeans.draw", targets.shape[0], *rows, self._potentials, targets, found)
+        launch("plusplus.draw", targets.shape[0], *rows, self._potentials, targets, found)
         return found

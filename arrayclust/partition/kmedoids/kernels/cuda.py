@@ -7,7 +7,7 @@ from arrayclust._core.device import tile_spans
 from arrayclust._core.dispatch import PieceSize
 from arrayclust._core.rows import Block
 from arrayclust._cuda.groups import Groups, group_rows, join_pieces
-from arrayclust._cuda.launcher import blocks_for, blocks_for_warps, launch
+from arrayclust._cuda.launcher import blocks_for_warps, launch, launch_in_turns, turn_cost
 from arrayclust._cuda.source import WARP
 from arrayclust._cuda.tiles import Tiles, pack, packed_spans
 from arrayclust.distances.kernels.cuda_metric import measure_of
@@ -34,7 +34,8 @@ def two_nearest(block: Block, points: Points, medoids: Points) -> Nearest:
     first, second = (xp.empty_like(slots, dtype=xp.float64) for _ in range(2))
     for span, rows in packed_spans(block.X):
         found = slots[span], first[span], second[span]
-        launch("medoids.two_nearest", blocks_for(rows.n_rows), measure, rows, targets, *found)
+        cost = targets.n_rows * measure.cost(rows.n_columns)
+        launch_in_turns("medoids.two_nearest", rows.n_rows, cost, measure, rows, targets, *found)
     return Nearest(slots, first, second)
 
 
@@ -46,8 +47,11 @@ def swap_scores(block: Block, nearest: Nearest, k: int, candidates: Points) -> A
     if kept.centered is None and takes_products(candidates.metric, block.X):
         kept.centered = Centered.of(block.X)
     width, most = (rows.n_rows, PRODUCT_CELLS) if kept.centered else (groups.n_pieces, PARTIAL_SUMS)
+    size = min(
+        most.value // width, turn_cost(block.X) // (rows.n_rows * measure.cost(rows.n_columns))
+    )
     scores = []
-    for span in tile_spans(len(candidates), width, max(most.value, WARP * width), block.X):
+    for span in tile_spans(len(candidates), width, max(size, WARP) * width, block.X):
         tried, count = candidates[span].as_floats(), span.stop - span.start
         strip = Strip(0, rows.n_rows, count)
         if centered := kept.centered:

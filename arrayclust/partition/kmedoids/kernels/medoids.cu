@@ -1,10 +1,10 @@
 #include "groups.cuh"
 #include "strips.cuh"
 
-KERNEL two_nearest(Measure measure, Tiles rows, Tiles medoids, i64* slots, double* firsts,
-                   double* seconds) {
-    i64 i = thread_number(), slot = 0;
-    if (i >= rows.rows) return;
+KERNEL two_nearest(Span span, Measure measure, Tiles rows, Tiles medoids, i64* slots,
+                   double* firsts, double* seconds) {
+    i64 i = span.item(), slot = 0;
+    if (i >= span.stop) return;
     double first = infinity(), second = infinity();
     visit_targets(measure, rows.point(i), medoids, 0, medoids.rows, [&](i64 j, double key) {
         double distance = measure.distance(key);

@@ -4,7 +4,7 @@ import numpy as np
 
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._cuda.groups import group_rows, join_pieces
-from arrayclust._cuda.launcher import blocks_for, launch
+from arrayclust._cuda.launcher import blocks_for, launch, launch_in_turns
 from arrayclust._cuda.tiles import pack
 from arrayclust.partition.kprototypes.kernels.array_api import Slots
 
@@ -16,7 +16,7 @@ def nearest_prototypes(
     labels = backend.xp.empty(X.shape[0], dtype=backend.xp.int32, device=backend.device)
     least = backend.xp.empty_like(labels, dtype=backend.xp.float64)
     given = pack(backend.put(prototypes)), backend.put(factors), backend.put(caps)
-    launch("prototypes.nearest", blocks_for(X.shape[0]), X, *given, labels, least)
+    launch_in_turns("prototypes.nearest", X.shape[0], 2 * prototypes.size, X, *given, labels, least)
     return labels, least
 
 

@@ -2,10 +2,10 @@
 #include "groups.cuh"
 #include "tiles.cuh"
 
-KERNEL nearest(Matrix X, Tiles prototypes, const double* factors, const double* caps, int* labels,
-               double* costs) {
-    i64 row = thread_number(), label = 0;
-    if (row >= X.rows) return;
+KERNEL nearest(Span span, Matrix X, Tiles prototypes, const double* factors, const double* caps,
+               int* labels, double* costs) {
+    i64 row = span.item(), label = 0;
+    if (row >= span.stop) return;
     auto measure = [&](i64, const Tiles&, i64 tile, double* sums) {
         X.across(row, [&](int c, double value) {
             double factor = factors[c], cap = caps[c];
