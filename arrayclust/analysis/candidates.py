@@ -21,6 +21,7 @@ from arrayclust.metrics.models import front_steps, last_step, metric_of, nested_
 
 COUNT_NAMES = ("n_clusters", "n_components")
 _N_RADII = 14
+_GROWTH, _ROWS_PER_CLUSTER, _FINEST_STEP = 1.5, 20, 25
 
 
 class Candidate(NamedTuple):
@@ -63,13 +64,23 @@ def check_grid(
 def _usual_grid(estimator: BaseEstimator, n_rows: int) -> dict[str, Any]:
     known = estimator.get_params()
     if count := next((name for name in COUNT_NAMES if name in known), None):
-        return {count: range(1 if hasattr(estimator, "bic") else 2, max(3, min(12, n_rows)))}
+        return {count: range(1, max(3, min(12, n_rows)))}
     if "eps" in known:
         return {"eps": "auto"}
     raise ValueError(
         f"Name a parameter of {type(estimator).__name__} and the values to try, as in "
         "sweep(HDBSCAN(), X, min_cluster_size=[5, 10, 20])."
     )
+
+
+def further_counts(tried: list[int], best: int, n_rows: int) -> list[int]:
+    """What the usual grid goes on with: more if the best is near its end, else those beside it."""
+    if (last := max(tried)) < _GROWTH * best and _ROWS_PER_CLUSTER * _GROWTH * last <= n_rows:
+        return [round(_GROWTH * last)]
+    below = max((count for count in tried if count < best), default=best)
+    above = min((count for count in tried if count > best), default=best)
+    far = [count for count in (below, above) if abs(count - best) > max(1, best // _FINEST_STEP)]
+    return [(count + best) // 2 for count in far]
 
 
 def expand(estimator: BaseEstimator, grid: dict[str, list[Any]]) -> Iterator[Candidate]:

@@ -1,6 +1,7 @@
 """Which row of a sweep is the best."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,12 +35,14 @@ BY_COLUMN = {
 }
 
 
-def _compactness(table: Columns) -> np.ndarray:
+def _compactness(table: Columns, n_columns: int) -> np.ndarray:
     """The silhouette alone joins the two nearest of well-separated clusters; Calinski-Harabasz
-    alone goes on splitting where there are few columns.
+    alone goes on splitting where there are few columns. In d columns a cloud's scatter falls as
+    k ** (-2 / d), so that index sinks with k whatever the clusters, unless it gets that power too.
     """
     silhouette, best = table["silhouette"], np.fmax.reduce(table["silhouette"])
-    scores = silhouette * table["calinski_harabasz"] * (1 - table["noise_share"])
+    power = min(1, 2 / n_columns)
+    scores = silhouette * table["calinski_harabasz"] ** power * (1 - table["noise_share"])
     scores[silhouette < best - _SILHOUETTE_SLACK * abs(best)] = np.nan
     scores[silhouette == 1] = np.inf  # no scatter, for which Calinski-Harabasz is 1 by convention
     return scores
@@ -62,7 +65,9 @@ def _density(table: Columns) -> np.ndarray:
     return np.where(dbcv > 0, dbcv * _stability(table) * balance, dbcv)
 
 
-def choose_criterion(asked: str | Scorer, columns: list[str], estimator: object) -> Criterion:
+def choose_criterion(
+    asked: str | Scorer, columns: list[str], estimator: object, n_columns: int
+) -> Criterion:
     """The criterion that was asked for or, for "auto", the one that suits these columns."""
     if callable(asked):
         return _by_column("score", 1)
@@ -74,11 +79,14 @@ def choose_criterion(asked: str | Scorer, columns: list[str], estimator: object)
             )
         return BY_COLUMN[asked]
     if "bic" in columns:
-        return BY_COLUMN["bic"]
+        return _by_column("stepped_bic" if "stepped_bic" in columns else "bic", -1)
     if "dbcv" in columns:
         return Criterion("dbcv x stability, lowered if one cluster holds most rows", _density)
     if "calinski_harabasz" in columns:
-        return Criterion("silhouette x calinski_harabasz, among high silhouettes", _compactness)
+        words = "silhouette x calinski_harabasz" + f" ** (2 / {n_columns})" * (n_columns > 2)
+        return Criterion(
+            f"{words}, among high silhouettes", partial(_compactness, n_columns=n_columns)
+        )
     return Criterion(
         "stability x the share of rows in other clusters than the largest",
         lambda table: _stability(table) * _rest(table),

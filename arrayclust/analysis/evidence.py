@@ -1,8 +1,14 @@
 """The evidence that clusters are real: valleys between them, and their return in other fits."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import entr
+
+from arrayclust._neighbors import Edges
+from arrayclust.hierarchy.spanning.orders import lumbermark, partitions
+from arrayclust.metrics.valleys import Valleys
 
 RESAMPLED_SHARE = 0.8
 # A border that a few parameters fix cannot bend through chance gaps, and one that is optimized on
@@ -10,6 +16,9 @@ RESAMPLED_SHARE = 0.8
 FLEXIBILITY = {"shape": 0.7, "tree": 1.0, "graph": 1.5}
 # How much more a cluster without a valley counts against a labeling than one with a valley, for it.
 _PENALTY = 2.0
+# One cluster that is so well separated shows that there are some, whatever the others are like.
+_CLEAR = 0.6
+_N_CUTS = 6
 
 
 def border_kind(estimator: object) -> str:
@@ -26,6 +35,22 @@ def separated_information(shares: np.ndarray, separations: np.ndarray) -> float:
     """
     counted = np.minimum(separations, _PENALTY * separations)
     return float(shares.sum() * entr(shares / (shares.sum() or 1)) @ counted)
+
+
+def shows_clusters(valleys: Valleys, labelings: Iterable[np.ndarray], kind: str) -> bool:
+    """Whether any of these labelings, whose borders are of this `kind`, rejects a single cloud."""
+    for labels in labelings:
+        separations = valleys.separations(labels, FLEXIBILITY[kind])
+        shares = np.bincount(labels + 1)[1:] / len(labels)
+        if separations.max(initial=0) > _CLEAR or separated_information(shares, separations) > 0:
+            return True
+    return False
+
+
+def deepest_cuts(tree: Edges, weights: np.ndarray | None) -> np.ndarray:
+    """The labels for two to a few clusters of any shape."""
+    most = min(_N_CUTS, len(tree.low) + 1)
+    return partitions(lumbermark(tree, most, weights), most)[1:]
 
 
 def best_overlaps(labels: np.ndarray, again: np.ndarray, n_clusters: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,11 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from arrayclust import metrics
-from arrayclust._core.backend import to_host
+from arrayclust._core.backend import HOST, to_host
 from arrayclust._core.inputs import check_weights
 from arrayclust.analysis.candidates import COUNT_NAMES, Candidate
+from arrayclust.analysis.collapse import collapsed_components, column_steps
+from arrayclust.analysis.evidence import RESAMPLED_SHARE, best_overlaps, mean_overlaps
 from arrayclust.analysis.fits import Fit, Fitter
-from arrayclust.distances import MetricLike
+from arrayclust.distances import MetricLike, Points, learn_points
 from arrayclust.distances.cells import read_cells
 from arrayclust.distances.names import parse_metric
 from arrayclust.distances.selection import take_columns, take_rows
@@ -27,7 +29,15 @@ from arrayclust.mixture import SequenceMixture
 
 Row = dict[str, float]
 
-_RESAMPLED_SHARE = 0.8
+
+class Measured(NamedTuple):
+    """A row of the table, each cluster's stability, and the labels of the sample, if any."""
+
+    row: Row
+    stabilities: np.ndarray
+    sampled: np.ndarray | None
+
+
 # On so many rows, one resample says what three would.
 _ROWS_FOR_ONE_RESAMPLE = 20_000
 _SPARSE_SAMPLE = 2000
@@ -59,6 +69,7 @@ class Evaluator:
     ) -> None:
         self.X, self.fitter = X, Fitter(X, fit_params, set())
         self._resamples: list[tuple[np.ndarray, Fitter]] = []
+        self._pairwise = False
         if takes_sequences(estimator):  # their steps can be neither sampled nor measured as rows
             weights = fit_params.get("sample_weight")
             self._weights = None if weights is None else to_host(weights)
@@ -73,7 +84,7 @@ class Evaluator:
             return np.sort(generator.choice(counted, min(size, len(counted)), replace=False))
 
         self._rows = draw(min(sample_size, _SPARSE_SAMPLE) if issparse(X) else sample_size)
-        size = int(_RESAMPLED_SHARE * len(counted))
+        size = int(RESAMPLED_SHARE * len(counted))
         # A number of clusters means the same on a small sample; a radius or a size does not.
         if any(getattr(estimator, name, None) for name in COUNT_NAMES):
             size = min(size, sample_size)
@@ -105,21 +116,49 @@ class Evaluator:
             return {"bic": float(model.bic(self.X, **{n: given[n] for n in given if n in taken}))}
         return {"inertia": float(model.inertia_)} if hasattr(model, "inertia_") else {}
 
-    def measure(self, candidate: Candidate, fit: Fit, wanted: str | None) -> Row:
+    def measure(self, candidate: Candidate, fit: Fit, wanted: str | None) -> Measured:
         """The columns that apply to this estimator, and the one that is `wanted` in any case."""
         estimator, labels = candidate.estimator, fit.labels
         found = self.objective(fit.model)
-        if self._has_distances(estimator):
+        if "bic" in found and hasattr(fit.model, "covariances_") and self._steps.any():
+            total = len(labels) if self._weights is None else self._weights.sum()
+            count, gain = collapsed_components(fit.model, self._steps)
+            found |= {"stepped_bic": found["bic"] + 2 * total * gain, "n_collapsed": count}
+        if has_distances := self._has_distances(estimator):
             found |= self._indices(estimator, labels, wanted)
+        agreement, stabilities = self._stability(candidate, labels)
         if self._resamples:
-            found["stability"] = self._stability(candidate, labels)
+            found["stability"] = agreement
         shares = np.bincount(labels + 1, self._weights, minlength=2)
         shares = shares / shares.sum()
-        return found | {
+        found |= {
             "n_found": int(np.count_nonzero(shares[1:])),
             "noise_share": float(shares[0]),
             "largest_share": float(shares[1:].max()),
         }
+        return Measured(found, stabilities, labels[self._reached] if has_distances else None)
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        return column_steps(to_host(self._sample).astype(np.float64))
+
+    @cached_property
+    def _reached(self) -> np.ndarray:
+        """The sampled rows that have distances."""
+        return self._rows[np.asarray(self._in_reach)] if self._pairwise else self._rows
+
+    def sample_points(self, estimator: BaseEstimator) -> tuple[Points, np.ndarray | None]:
+        """The rows that `Measured.sampled` labels, on the host, and their weights."""
+        X = self._subset(self._reached)
+        metric, params = metric_of(estimator, X.shape[-1])
+        X = X.toarray() if issparse(X) and self._pairwise else X
+        points = learn_points(X, None, HOST, metric, params, sparse=True).whole()
+        return points, None if self._weights is None else self._weights[self._reached]
+
+    @property
+    def n_columns(self) -> int:
+        shape = getattr(self.X, "shape", ())
+        return shape[1] if len(shape) == 2 and not self._pairwise else _PRECOMPUTED_DIMENSIONS
 
     def _has_distances(self, estimator: BaseEstimator) -> bool:
         if takes_sequences(estimator):
@@ -191,13 +230,16 @@ class Evaluator:
             self._sparse_distances[key] = distances
         return self._sparse_distances[key]
 
-    def _stability(self, candidate: Candidate, labels: np.ndarray) -> float:
-        """Agreement with fits to subsamples, after Ben-Hur, Elisseeff and Guyon (2002)."""
-        agreements = []
+    def _stability(self, candidate: Candidate, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        """Agreement with fits to subsamples, after Ben-Hur, Elisseeff and Guyon (2002), and each
+        cluster's own.
+        """
+        agreements, overlaps, count = [], [], int(labels.max()) + 1
         for rows, fitter in self._resamples:
             try:
                 again = fitter.fit_or_cut(candidate).labels
             except ValueError:  # the settings suit all rows, but not fewer
-                return math.nan
+                return math.nan, mean_overlaps([], count)
             agreements.append(metrics.adjusted_rand_score(labels[rows], again))
-        return float(np.mean(agreements))
+            overlaps.append(best_overlaps(labels[rows], again, count))
+        return float(np.mean(agreements or math.nan)), mean_overlaps(overlaps, count)

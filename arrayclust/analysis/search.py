@@ -1,16 +1,14 @@
 """Tries an estimator with several settings, and picks one."""
 
-import math
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import ConvergenceWarning
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import XpLike, dask_refusal, is_dask
@@ -20,19 +18,17 @@ from arrayclust._core.params import ParameterError, Seed, check_choice, check_in
 from arrayclust._core.progress import progress, showing_progress
 from arrayclust.analysis.candidates import (
     COUNT_NAMES,
-    Candidate,
     check_grid,
     expand,
-    propose_radii,
+    further_counts,
 )
-from arrayclust.analysis.criteria import BY_COLUMN, Columns, Criterion, Scorer, choose_criterion
-from arrayclust.analysis.fits import Fit, key_of
-from arrayclust.analysis.measures import Evaluator, Row, takes_sequences
+from arrayclust.analysis.criteria import BY_COLUMN, Scorer
+from arrayclust.analysis.measures import Evaluator, takes_sequences
+from arrayclust.analysis.notes import convergence_notes, doubts, no_clusters_note
 from arrayclust.analysis.sweep_table import Sweep
+from arrayclust.analysis.trials import Trials
 from arrayclust.distances.cells import as_table
 from arrayclust.metrics.models import is_pipeline, last_step
-
-_NAMED_SETTINGS = 5
 
 
 @takes_tensors
@@ -56,6 +52,7 @@ def sweep(
 
     Settings that only cut a tree or an ordering share one fit. Where the estimator's default number
     of starts may have missed the best clusters, the counts near the winner get a more thorough fit.
+    If the rows form a single cloud, without a valley of density, a setting with one cluster wins.
 
     Parameters
     ----------
@@ -70,7 +67,8 @@ def sweep(
         "stability", or a function of X and the labels that is higher for better ones. "auto" is
         the BIC for mixtures; for density and grid methods, DBCV times stability, lowered if one
         cluster holds most rows; and otherwise the silhouette times Calinski-Harabasz, among the
-        settings whose silhouette is within a quarter of the best.
+        settings whose silhouette is within a quarter of the best. Only "auto" answers that there
+        are no clusters.
     sample_weight : array-like of shape (n_samples,), optional
         Passed to each fit, and counted in the shares. The indices leave out rows of weight zero
         and count the others alike.
@@ -90,7 +88,7 @@ def sweep(
     **values
         The values to try for each parameter; every combination is tried. ``eps="auto"`` proposes
         radii from the distances to the ``min_samples``-th neighbors. With none, the number of
-        clusters goes up to 11, or ``eps`` is "auto".
+        clusters goes from 1 to 11, and further while the highest do best, or ``eps`` is "auto".
 
     Returns
     -------
@@ -99,6 +97,7 @@ def sweep(
 
     See Also
     --------
+    AutoCluster : Chooses the estimator too.
     describe : What sets each of the chosen clusters apart.
 
     Examples
@@ -119,7 +118,8 @@ def sweep(
     if is_dask(X):
         raise dask_refusal("X")
     X = X if takes_sequences(last_step(estimator)) else _with_shape(X)
-    settings = check_grid(estimator, grid, values, X.shape[0] if hasattr(X, "shape") else len(X))
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    settings = check_grid(estimator, grid, values, n_rows)
     estimator = _configured(estimator, random_state, xp=xp, n_jobs=n_jobs)
     given = {**(fit_params or {})}
     if sample_weight is not None:
@@ -133,46 +133,60 @@ def sweep(
         n_resamples=None if n_resamples is None else check_int("n_resamples", n_resamples, 0),
         rng=check_seed(random_state),
     )
-    search = _Search(X, criterion, make_evaluator)
+    search = Trials(X, criterion, make_evaluator)
     with showing_progress(verbose), on_input_device(X):
         candidates = list(search.with_radii(expand(estimator, settings)))
         with progress("sweep", len(candidates)) as advance:
             for candidate in candidates:
                 search.add(candidate)
                 advance(1)
+        if not (grid or values) and (name := next(iter(settings))) in COUNT_NAMES:
+            _extend(search, estimator, name, n_rows)
         search.refit_near_the_best()
+        best = search.best_index()
+        separations, has_clusters = search.evidence(best or 0)
 
-    best, model = search.best_index(), None
-    _warn_once(search.trials, best)
+    notes, model = [], None
+    if has_clusters is False:
+        single = search.single_cluster() if criterion == "auto" else None
+        notes.append(no_clusters_note(search.trials, best, is_overruled=single not in (None, best)))
+        if single is not None:
+            best, separations = single, np.full(1, np.nan)
+        elif criterion == "auto":
+            warnings.warn(notes[0], stacklevel=3)
+    if best is not None and has_clusters is not False:
+        notes += doubts(search.trials, best)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+    notes += convergence_notes(search.trials, best)
     if best is None:
         message = "No setting could be scored: the indices need two or more clusters."
         warnings.warn(f"{message} best_params_ and best_estimator_ are None.", stacklevel=3)
     else:
         model = search.model(best)
         if is_pipeline(estimator):
-            front = search.stage(candidates[best]).front
+            front = search.stage(search.trials[best].candidate).front
             model = _with_steps(estimator, [*(front or []), model])
-    params = [candidate.params for candidate in candidates]
-    return Sweep(params, search.table(), search.criterion, best, model)
+    params = [trial.candidate.params for trial in search.trials]
+    result = Sweep(params, search.table(), search.criterion, best, model)
+    result.has_clusters_, result.notes_ = has_clusters, notes
+    if best is not None:
+        result.stability_, result.separation_ = (
+            search.trials[best].measured.stabilities,
+            separations,
+        )
+    return result
 
 
-def _warn_once(trials: list["_Trial"], best: int | None) -> None:
-    """One warning for all fits that gave a ConvergenceWarning, which names their settings."""
-    warned = [index for index, trial in enumerate(trials) if trial.warning]
-    if not warned:
-        return
-    warned.sort(key=lambda index: index != best)
-    settings = [
-        ", ".join(f"{name}={value!r}" for name, value in trials[index].candidate.params.items())
-        + " (the best)" * (index == best)
-        for index in warned[:_NAMED_SETTINGS]
-    ] + ["..."] * (len(warned) > _NAMED_SETTINGS)
-    warnings.warn(
-        f"The fit warned for {len(warned)} of {len(trials)} settings: {'; '.join(settings)}. "
-        f"For the first of these: {trials[warned[0]].warning}",
-        ConvergenceWarning,
-        stacklevel=4,
-    )
+def _extend(search: Trials, estimator: BaseEstimator, name: str, n_rows: int) -> None:
+    """Go beyond the usual counts while the best is among the highest."""
+    while (best := search.best_index()) is not None:
+        tried = [trial.candidate.params[name] for trial in search.trials]
+        if not (counts := further_counts(tried, tried[best], n_rows)):
+            break
+        for candidate in expand(estimator, {name: counts}):
+            search.add(candidate)
+    search.trials.sort(key=lambda trial: trial.candidate.params[name])
 
 
 def _with_steps(pipeline: BaseEstimator, steps: list[BaseEstimator]) -> BaseEstimator:
@@ -199,139 +213,3 @@ def _with_shape(X: Any) -> Any:
         return np.array(X, object)
     table = as_table(X)
     return numbers if (numbers := np.asarray(X)).dtype.kind in "biuf" else table
-
-
-class _Stage(NamedTuple):
-    front: BaseEstimator | None
-    evaluator: Evaluator
-
-
-class _Trial(NamedTuple):
-    candidate: Candidate
-    row: Row
-    model: BaseEstimator | None
-    warning: str | None
-
-
-class _Search:
-    criterion: Criterion
-
-    def __init__(
-        self, X: Any, criterion: str | Scorer, make_evaluator: Callable[..., Evaluator]
-    ) -> None:
-        self._X, self._asked, self._make_evaluator = X, criterion, make_evaluator
-        self._stages: dict[Hashable, _Stage] = {}
-        self.trials: list[_Trial] = []
-
-    def stage(self, candidate: Candidate) -> _Stage:
-        """The fitted steps before the clustering, and what they make of X."""
-        if (key := key_of(candidate.front_params)) not in self._stages:
-            front = candidate.front
-            X = self._X if front is None else front.fit_transform(self._X)
-            self._stages[key] = _Stage(front, self._make_evaluator(X, candidate.estimator))
-        return self._stages[key]
-
-    def with_radii(self, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
-        for candidate in candidates:
-            eps = candidate.own_params.get("eps")
-            if not (isinstance(eps, str) and eps == "auto"):
-                yield candidate
-                continue
-            name = next(name for name in candidate.params if name.rpartition("__")[2] == "eps")
-            fitter = self.stage(candidate).evaluator.fitter
-            weights = fitter.fit_params.get("sample_weight")
-            for radius in propose_radii(candidate.estimator, fitter.X, weights):
-                yield candidate.with_radius(name, radius)
-
-    def add(self, candidate: Candidate) -> None:
-        fit = self.stage(candidate).evaluator.fitter.fit_or_cut(candidate)
-        self.trials.append(self._trial(candidate, fit))
-        # A model without a seed can be fitted again, so only the best of those takes up memory.
-        best = self.best_index()
-        for index, trial in enumerate(self.trials):
-            if index != best and not hasattr(trial.model, "random_state"):
-                self.trials[index] = trial._replace(model=None)
-
-    def _trial(self, candidate: Candidate, fit: Fit) -> _Trial:
-        evaluator, asked = self.stage(candidate).evaluator, self._asked
-        row = evaluator.measure(candidate, fit, None if callable(asked) else asked)
-        if callable(asked):
-            row["score"] = float(asked(evaluator.X, fit.labels))
-        if not self.trials:
-            self.criterion = choose_criterion(asked, list(row), candidate.estimator)
-        return _Trial(candidate, row, fit.model, fit.warning)
-
-    def table(self) -> Columns:
-        rows = [trial.row for trial in self.trials]
-        names = dict.fromkeys(name for row in rows for name in row)
-        table = {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
-        return {**table, self.criterion.column: self.criterion.scores(table), **table}
-
-    def best_index(self) -> int | None:
-        """The first of the best trials."""
-        scores = self.criterion.scores(self.table())
-        return None if np.isnan(scores).all() else int(np.nanargmax(scores))
-
-    def model(self, index: int) -> BaseEstimator:
-        candidate, _, model, _ = self.trials[index]
-        if model is None:
-            return self.stage(candidate).evaluator.fitter.fit(candidate.estimator).model
-        return model
-
-    def refit_near_the_best(self) -> None:
-        """One start often splits a cluster and joins two others, and then a near count wins."""
-        seen: set[int] = set()
-        while waiting := [index for index in self._near_the_best() if index not in seen]:
-            seen.update(waiting)
-            for index in waiting:
-                candidate, row, *_ = self.trials[index]
-                if (thorough := _thorough(candidate)) is None:
-                    continue
-                evaluator = self.stage(candidate).evaluator
-                fit = evaluator.fitter.fit(thorough.estimator)
-                if _is_clearly_better(evaluator.objective(fit.model), row):
-                    self.trials[index] = self._trial(thorough, fit)
-
-    def _near_the_best(self) -> Iterator[int]:
-        if (best := self.best_index()) is None:
-            return
-        winner = self.trials[best].candidate
-        if (name := next((n for n in COUNT_NAMES if n in winner.own_params), None)) is None:
-            return
-
-        def others(candidate: Candidate) -> Hashable:
-            return key_of(candidate.front_params | candidate.own_params | {name: None})
-
-        # A spare component mends a poor start at little cost in BIC, so that errs only upwards.
-        steps = (-2, -1) if self.criterion.column == "bic" else (-1, 0, 1)
-        counts = [winner.own_params[name] + step for step in steps if winner.own_params[name]]
-        for index, (candidate, *_) in enumerate(self.trials):
-            if candidate.own_params[name] in counts and others(candidate) == others(winner):
-                yield index
-
-
-def _thorough(candidate: Candidate) -> Candidate | None:
-    """The candidate with a better search, unless the user has said how to start."""
-    estimator = candidate.estimator
-    known = estimator.get_params(deep=False)
-    given_start = any(
-        not isinstance(value, str | None)
-        for name, value in known.items()
-        if name in ("init", "means_init")
-    )
-    if (
-        known.get("n_init") not in ("auto", 1)
-        or known["n_init"] != type(estimator)().get_params()["n_init"]
-        or known.get("refine")
-        or given_start
-        or candidate.own_params.keys() & {"n_init", "refine"}
-    ):
-        return None
-    better: dict[str, Any] = {"refine": True} if "refine" in known else {"n_init": 8}
-    return candidate._replace(estimator=clone(estimator).set_params(**better))
-
-
-def _is_clearly_better(new: Row, old: Row) -> bool:
-    if "bic" in new:
-        return new["bic"] < old["bic"] - 10
-    return new.get("inertia", math.inf) < 0.99 * old.get("inertia", 0)

@@ -1,6 +1,7 @@
 """The result of a sweep."""
 
 from numbers import Real
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from arrayclust.plot.canvas import Panels
 
 _UNIT_RANGE = ("silhouette", "davies_bouldin", "dbcv", "stability")
+_SHOWN_CLUSTERS = 12
 
 
 class Sweep(Report):
@@ -20,6 +22,7 @@ class Sweep(Report):
 
     Print it, index it by column name, or call ``to_pandas()``, ``to_dict()`` or ``plot()``. After
     the swept parameters come those of these columns that apply: ``inertia``, ``bic``,
+    ``stepped_bic`` and ``n_collapsed`` (for mixtures on counts or flags),
     ``silhouette``, ``davies_bouldin``, ``calinski_harabasz``, ``dbcv``, ``stability``,
     ``n_clusters``, ``noise_share``, ``largest_share`` and ``score``. If ``n_clusters`` was swept
     and some fit found another number, that is in ``n_found``. An index is NaN for one cluster.
@@ -34,6 +37,13 @@ class Sweep(Report):
         The number of that row.
     criterion_ : str
         What picked it, in words.
+    has_clusters_ : bool or None
+        False if no clustering has a valley of density that a single cloud would lack. None where
+        that cannot be told: for sequences, missing distances or under 30 rows.
+    stability_, separation_ : ndarray or None
+        For each cluster of the best row, as in :class:`AutoCluster`.
+    notes_ : list of str
+        Reasons to doubt the best row. They are printed with the table.
 
     Examples
     --------
@@ -42,6 +52,11 @@ class Sweep(Report):
     >>> result["silhouette"].round(2).tolist(), result.best_index_
     ([0.63, 0.9, 0.6], 1)
     """
+
+    has_clusters_: bool | None
+    notes_: list[str]
+    stability_: np.ndarray | None = None
+    separation_: np.ndarray | None = None
 
     def __init__(
         self,
@@ -54,7 +69,7 @@ class Sweep(Report):
         self.best_index_, self.best_estimator_ = best, model
         self.best_params_ = None if best is None else dict(params[best])
         self.criterion_, self._deciding = criterion.description, criterion.column
-        self._swept = list(params[0])
+        self._swept, self._n_found = list(params[0]), table["n_found"]
         self._columns = {name: _column([each[name] for each in params]) for name in self._swept}
         for name, values in table.items():
             if name == "n_found" and "n_clusters" not in self._swept:
@@ -67,6 +82,8 @@ class Sweep(Report):
         names = [name for name in self._columns if name not in self._swept]
         if "dbcv" not in self and not self["noise_share"].any():
             names.remove("noise_share")
+        if "n_collapsed" in self and not self["n_collapsed"].any():
+            names = [name for name in names if name not in ("n_collapsed", "stepped_bic")]
         asked = self._columns.get("n_components")
         if "n_clusters" in names and asked is not None and (asked == self["n_clusters"]).all():
             names.remove("n_clusters")
@@ -76,7 +93,13 @@ class Sweep(Report):
         heading = "No setting could be scored"
         if self.best_params_ is not None:
             chosen = ", ".join(f"{name}={value!r}" for name, value in self.best_params_.items())
-            heading = f"Best (*): {chosen}, by {self.criterion_}"
+            is_single = self.has_clusters_ is False and self._n_found[self.best_index_] == 1
+            heading = f"Best (*): {chosen}" + f", by {self.criterion_}" * (not is_single)
+        if self.stability_ is not None and len(self.stability_) > 1 and "stability" in self:
+            shown = [rounded(value, 5) for value in self.stability_[:_SHOWN_CLUSTERS]]
+            shown += ["..."] * (len(self.stability_) > _SHOWN_CLUSTERS)
+            heading += f"\nStability of its clusters: {', '.join(shown)}"
+        heading = "\n".join([heading, *(fill(note, 100) for note in self.notes_)])
         first, *others = (Shown(name, [*map(str, self[name])]) for name in self._swept)
         if self.best_index_ is not None:
             first.cells[self.best_index_] = "* " + first.cells[self.best_index_]

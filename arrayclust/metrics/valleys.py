@@ -18,7 +18,7 @@ from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.metrics.kernels.borders import fluxes, graph_order, middle_shares, moments
 
-N_NEIGHBORS = 15
+N_NEIGHBORS, _FEWEST_NEIGHBORS = 15, 5
 _ROWS_PER_NEIGHBOR = 4
 _MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
 # A log ratio within the first of these, plus the second over the number of edges in the cut, is
@@ -26,18 +26,25 @@ _MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
 _MARGIN, _CHANCE = 0.2, 100.0
 # The log ratio at which a valley counts as three quarters of an empty gap.
 _DEEP = 1.5
-# No chance in a density can part rows that lie so many times their own spacing apart.
+# Spacings beyond so many times the usual count alike, so that no strength overflows.
 _DENSITY_RANGE = 1e6
+
+
+class _Edges(NamedTuple):
+    """Each row's neighbors, its edges' strengths, and its distance to the last, over the usual."""
+
+    neighbors: np.ndarray
+    strengths: np.ndarray
+    cores: np.ndarray
 
 
 class _View(NamedTuple):
     """A neighbor graph, as lists and in symmetric form, and coordinates to cut clusters along."""
 
-    neighbors: np.ndarray
-    strengths: np.ndarray
+    lists: NeighborLists
+    edges: _Edges
     graph: csr_array
     coordinates: np.ndarray
-    cores: np.ndarray
 
 
 class Valleys:
@@ -68,13 +75,22 @@ class Valleys:
     def _view(self, points: Points, coordinates: np.ndarray) -> _View:
         n = len(points)
         lists = neighbor_lists(points, min(N_NEIGHBORS, max(2, n // _ROWS_PER_NEIGHBOR)))
-        neighbors, cores = _cores(lists)
-        roots = np.sqrt(self._weights)
-        strengths = roots[:, None] * roots[neighbors]
-        strengths /= np.maximum(cores[:, None], cores[neighbors]) ** 2
+        neighbors = (edges := self._edges(lists, np.isfinite(lists.distances))).neighbors
         starts = np.arange(n + 1, dtype=np.int32) * neighbors.shape[1]
         graph = csr_array((np.ones(neighbors.size, bool), neighbors.ravel(), starts), (n, n))
-        return _View(neighbors, strengths, graph + graph.T, coordinates, cores)
+        return _View(lists, edges, graph + graph.T, coordinates)
+
+    def _edges(self, lists: NeighborLists, used: np.ndarray) -> _Edges:
+        """The edges in the mask `used`. The other slots lead back to the row itself."""
+        neighbors = np.where(used, lists.rows, np.arange(len(used), dtype=np.int32)[:, None])
+        cores = np.where(used, lists.distances, 0).max(axis=1)
+        usual = np.median(cores[cores > 0]) if cores.any() else 1
+        cores = np.clip(cores / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
+        roots = np.sqrt(self._weights)
+        strengths = roots[:, None] * roots[neighbors]
+        return _Edges(
+            neighbors, strengths / np.maximum(cores[:, None], cores[neighbors]) ** 2, cores
+        )
 
     def separations(self, labels: np.ndarray, flexibility: float = 1) -> np.ndarray:
         """For each label from 0 up: 1 if a gap surrounds its rows, 0 if its worst border is a
@@ -99,8 +115,14 @@ class Valleys:
     ) -> np.ndarray:
         """The log ratio of the flux through a cut to that through a border, less chance."""
         count, weights = len(totals), self._weights
+        (neighbors, strengths, cores), sizes = view.edges, np.bincount(labels)
+        if ((sizes > _FEWEST_NEIGHBORS) & (sizes <= neighbors.shape[1])).any():
+            # However far a small cluster lies, its rows' lists would reach beyond it.
+            limits = np.where(sizes > _FEWEST_NEIGHBORS, sizes - 1, N_NEIGHBORS)[labels, None]
+            used = np.isfinite(view.lists.distances) & (np.arange(neighbors.shape[1]) < limits)
+            neighbors, strengths, cores = self._edges(view.lists, used)
         # Outliers must not turn a cluster's axis.
-        scatter = moments(view.coordinates, weights / view.cores**2, labels, count)
+        scatter = moments(view.coordinates, weights / cores**2, labels, count)
         axes = np.linalg.eigh(scatter)[1][:, :, -1]
         # A straight cut is the cheapest in a blob, and one that follows the graph in a curve.
         orders = (
@@ -108,7 +130,7 @@ class Valleys:
             graph_order(view.graph.indptr, view.graph.indices, labels),
         )
         shares = np.column_stack([middle_shares(o, weights, labels, totals) for o in orders])
-        across, within, edges = fluxes(view.neighbors, view.strengths, labels, shares, count)
+        across, within, edges = fluxes(neighbors, strengths, labels, shares, count)
         across, within, edges = across + across.T, within.min(axis=1), edges.min(axis=1)
         weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -116,20 +138,10 @@ class Valleys:
         return np.where(within > 0, np.where(across > 0, depths, np.inf).min(axis=1), -np.inf)
 
 
-def _cores(lists: NeighborLists) -> tuple[np.ndarray, np.ndarray]:
-    """The lists, in which a row out of reach is the row itself, and each one's relative length."""
-    known = np.isfinite(lists.distances)
-    own = np.arange(len(known), dtype=np.int32)[:, None]
-    cores = np.where(known, lists.distances, 0).max(axis=1)
-    usual = np.median(cores[cores > 0]) if cores.any() else 1
-    cores = np.clip(cores / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
-    return np.where(known, lists.rows, own), cores
-
-
 def _without_noise(view: _View, labels: np.ndarray) -> np.ndarray:
     """Noise takes the label of its nearest labeled neighbor, until no more has one."""
     while len(noise := np.flatnonzero(labels < 0)):
-        around = labels[view.neighbors[noise]]
+        around = labels[view.edges.neighbors[noise]]
         found = around[np.arange(len(noise)), (around >= 0).argmax(axis=1)]
         labels[noise] = found if found.max() >= 0 else np.bincount(labels + 1)[1:].argmax()
     return labels
