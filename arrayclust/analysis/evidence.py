@@ -1,12 +1,16 @@
 """The evidence that clusters are real: valleys between them, and their return in other fits."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import entr
 
+from arrayclust._core.backend import HOST
 from arrayclust._neighbors import Edges
+from arrayclust.distances import MetricLike, Points, learn_points
+from arrayclust.distances.prepared import empty_rows
 from arrayclust.hierarchy.spanning.orders import lumbermark, partitions
 from arrayclust.metrics.valleys import Valleys
 
@@ -19,6 +23,17 @@ _PENALTY = 2.0
 # One cluster that is so well separated shows that there are some, whatever the others are like.
 _CLEAR = 0.6
 _N_CUTS = 6
+
+
+def comparable_points(X: Any, metric: MetricLike, params: Any) -> tuple[Points, np.ndarray]:
+    """On the host, the points of the rows that are neither empty nor all gaps, and those rows."""
+    prepared = learn_points(X, None, HOST, metric, params, sparse=True, empty=True)
+    points, weights = prepared.whole(), prepared.rows.whole().weights
+    kept = np.ones(len(points), bool) if weights is None else weights > 0
+    if (is_empty := empty_rows(X, prepared)) is not None and not is_empty.all():
+        kept &= ~is_empty
+    rows = np.flatnonzero(kept)
+    return points if kept.all() else points.take(rows), rows
 
 
 def border_kind(estimator: object) -> str:

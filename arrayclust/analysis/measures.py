@@ -12,13 +12,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from arrayclust import metrics
-from arrayclust._core.backend import HOST, to_host
+from arrayclust._core.backend import to_host
 from arrayclust._core.inputs import check_weights
 from arrayclust.analysis.candidates import COUNT_NAMES, Candidate
 from arrayclust.analysis.collapse import collapsed_components, column_steps
-from arrayclust.analysis.evidence import RESAMPLED_SHARE, best_overlaps, mean_overlaps
+from arrayclust.analysis.evidence import (
+    RESAMPLED_SHARE,
+    best_overlaps,
+    comparable_points,
+    mean_overlaps,
+)
 from arrayclust.analysis.fits import Fit, Fitter
-from arrayclust.distances import MetricLike, Points, learn_points
+from arrayclust.distances import MetricLike, Points
 from arrayclust.distances.cells import read_cells
 from arrayclust.distances.names import parse_metric
 from arrayclust.distances.selection import take_columns, take_rows
@@ -147,13 +152,15 @@ class Evaluator:
         """The sampled rows that have distances."""
         return self._rows[np.asarray(self._in_reach)] if self._pairwise else self._rows
 
-    def sample_points(self, estimator: BaseEstimator) -> tuple[Points, np.ndarray | None]:
-        """The rows that `Measured.sampled` labels, on the host, and their weights."""
+    def sample_points(
+        self, estimator: BaseEstimator
+    ) -> tuple[Points, np.ndarray, np.ndarray | None]:
+        """The sample's `comparable_points`, their places in `Measured.sampled`, and weights."""
         X = self._subset(self._reached)
         metric, params = metric_of(estimator, X.shape[-1])
         X = X.toarray() if issparse(X) and self._pairwise else X
-        points = learn_points(X, None, HOST, metric, params, sparse=True).whole()
-        return points, None if self._weights is None else self._weights[self._reached]
+        points, rows = comparable_points(X, metric, params)
+        return points, rows, None if self._weights is None else self._weights[self._reached[rows]]
 
     @property
     def n_columns(self) -> int:

@@ -116,15 +116,17 @@ class Trials:
         if labels is None:
             return None, None
         stage, kind = self.stage(candidate), border_kind(candidate.estimator)
-        points, weights = stage.evaluator.sample_points(candidate.estimator)
+        points, rows, weights = stage.evaluator.sample_points(candidate.estimator)
         valleys = Valleys(points, weights, np.random.RandomState(0))
         separations = np.full(len(stabilities), np.nan)
-        if labels.max() > 0:
+        if (labels := labels[rows]).max() > 0:
             separations[: labels.max() + 1] = valleys.separations(labels, FLEXIBILITY[kind])
         if len(points) < _LEAST_ROWS:
             return separations, None
         others = (t.measured.sampled for t in self.trials if self.stage(t.candidate) is stage)
-        if shows_clusters(valleys, [labels, *(each for each in others if each is not None)], kind):
+        if shows_clusters(
+            valleys, [labels, *(each[rows] for each in others if each is not None)], kind
+        ):
             return separations, True
         # The estimator may not suit the shapes of the clusters.
         tree = skeleton(points, _TREE_NEIGHBORS)

@@ -186,6 +186,7 @@ class AutoCluster(ClusterMixin, Estimator):
         self.separation_ = winner.separations if count > 1 else np.full(1, np.nan)
         self.candidates_ = candidate_table(search.trials, best, agreements, encoders)
         self.reason_ = reason(search.trials, best, is_count_given=self.n_clusters is not None)
+        rows = rows[families.rows]
         whole = labels if len(rows) == X.shape[0] else to_host(self._labels_of(X)).copy()
         whole[rows] = labels
         self.labels_ = backend_of(X).put(whole.astype(np.int64))

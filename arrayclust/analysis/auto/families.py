@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayclust._core.backend import HOST
 from arrayclust._core.estimator import Estimator
 from arrayclust._neighbors import Edges, linkage_matrix
+from arrayclust.analysis.evidence import comparable_points
 from arrayclust.density import HDBSCAN
 from arrayclust.density.hdbscan.kernels import condense
 from arrayclust.density.hdbscan.selection import select_clusters
-from arrayclust.distances import MetricLike, learn_points
+from arrayclust.distances import MetricLike
+from arrayclust.distances.selection import take_rows
 from arrayclust.graph import Leiden
 from arrayclust.graph.leiden.communities import leiden
 from arrayclust.graph.similarity import NeighborGraph, bridged, neighbor_graph
@@ -37,15 +38,16 @@ class Proposal(NamedTuple):
 
 
 class Families:
-    """Proposals for rows on the host, whose `weights` are positive."""
+    """Proposals for the comparable `rows` of a table on the host, whose weights are positive."""
 
     def __init__(
         self, X: Any, weights: np.ndarray | None, metric: MetricLike, params: Any, seed: int
     ) -> None:
-        self.X, self.weights, self._seed = X, weights, seed
+        self._points, self.rows = comparable_points(X, metric, params)
+        self.X = X = X if len(self.rows) == X.shape[0] else take_rows(X, self.rows)
+        self.weights, self._seed = None if weights is None else weights[self.rows], seed
         self._metric = {"metric": metric, "metric_params": params}
-        self._points = learn_points(X, None, HOST, metric, params, sparse=True).whole()
-        self.valleys = Valleys(self._points, weights, np.random.RandomState(seed))
+        self.valleys = Valleys(self._points, self.weights, np.random.RandomState(seed))
         self.n_rows, self.n_columns = X.shape[0], X.shape[-1]
         self._orders: dict[int, list[tuple[Estimator, np.ndarray]]] = {}
 
