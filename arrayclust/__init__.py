@@ -3,7 +3,7 @@
 from arrayclust import metrics, plot
 from arrayclust._check_gpu import check_gpu
 from arrayclust._versions import show_versions
-from arrayclust.analysis import describe, sweep
+from arrayclust.analysis import AutoCluster, describe, sweep
 from arrayclust.density import (
     DBSCAN,
     HDBSCAN,
@@ -34,6 +34,7 @@ __all__ = [
     "OPTICS",
     "STING",
     "AgglomerativeClustering",
+    "AutoCluster",
     "CategoricalHMM",
     "GaussianHMM",
     "GaussianMixture",
