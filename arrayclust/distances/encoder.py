@@ -6,11 +6,13 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from arrayclust._core.backend import Array, XpLike, backend_of
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
+from arrayclust._core.inputs import check_weights
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice
 from arrayclust.distances.cells import as_table, read_cells
+from arrayclust.distances.preparation.plan import plan_column, prepared
 from arrayclust.distances.table import Column, encode_table, learn_table
 
 
@@ -29,6 +31,10 @@ class TableEncoder(TransformerMixin, Estimator):
         ``"ordered"``, ``"nominal"``, ``"boolean"``, or a list of levels from low to high.
     gaps : {"mean", "nan", "raise"}, default="mean"
         What a missing value becomes: the mean of each encoded column at `fit`, NaN, or an error.
+    prepare : bool, default=False
+        Leave out identifiers and constants, and scale the rest for Euclidean distance.
+    scale : bool, default=True
+        With `prepare`, False keeps numbers in their own units.
     xp : module, str or None, default=None
         Where to compute: an array library, ``"auto"``, or None for where `X` is.
     n_jobs : int, optional
@@ -77,18 +83,22 @@ class TableEncoder(TransformerMixin, Estimator):
         kinds: Any = None,
         *,
         gaps: str = "mean",
+        prepare: bool = False,
+        scale: bool = True,
         xp: XpLike = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.kinds = kinds
         self.gaps = gaps
+        self.prepare = prepare
+        self.scale = scale
         self.xp = xp
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Learn the kind, the range and the levels of each column.
 
         Parameters
@@ -97,6 +107,8 @@ class TableEncoder(TransformerMixin, Estimator):
             A table of numbers, categories, times and gaps.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies of it.
 
         Returns
         -------
@@ -104,6 +116,16 @@ class TableEncoder(TransformerMixin, Estimator):
         """
         check_choice("gaps", self.gaps, ("mean", "nan", "raise"))
         self._backend(X, fit=True)
+        if self.prepare:
+            table = read_cells(X := as_table(X))
+            self._check_columns(X, fit=True)
+            given = check_weights(sample_weight, X.shape[0])
+            weights = np.ones(X.shape[0]) if given is None else to_host(given)
+            self._plans = [plan_column(cells, weights, self.scale) for cells in table]
+            self.kinds_ = [plan["kind"] for plan in self._plans]
+            self.categories_ = [plan["levels"] for plan in self._plans]
+            self.steps_ = {plan["name"]: plan["step"] for plan in self._plans}
+            return self
         self._columns, codes = learn_table(read_cells(X), self.kinds)
         self._check_columns(X, fit=True)
         self._refuse_gaps(codes)
@@ -126,6 +148,9 @@ class TableEncoder(TransformerMixin, Estimator):
         array of shape (n_samples, n_features_out)
         """
         self._check_columns(X := as_table(X), fit=False)
+        if self.prepare:
+            pairs = zip(read_cells(X), self._plans, strict=True)
+            return backend_of(X).put(np.hstack([prepared(*p) for p in pairs if p[1]["fill"]]))
         codes = encode_table(read_cells(X), self._columns)
         self._refuse_gaps(codes)
         backend = self._backend(X, fit=False)
