@@ -9,10 +9,10 @@ A new kind of index is a class that satisfies `RadiusIndex` or `KnnIndex`, and a
 `index_for`.
 """
 
-from arrayclust._neighbors.choice import index_for
+from arrayclust._neighbors.choice import Approximate, index_for
 from arrayclust._neighbors.edges import Edges, joining_edges, linkage_matrix, sorted_edges
 from arrayclust._neighbors.fitted import FittedPoints, NeighborsEstimator
-from arrayclust._neighbors.lists import Approximate, neighbor_lists
+from arrayclust._neighbors.lists import neighbor_lists
 from arrayclust._neighbors.nearest import kth_distance, lightest_edges, nearest_point, thin_out
 from arrayclust._neighbors.protocols import KnnIndex, NeighborLists, RadiusIndex
 from arrayclust._neighbors.queries import AllPairs, KNearest, Nearest, Ordering, WithinRadius

@@ -1,9 +1,12 @@
 """Graph, tree, GPU or brute force? Every threshold between the indexes is here."""
 
 import math
-from typing import overload
+from typing import Literal, overload
+
+import numpy as np
 
 from arrayclust._core.dispatch import Engine, choose
+from arrayclust._neighbors.approximate.index import MANY_QUERIES, ApproximateKnn
 from arrayclust._neighbors.brute.knn import BruteKnn
 from arrayclust._neighbors.brute.radius import BruteRadius
 from arrayclust._neighbors.cuda.bvh import has_boxes
@@ -28,12 +31,16 @@ from arrayclust._neighbors.queries import (
     WithinRadius,
 )
 from arrayclust.distances.kernels.cuda_metric import if_measurable
+from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.points import MatrixPoints, Points, SparsePoints
 
-KD_TREE, GPU_CORES, PRIM = Engine(), Engine(), Engine()
+Approximate = bool | Literal["auto"]
+"""True allows an approximate search. "auto" allows a quick one, where an exact one is slow."""
+
+APPROXIMATE, KD_TREE, GPU_CORES, PRIM = Engine(), Engine(), Engine(), Engine()
 
 # Building a tree costs about as much as measuring so many queries against every point.
-_BREAK_EVEN_QUERIES = {WithinRadius: 8, Nearest: 32, KNearest: 256}
+_BREAK_EVEN_QUERIES = {WithinRadius: 8, Nearest: 32, KNearest: 256, Lists: 64}
 # Up to so many columns, the boxes of a tree save more within a radius than quantized rows do.
 NARROW_COLUMNS = 7
 # Up to so many columns a tree always pays, and up to so many values it has the least overhead.
@@ -45,7 +52,14 @@ _WALK_COLUMNS, _WALK_SHARE = 32, 0.12
 # A tree pays for every column of each pair that it measures. Tiles pay for about so many.
 _SPANNING_COLUMNS_PER_PAIR, _WALK_COLUMNS_PER_PAIR = 3, 2
 # When k is more than this share of the rows, a tree prunes too little to pay.
-_K_SHARE = 1 / 16
+_K_SHARE, _SHORT_LIST = 1 / 16, 16
+# The approximate index is the quicker from so many rows, and from so many for each neighbor. It
+# saves enough to be used unasked from the second number.
+_APPROXIMATE_ROWS, _UNASKED_ROWS, _ROWS_PER_NEIGHBOR = 5_000, 10_000, 200
+# Longer lists are slow to keep sorted.
+_APPROXIMATE_K = 256
+# It is slower than a tree that measures so many pairs a row, as one may in up to so many columns.
+_APPROXIMATE_PAIRS, _RIVAL_TREE_COLUMNS = 1500, 16
 # The host finds fewer neighbors than these in the time that a GPU's launches and copies take.
 _GPU_NEIGHBORS = 2**20
 _PRIM_ROWS, _PRIM_TERMS, _LOOK_UP_COST = 400, 2**25, 3
@@ -70,7 +84,23 @@ def index_for(points: Points, query: Query) -> RadiusIndex | KnnIndex:
     return _kd_tree(points, query) or (CudaKnn if _runs_on_gpu(points) else BruteKnn)(points)
 
 
-def repays_tree(query: WithinRadius | Nearest | KNearest) -> bool:
+def approximate_index(
+    points: Points, query: Lists, approximate: Approximate, rng: np.random.RandomState | None
+) -> ApproximateKnn | None:
+    """That index, if it is allowed and would answer sooner than the exact ones."""
+    (n, d), metric, is_asked = points.X.shape, points.metric, approximate != "auto"
+    if not (approximate and metric.is_euclidean and _runs_on_cpu(points)):
+        return None
+    if metric.name in SPHERE_RADII or query.k >= n:
+        return None
+    least = max(_APPROXIMATE_ROWS if is_asked else _UNASKED_ROWS, _ROWS_PER_NEIGHBOR * query.k)
+    pays = n >= least and query.n_queries >= MANY_QUERIES and query.k <= _APPROXIMATE_K
+    if pays and d <= _RIVAL_TREE_COLUMNS:
+        pays = not _if_it_prunes(KDTreeKnn(points), d, _APPROXIMATE_PAIRS / n)
+    return ApproximateKnn(points, rng, thorough=is_asked) if APPROXIMATE.chosen(pays) else None
+
+
+def repays_tree(query: WithinRadius | Nearest | KNearest | Lists) -> bool:
     return KD_TREE.chosen(query.n_queries >= _BREAK_EVEN_QUERIES[type(query)])
 
 
@@ -124,6 +154,8 @@ def _kd_tree(points: Points, query: Query) -> KDTreeKnn | None:
         return None
     match query:
         case Nearest() | KNearest() if repays_tree(query):
+            return _if_it_prunes(KDTreeKnn(points), _TREE_COLUMNS, _TREE_SHARE)
+        case Lists(k) if repays_tree(query) and k <= max(_K_SHARE * n, _SHORT_LIST):
             return _if_it_prunes(KDTreeKnn(points), _TREE_COLUMNS, _TREE_SHARE)
         case KthDistance(k) if k <= _K_SHARE * n:
             return _if_it_prunes(KDTreeKnn(points), _TREE_COLUMNS, _TREE_SHARE)

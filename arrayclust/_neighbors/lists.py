@@ -1,17 +1,12 @@
 """The k nearest rows of every row, or of new ones, as lists on the host."""
 
-from typing import Literal
-
 import numpy as np
 
 from arrayclust._core.memory import require_memory
-from arrayclust._neighbors.choice import index_for
+from arrayclust._neighbors.choice import Approximate, approximate_index, index_for
 from arrayclust._neighbors.protocols import NeighborLists
 from arrayclust._neighbors.queries import Lists
 from arrayclust.distances.points import Points
-
-Approximate = bool | Literal["auto"]
-"""True allows an approximate search, and "auto" allows it only where it saves seconds."""
 
 
 def neighbor_lists(
@@ -24,7 +19,8 @@ def neighbor_lists(
 ) -> NeighborLists:
     """The `k` nearest points to each query or, without `queries`, to each point but for itself.
 
-    The lists are shorter if there are fewer points to list.
+    The lists are shorter if there are fewer points to list. Without `rng`, an approximate search
+    draws from a fixed seed.
     """
     n_queries = len(points if queries is None else queries)
     k = min(k, len(points) - (queries is None))
@@ -33,4 +29,6 @@ def neighbor_lists(
     require_memory(
         32 * k * n_queries, f"Listing {k:,} neighbors of {n_queries:,} rows", "Ask for fewer."
     )
-    return index_for(points, Lists(k, n_queries)).neighbor_lists(k, queries)
+    query = Lists(k, n_queries)
+    index = approximate_index(points, query, approximate, rng) or index_for(points, query)
+    return index.neighbor_lists(k, queries)

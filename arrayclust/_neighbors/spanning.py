@@ -1,16 +1,21 @@
-"""Exact minimum spanning trees. Edges order by (weight, low row, high row), which leaves one."""
+"""Minimum spanning trees. Edges order by (weight, low row, high row), which leaves one."""
 
 import numpy as np
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, to_host
 from arrayclust._core.progress import progress
 from arrayclust._ext.neighbors import brute_knn
-from arrayclust._neighbors.choice import index_for, suits_prim
+from arrayclust._neighbors.approximate.spanning import (
+    bridged_tree,
+    core_distances,
+    least_width,
+    list_width,
+)
+from arrayclust._neighbors.choice import Approximate, approximate_index, index_for, suits_prim
 from arrayclust._neighbors.edges import Edges, sorted_edges
-from arrayclust._neighbors.lists import Approximate
 from arrayclust._neighbors.nearest import kth_distance
 from arrayclust._neighbors.protocols import NeighborLists, SpanningForest
-from arrayclust._neighbors.queries import SpanningTree
+from arrayclust._neighbors.queries import Lists, SpanningTree
 from arrayclust.distances.kernels import host_tiles
 from arrayclust.distances.points import Points
 
@@ -35,9 +40,18 @@ def reachability_tree(
     """The spanning tree under mutual reachability, and the core distances, on the host.
 
     A row's core distance is its ``kth_distance``, or 0 if `k` is. An edge weighs the greatest of
-    its ends' core distances and their distance over `alpha`.
+    its ends' core distances and their distance over `alpha`. An approximate tree is built on
+    the points' `lists` of neighbors, if those are given and reach the core distances.
     """
-    if suits_prim(points):
+    own = to_host(weights) if approximate and weights is not None else None
+    query = Lists(list_width(k, own))
+    if index := approximate_index(points, query, approximate, rng):
+        if lists is None or lists.rows.shape[1] < least_width(k, own):
+            lists = index.neighbor_lists(query.k)
+        cores = core_distances(points, lists, k, own)
+        low, high, lengths = bridged_tree(index, lists, cores * alpha)
+        ends = np.column_stack([low, high])
+    elif suits_prim(points):
         cores = kth_distance(points, k, weights) if k else np.zeros(len(points))
         ends, lengths = brute_knn.prim(host_tiles(points), cores * alpha)
     else:

@@ -146,3 +146,4 @@ cdef class Search:
 
 include "kth_search.pxi"
 include "edge_search.pxi"
+include "list_search.pxi"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.spatial
@@ -20,7 +20,7 @@ from arrayclust._ext.neighbors import tree_search
 from arrayclust._ext.neighbors.boruvka import Forest
 from arrayclust._ext.neighbors.kdtree import KDTree
 from arrayclust._neighbors.forest import HostForest, key_factor
-from arrayclust._neighbors.protocols import Neighbors
+from arrayclust._neighbors.protocols import NeighborLists, Neighbors
 from arrayclust.distances.distinct import distinct_rows
 from arrayclust.distances.kernels.cuda_metric import distances_of
 from arrayclust.distances.points import Points
@@ -84,6 +84,29 @@ class KDTreeKnn:
         if metric.is_euclidean and metric.name != "euclidean":
             distances = metric.from_squared(distances**2)
         return Neighbors(first[found], distances, totals.take(found, mode="clip"))
+
+    def neighbor_lists(self, k: int, queries: Points | None = None) -> NeighborLists:
+        summaries, n = self._summaries, len(self.points if queries is None else queries)
+        rows, keys = np.empty((n, k), np.int32), np.empty((n, k))
+        with progress("Nearest rows", len(self.tree.leaves) if queries is None else n) as advance:
+
+            def from_leaves(leaves: np.ndarray) -> None:
+                tree_search.ListSearch(summaries, self.p, rows, keys).from_leaves(leaves)
+                advance(len(leaves))
+
+            def from_queries(X: np.ndarray, span: slice) -> None:
+                search = tree_search.ListSearch(summaries, self.p, rows[span], keys[span])
+                search.from_queries(X[span].astype(np.float64, copy=False))
+                advance(span.stop - span.start)
+
+            cost = k * (1 + k // 32)  # longer lists take more insertions, and slower ones
+            if queries is None:
+                self.for_leaves(from_leaves, cost)
+            else:
+                parallel_map(
+                    partial(from_queries, queries.X), spans(n, 16 * self._task_leaves(cost))
+                )
+        return NeighborLists(rows, distances_of(keys, self.points.metric))
 
     def kth_distance(self, k: float, weights: Array | None = None) -> np.ndarray:
         return self.by_row(self.kth_keys(k, weights))
