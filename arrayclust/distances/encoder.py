@@ -12,7 +12,7 @@ from arrayclust._core.inputs import check_weights
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import check_choice
 from arrayclust.distances.cells import as_table, read_cells
-from arrayclust.distances.preparation.plan import plan_column, prepared
+from arrayclust.distances.raw_table.plan import plan_column, prepared
 from arrayclust.distances.table import Column, encode_table, learn_table
 
 

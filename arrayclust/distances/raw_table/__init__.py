@@ -1,0 +1,1 @@
+"""Prepares a raw table for Euclidean distance: ``TableEncoder(prepare=True)``."""
