@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from arrayclust import analysis, describe
 
-ROOT = Path(__file__).parents[2]
-EXAMPLES = sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
+ROOT = Path(__file__).parents[1]
+# That one downloads a model.
+EXAMPLES = sorted({path.stem for path in (ROOT / "examples").glob("*.py")} - {"topics"})
 
 
 def check_mall(model, **_):
@@ -66,6 +68,17 @@ def test_example(name, tmp_path, monkeypatch):
     assert list((ROOT / "docs" / "images").glob(f"{name}.*"))
     if check := globals().get(f"check_{name}"):
         check(**variables)
+
+
+def test_topics_with_word_counts_for_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(ROOT / "examples" / "topics.py"))
+    sentences = example["scipy_summaries"]()
+    counter = TfidfVectorizer(stop_words="english", min_df=3).fit(sentences)
+    names = example["main"](sentences, lambda texts: counter.transform(texts).toarray())
+    assert 10 < len(names) < 100
+    assert any("bessel" in name for name in names)
+    assert Path("topics.png").exists()
 
 
 @pytest.mark.parametrize("table", [analysis.Description, analysis.Sweep])
