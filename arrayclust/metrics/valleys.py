@@ -74,23 +74,27 @@ class Valleys:
 
     def _view(self, points: Points, coordinates: np.ndarray) -> _View:
         n = len(points)
-        lists = neighbor_lists(points, min(N_NEIGHBORS, max(2, n // _ROWS_PER_NEIGHBOR)))
-        neighbors = (edges := self._edges(lists, np.isfinite(lists.distances))).neighbors
+        # On a line, a border is one point, so that more neighbors must tell a gap from chance.
+        most = N_NEIGHBORS * (3 if coordinates.shape[1] == 1 else 1)
+        lists = neighbor_lists(points, min(most, max(2, n // _ROWS_PER_NEIGHBOR)))
+        neighbors = (edges := self._edges(lists, n)).neighbors
         starts = np.arange(n + 1, dtype=np.int32) * neighbors.shape[1]
         graph = csr_array((np.ones(neighbors.size, bool), neighbors.ravel(), starts), (n, n))
         return _View(lists, edges, graph + graph.T, coordinates)
 
-    def _edges(self, lists: NeighborLists, used: np.ndarray) -> _Edges:
-        """The edges in the mask `used`. The other slots lead back to the row itself."""
-        neighbors = np.where(used, lists.rows, np.arange(len(used), dtype=np.int32)[:, None])
-        cores = np.where(used, lists.distances, 0).max(axis=1)
-        usual = np.median(cores[cores > 0]) if cores.any() else 1
-        cores = np.clip(cores / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
-        roots = np.sqrt(self._weights)
-        strengths = roots[:, None] * roots[neighbors]
-        return _Edges(
-            neighbors, strengths / np.maximum(cores[:, None], cores[neighbors]) ** 2, cores
+    def _edges(self, lists: NeighborLists, counts: np.ndarray | int) -> _Edges:
+        """Each row's density goes by so many neighbors. One out of reach is the row itself."""
+        known, own = np.isfinite(lists.distances), np.arange(len(lists.rows), dtype=np.int32)
+        neighbors, lengths = np.where(known, lists.rows, own[:, None]), lists.distances
+        lengths = np.maximum.accumulate(np.where(known, lengths, 0), axis=1)
+        usual = np.median(lengths[lengths[:, -1] > 0, -1]) if lengths.any() else 1
+        lengths = np.clip(lengths / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
+        cores, roots = (
+            lengths[own, np.minimum(counts, lengths.shape[1]) - 1],
+            np.sqrt(self._weights),
         )
+        reaches = np.maximum(np.maximum(lengths, cores[:, None]), cores[neighbors])
+        return _Edges(neighbors, roots[:, None] * roots[neighbors] / reaches**2, cores)
 
     def separations(self, labels: np.ndarray, flexibility: float = 1) -> np.ndarray:
         """For each label from 0 up: 1 if a gap surrounds its rows, 0 if its worst border is a
@@ -118,9 +122,10 @@ class Valleys:
         (neighbors, strengths, cores), sizes = view.edges, np.bincount(labels)
         if ((sizes > _FEWEST_NEIGHBORS) & (sizes <= neighbors.shape[1])).any():
             # However far a small cluster lies, its rows' lists would reach beyond it.
-            limits = np.where(sizes > _FEWEST_NEIGHBORS, sizes - 1, N_NEIGHBORS)[labels, None]
-            used = np.isfinite(view.lists.distances) & (np.arange(neighbors.shape[1]) < limits)
-            neighbors, strengths, cores = self._edges(view.lists, used)
+            counts = np.where(sizes > _FEWEST_NEIGHBORS, sizes - 1, neighbors.shape[1])
+            neighbors, strengths, cores = self._edges(view.lists, counts[labels])
+        if view.coordinates.shape[1] == 1:  # its many edges stand on few rows
+            chance *= 2 * max(1, neighbors.shape[1] / N_NEIGHBORS)
         # Outliers must not turn a cluster's axis.
         scatter = moments(view.coordinates, weights / cores**2, labels, count)
         axes = np.linalg.eigh(scatter)[1][:, :, -1]

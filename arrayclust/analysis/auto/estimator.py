@@ -175,7 +175,7 @@ class AutoCluster(ClusterMixin, Estimator):
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             count = self._search(search, encoders[-1])
-            best, agreements = search.vote(count)
+            best, agreements = search.vote(count, needs_valleys=self.n_clusters is None)
             space, estimator, *_ = search.trials[best]
             self.encoder_, families = encoders[space], search.spaces[space]
             self._best = clone(estimator).set_params(xp=self.xp)

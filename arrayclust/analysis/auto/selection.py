@@ -24,6 +24,8 @@ _TEMPERATURE = 0.15
 # K-means is tried for counts up to so many products of rows, columns and centers.
 _LADDER_WORK, _LADDER_STEP = 4e7, 1.5
 _N_FINALISTS = 2
+# From this adjusted Rand index on, two labelings show the same clusters.
+_ALIKE = 0.7
 
 
 class Trial(NamedTuple):
@@ -140,7 +142,7 @@ class Search:
             around = [1, *tried, most + 1][tried.index(best) :][:3:2]
             counts = {(best + count) // 2 for count in around} - {1, *tried}
 
-    def vote(self, count: int) -> tuple[int, dict[int, float]]:
+    def vote(self, count: int, *, needs_valleys: bool) -> tuple[int, dict[int, float]]:
         """By position in `trials`: the one of `count` clusters that agrees most with the clear
         ones, and each one's weighted mean adjusted Rand index with them.
         """
@@ -156,7 +158,10 @@ class Search:
             agreements[i, j] = agreements[j, i] = adjusted_rand_score(labels[i], labels[j])
         support = (agreements @ votes / votes.sum()).round(9)
         # Among equals, the simplest model wins.
-        best = np.lexsort([[FLEXIBILITY[family] for family in families], -support])[0]
+        keys = [[FLEXIBILITY[family] for family in families], -support]
+        if needs_valleys:  # the count must not go to clusters that have no part in its evidence
+            keys.append(agreements[np.argmax([trial.score for trial in trials])] < _ALIKE)
+        best = np.lexsort(keys)[0]
         return places[best], dict(zip(places, support, strict=True))
 
 
