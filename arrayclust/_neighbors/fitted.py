@@ -4,7 +4,7 @@ import math
 from typing import overload
 from weakref import WeakKeyDictionary
 
-from arrayclust._core.backend import Array
+from arrayclust._core.backend import Array, Backend
 from arrayclust._neighbors.choice import index_for, repays_tree
 from arrayclust._neighbors.protocols import KnnIndex, RadiusIndex
 from arrayclust._neighbors.queries import KNearest, Nearest, WithinRadius
@@ -35,7 +35,7 @@ class FittedPoints:
 
 
 # Beside the models, not in them, so that pickles and copies leave the indexes out.
-_kept: WeakKeyDictionary[MetricEstimator, FittedPoints] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[MetricEstimator, tuple[Array, Backend, FittedPoints]] = WeakKeyDictionary()
 
 
 class NeighborsEstimator(MetricEstimator):
@@ -48,9 +48,10 @@ class NeighborsEstimator(MetricEstimator):
 
     def _fitted(self, stored: Array, new: Prepared) -> FittedPoints:
         """The `stored` points, for measuring `new` ones. Their index is kept for the next call."""
-        points = new.targets(stored)
-        if points.X is not stored or points.metric.p is None:
-            return FittedPoints(points)
-        if (fitted := _kept.get(self)) is None or fitted.points.X is not stored:
-            fitted = _kept[self] = FittedPoints(points, kept=True)
-        return fitted
+        if new.metric.p is None:
+            return FittedPoints(new.targets(stored))
+        # With xp="auto", a fit on a GPU may be followed by many small batches on the host.
+        kept, backend = _kept.get(self), new.rows.backend
+        if kept is None or kept[0] is not stored or kept[1] != backend:
+            kept = _kept[self] = stored, backend, FittedPoints(new.targets(stored), kept=True)
+        return kept[2]

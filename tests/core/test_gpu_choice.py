@@ -12,6 +12,8 @@ import arrayclust
 from arrayclust._core import backend as module
 from arrayclust._core.backend import HOST, Backend, gpu_problem, resolve_backend
 from arrayclust._core.work import Work, all_pairs_work, search_work
+from arrayclust._neighbors import fitted
+from tests.conftest import STRICT
 
 # Multiprocessors, the ratio of float32 to float64, and the compute capability.
 GPUS = {"H100": (132, 2, "90"), "RTX 4090": (128, 64, "89"), "RTX 3060": (28, 64, "86")}
@@ -98,6 +100,15 @@ def test_work_that_stays_on_the_host_does_not_look_for_a_gpu(looks):
     for metric, X in ("precomputed", square), (max, square), ("l2", csr_array(square.shape)):
         arrayclust.DBSCAN(metric=metric, xp="auto")._backend(X, fit=True)
     assert not looks
+
+
+def test_rows_fitted_on_a_device_are_indexed_once_for_batches_on_the_host():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = arrayclust.DBSCAN().fit(STRICT.put(X))
+    wanted, first = model.predict(X), fitted._kept[model]
+    assert_array_equal(model.predict(X[:5]), wanted[:5])
+    assert fitted._kept[model] is first
+    assert_array_equal(module.to_host(model.predict(STRICT.put(X))), wanted)
 
 
 def test_bad_input_keeps_its_own_message():

@@ -44,6 +44,8 @@ def test_estimators(name, d):
         d = 3
     X, kind, models = readings(d), getattr(arrayclust, name), []
     settings = {"random_state": 0, "eps": 400.0 * d}
+    if name == "SpectralClustering":
+        settings |= {"gamma": 1e-7 / d, "n_clusters": 3}
     settings = {key: settings[key] for key in inspect.signature(kind).parameters if key in settings}
     found, wanted = models = [kind(**settings).fit(data) for data in (X, X.astype(float))]
     for key in vars(wanted).keys() - {"components_"}:  # DBSCAN's are rows as they are held
@@ -82,6 +84,8 @@ def test_precomputed_distances(name):
     matrix = np.round(arrayclust.pairwise_distances(readings(2))).astype(np.uint16)
     model = getattr(arrayclust, name)(metric="precomputed")
     settings = {"random_state": 0, "eps": 800, "linkage": "average"}
+    if name == "SpectralClustering":
+        settings |= {"affinity": "precomputed_nearest_neighbors", "n_clusters": 3}
     model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
     found, wanted = (clone(model).fit(data) for data in (matrix, matrix.astype(float)))
     for key in "labels_", "linkage_matrix_", "reachability_", "inertia_":

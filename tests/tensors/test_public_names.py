@@ -41,7 +41,8 @@ def _arguments():
     numbers = {"n_clusters": 3, "eps": 0.5, "min_samples": 5, "bin_size": 1, "n_neighbors": 5}
     numbers |= {"cut_distance": 0.5, "estimator": arrayclust.KMeans(), "grid": {"n_clusters": [3]}}
     weights = {"sample_weight": np.arange(120, dtype=np.float32) % 3 + 1, "random_state": 0}
-    return {"X": X, "Y": X[:7]} | graph | labels | numbers | weights
+    affinity = np.exp(-arrayclust.pairwise_distances(X))
+    return {"X": X, "Y": X[:7], "affinity": affinity} | graph | labels | numbers | weights
 
 
 def call(function, put, **special):
