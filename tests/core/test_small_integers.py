@@ -85,7 +85,7 @@ def test_precomputed_distances(name):
     model = getattr(arrayclust, name)(metric="precomputed")
     settings = {"random_state": 0, "eps": 800, "linkage": "average"}
     if name == "SpectralClustering":
-        settings |= {"affinity": "precomputed_nearest_neighbors", "n_clusters": 3}
+        settings |= {"affinity": "precomputed_nearest_neighbors", "metric": "euclidean"}
     model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
     found, wanted = (clone(model).fit(data) for data in (matrix, matrix.astype(float)))
     for key in "labels_", "linkage_matrix_", "reachability_", "inertia_":
