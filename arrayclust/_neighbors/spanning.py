@@ -13,11 +13,15 @@ from arrayclust._neighbors.approximate.spanning import (
 )
 from arrayclust._neighbors.choice import Approximate, approximate_index, index_for, suits_prim
 from arrayclust._neighbors.edges import Edges, sorted_edges
+from arrayclust._neighbors.kdtree.knn import KDTreeKnn
 from arrayclust._neighbors.nearest import kth_distance
 from arrayclust._neighbors.protocols import NeighborLists, SpanningForest
 from arrayclust._neighbors.queries import Lists, SpanningTree
 from arrayclust.distances.kernels import host_tiles
 from arrayclust.distances.points import Points
+
+# Weights keep half of their digits, and the lengths of tied edges are compared by the other half.
+_TILT = 2.0**-27
 
 
 def spanning_tree(
@@ -60,6 +64,17 @@ def reachability_tree(
     if alpha != 1:
         lengths = np.maximum(lengths / alpha, cores[ends].max(axis=1))
     return sorted_edges(ends, lengths), cores
+
+
+def tilted_tree(points: Points, k: float, weights: Array | None = None) -> Edges | None:
+    """A `reachability_tree` in which the shorter of tied edges win; None unless a k-d tree serves.
+
+    A trace of each edge's length is added to its weight. `k` is positive.
+    """
+    index = index_for(points, SpanningTree(1.0)) if points.metric.p else None
+    if not isinstance(index, KDTreeKnn):
+        return None
+    return sorted_edges(*_boruvka(index.forest(k, weights, 1.0, _TILT)))
 
 
 def _boruvka(forest: SpanningForest) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from arrayclust import AGNES, Genie, Lumbermark
 from arrayclust._core.backend import to_host
+from arrayclust._neighbors.choice import KD_TREE
 from arrayclust.distances import Points
 from arrayclust.hierarchy.spanning.orders import genie, lumbermark, partitions
 from arrayclust.hierarchy.spanning.skeleton import skeleton
@@ -29,9 +30,9 @@ def assert_same_partition(a, b):
     assert len(set(zip(a.tolist(), b.tolist(), strict=True))) == len(set(a)) == len(set(b))
 
 
-def naive_tree(X, M):
+def naive_tree(X, M, metric="euclidean", **params):
     """Kruskal's method on all pairs, by mutual reachability and then by distance."""
-    D = cdist(X, X)
+    D = cdist(X, X, metric, **params)
     cores, (low, high) = np.sort(D)[:, M], np.triu_indices(len(X), 1)
     reach = np.maximum(D[low, high], np.maximum(cores[low], cores[high]))
     groups, edges = np.arange(len(X)), []
@@ -74,6 +75,15 @@ def naive_lumbermark(edges, n_clusters, factor, skip_leaves, nested):
                 edges.remove(edge)
                 break
     return pieces(edges, n)
+
+
+@pytest.mark.parametrize("on_tree", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "minkowski"])
+def test_ties_of_mutual_reachability_go_to_the_nearest(on_tree, metric, force):
+    force(KD_TREE, on_tree)
+    X, params = rows(500, 3), {"p": 3} if metric == "minkowski" else {}
+    tree = Lumbermark(metric=metric, metric_params=params).fit(X)._tree
+    assert {*zip(*tree[:2], strict=True)} == {*naive_tree(X, 5, metric, **params)}
 
 
 @pytest.mark.parametrize("M", [0, 4])

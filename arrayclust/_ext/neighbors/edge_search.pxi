@@ -54,7 +54,10 @@ cdef class Summaries:
 
 @cython.final
 cdef class EdgeSearch(Search):
-    """Finds each query's `width` lightest edges to other components, by weight and then by row."""
+    """Finds each query's `width` lightest edges to other components, by weight and then by row.
+
+    With a `tilt`, that share of an edge's length is added to its weight.
+    """
 
     cdef Summaries summaries
     cdef const double* cores
@@ -63,12 +66,12 @@ cdef class EdgeSearch(Search):
     cdef Py_ssize_t width
     cdef int32_t[WIDTH] positions, components
     cdef EdgeList[WIDTH] lists
-    cdef double growth
+    cdef double growth, tilt
     cdef double[WIDTH] least_limits
 
-    def __init__(self, Summaries summaries, double p):
+    def __init__(self, Summaries summaries, double p, double tilt=0):
         super().__init__(summaries.owner, p)
-        self.summaries = summaries
+        self.summaries, self.tilt = summaries, tilt
         # A query looks through a few times the volume that it knows to be empty, even if that is
         # more than its component needs now, so that it can sit out the next rounds.
         self.growth = 2.5 ** ((2.0 if p == 2 else 1.0) / self.tree.n_columns)
@@ -118,6 +121,8 @@ cdef class EdgeSearch(Search):
             self.reset(query, self.limit_of(query) if self.bounds else INFINITY)
         if not self.bounds and not self.other_p:
             limit_by_own_leaf(self.norm, self.tree.n_columns, self.packet)
+            for query in range(count if self.tilt else 0):
+                self.packet.limit[query] *= 1 + 2 * self.tilt
         self.search_around(leaf)
         for query in range(count):
             self.report(query, forest)
@@ -155,18 +160,37 @@ cdef class EdgeSearch(Search):
             self.summaries.least_cores[node], self.summaries.lowest_rows[node],
         )
 
+    cdef inline Mask measure_tilted(self, const Node* leaf, int query) noexcept nogil:
+        cdef double length, core = self.packet.core[query]
+        cdef Mask hits = 0, near
+        cdef int hit
+        self.packet.core[query] = 0
+        near = self.measure(leaf, query, NULL)
+        near &= differ(self.labels + leaf.start, self.components[query])
+        self.packet.core[query] = core
+        while near:
+            hit = pop_bit(&near)
+            length = self.found[hit]
+            self.found[hit] = max(length, core, self.cores[leaf.start + hit]) + self.tilt * length
+            hits |= <Mask>(self.found[hit] <= self.packet.limit[query]) << hit
+        return hits
+
     cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
         cdef int query
         cdef Mask hits
         cdef double bound
         cdef EdgeList* edges
+        cdef const double* cores = self.cores + leaf.start if self.cores else self.cores
         while queries:
             query = pop_bit(&queries)
             if self.bounds:
                 bound = self.limit_of(query)
                 if bound < self.packet.limit[query]:
                     self.packet.limit[query], self.packet.tie_row[query] = bound, INT32_MAX
-            hits = self.measure(leaf, query, self.cores + leaf.start if self.cores else self.cores)
+            if self.tilt:
+                hits = self.measure_tilted(leaf, query)
+            else:
+                hits = self.measure(leaf, query, cores)
             if self.labels:
                 hits &= differ(self.labels + leaf.start, self.components[query])
             if not hits:

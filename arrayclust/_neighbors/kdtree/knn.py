@@ -134,13 +134,15 @@ class KDTreeKnn:
         distances[self.tree.order] = distances_of(keys[: len(distances)], self.points.metric)
         return distances
 
-    def forest(self, k: float, weights: Array | None, alpha: float) -> KDTreeForest:
+    def forest(
+        self, k: float, weights: Array | None, alpha: float, tilt: float = 0
+    ) -> KDTreeForest:
         if not k:
             return KDTreeForest(self, np.zeros(len(self.points)), None)
         keys = self.kth_keys(k, weights)
         cores = self.by_row(keys)
         keys *= key_factor(self.points.metric, alpha)
-        return KDTreeForest(self, cores, keys)
+        return KDTreeForest(self, cores, keys, tilt)
 
     def for_leaves(self, task: Callable[[np.ndarray], object], k: float = 1) -> None:
         leaves = self.tree.leaves
@@ -159,7 +161,10 @@ class KDTreeKnn:
 class KDTreeForest(HostForest):
     """No edge is lighter than the `floors` of its ends, which are keys in the tree's order."""
 
-    def __init__(self, index: KDTreeKnn, cores: np.ndarray, floors: np.ndarray | None) -> None:
+    def __init__(
+        self, index: KDTreeKnn, cores: np.ndarray, floors: np.ndarray | None, tilt: float = 0
+    ) -> None:
+        self._tilt = tilt
         self._index, self._summaries = index, tree_search.Summaries(index.tree, floors)
         forest = Forest(index.tree.order, tree_search.LIST_WIDTH, tree_search.LEAF_SIZE)
         super().__init__(forest, cores)
@@ -168,9 +173,8 @@ class KDTreeForest(HostForest):
         index, summaries, forest = self._index, self._summaries, self.forest
         if forest.n_components < forest.n_points:
             summaries.follow(forest)
-        index.for_leaves(
-            lambda leaves: tree_search.EdgeSearch(summaries, index.p).find_edges(leaves, forest)
-        )
+        searcher = partial(tree_search.EdgeSearch, summaries, index.p, self._tilt)
+        index.for_leaves(lambda leaves: searcher().find_edges(leaves, forest))
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         ends, keys = super().edges()

@@ -406,7 +406,7 @@ class HDBSCAN(ReachabilityEstimator):
         """What `fit` read off the linkage matrix, which is quicker to redo than to store."""
         merges, cores = to_host(self.linkage_matrix_), to_host(self.core_distances_)
         weights = np.ones(len(cores)) if self._weights is None else self._weights
-        min_size, *choice = self._rule
+        min_size, choice = self._rule[0], self._rule[1:]
         tree = condense(np.ascontiguousarray(merges), cores, weights, min_size)
         selection = select_clusters(tree, weights, *choice)
         if not np.array_equal(selection.labels[weights > 0], self._fitted_labels):

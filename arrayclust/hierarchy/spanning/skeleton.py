@@ -3,8 +3,15 @@
 import numpy as np
 
 from arrayclust._core.backend import backend_of, to_host
-from arrayclust._neighbors import Edges, nearest_point, neighbor_lists, reachability_tree
+from arrayclust._neighbors import (
+    Edges,
+    nearest_point,
+    neighbor_lists,
+    reachability_tree,
+    spanning_tree,
+)
 from arrayclust._neighbors.graph.symmetric import is_graph
+from arrayclust._neighbors.spanning import tilted_tree
 from arrayclust.distances.distinct import distinct_rows
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.hierarchy.incomplete import by_components
@@ -43,25 +50,42 @@ def skeleton(
         # Mutual reachability ties a copy with all its neighbors, and could hang it on any of them.
         rows = np.delete(rows, copies)
         points, weights = points.take(rows), np.bincount(originals, weights)[rows].astype(float)
-    placed = None if weights is None or not k else backend_of(points.X).put(weights)
-    listed = k and len(points) > 1
-    lists = neighbor_lists(points, count, approximate=approximate, rng=rng) if listed else None
-    tree, cores = reachability_tree(
-        points, k, placed, approximate=approximate, rng=rng, lists=lists
-    )
-    if lists is not None:
-        # These cuts see the tree's shape, which would otherwise hang on the order of the rows.
-        tree = with_nearest_ends(tree, cores, lists)
-    if np.isinf(cores).mean() > 0.5:
-        raise ValueError(
-            f"M={n_neighbors} needs the distances from each row to so many neighbors, but X gives "
-            "most rows fewer. Build the graph with more neighbors, or lower M."
-        )
+    if k and len(points) > 1:
+        tree = _smoothed_tree(points, k, weights, approximate, rng)
+    else:
+        tree = spanning_tree(points, approximate=approximate, rng=rng)
     if len(points) > 1 and np.isinf(tree.weight[-1]):
         tree = by_components(points, None, tree)
     if len(copies):
         tree = with_followers(tree, rows, copies, np.searchsorted(rows, originals[copies]))
     return tree
+
+
+def _smoothed_tree(
+    points: Points,
+    k: int,
+    weights: np.ndarray | None,
+    approximate: bool,
+    rng: np.random.RandomState | None,
+) -> Edges:
+    """The tree under mutual reachability, with its many ties broken by distance.
+
+    The cuts see the tree's shape, which would otherwise hang on the order of the rows.
+    """
+    placed = None if weights is None else backend_of(points.X).put(weights)
+    # Breaking them during the search is twice as quick as listing the neighbors for it.
+    if (tree := tilted_tree(points, k, placed)) is not None:
+        return tree
+    lists = neighbor_lists(points, k - 1, approximate=approximate, rng=rng)
+    tree, cores = reachability_tree(
+        points, k, placed, approximate=approximate, rng=rng, lists=lists
+    )
+    if np.isinf(cores).mean() > 0.5:
+        raise ValueError(
+            f"M={k - 1} needs the distances from each row to so many neighbors, but X gives most "
+            "rows fewer. Build the graph with more neighbors, or lower M."
+        )
+    return with_nearest_ends(tree, cores, lists)
 
 
 def _originals(points: Points) -> np.ndarray:
