@@ -187,6 +187,11 @@ def test_bertopic_gets_the_table_that_it_promises(model):
     for wanted, expected in (True, model.predict_proba()), (False, model.probabilities_):
         topics = type("BERTopic", (), {"hdbscan_model": model, "calculate_probabilities": wanted})
         assert_array_equal(module["read"](topics), expected)
+    exec("def reduce_outliers(shares): return [share.argmax() for share in shares]", module)
+    with pytest.raises(ValueError, match="calculate_probabilities=True"):
+        module["reduce_outliers"](strengths := module["read"](topics))
+    assert list(strengths) == list(model.probabilities_)
+    assert type(pickle.loads(pickle.dumps(strengths))) is type(strengths + 1) is np.ndarray
     assert model.probabilities_.ndim == 1
     assert not hasattr(HDBSCAN(), "probabilities_")
 
