@@ -11,8 +11,9 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
-from arrayclust import AGNES, Genie, Lumbermark
+from arrayclust import AGNES, HDBSCAN, Genie, Lumbermark
 from arrayclust._core.backend import to_host
+from arrayclust._neighbors import spanning
 from arrayclust._neighbors.choice import KD_TREE
 from arrayclust.distances import Points
 from arrayclust.hierarchy.spanning.orders import genie, lumbermark, partitions
@@ -208,3 +209,15 @@ def test_refusals_name_their_cause():
     for model in Genie(gini_threshold=2), Genie(M=-1), Lumbermark(skip_leaves="yes"):
         with pytest.raises(ValueError, match="parameter must be"):
             model.fit(X)
+
+
+@pytest.mark.parametrize("kind", [Genie, Lumbermark, HDBSCAN])
+def test_the_approximate_tree_is_seeded_and_finds_the_clusters(kind, monkeypatch):
+    bridged, calls = spanning.bridged_tree, []
+    monkeypatch.setattr(spanning, "bridged_tree", lambda *args: calls.append(1) or bridged(*args))
+    X, blob = make_blobs(6000, 96, centers=6, random_state=0)
+    models = [kind(6, approximate=True, random_state=0, n_jobs=n).fit(X) for n in (1, 2)]
+    assert len(calls) == 2
+    assert_same_partition(models[0].labels_, blob)
+    assert_array_equal(models[0].linkage_matrix_, models[1].linkage_matrix_)
+    assert is_valid_linkage(models[0].linkage_matrix_)
