@@ -7,7 +7,7 @@ of the joins, and which thread does them, changes nothing.
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libcpp.algorithm cimport fill, sort, upper_bound
+from libcpp.algorithm cimport sort, upper_bound
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
@@ -296,7 +296,7 @@ cdef class Lists:
         return np.array([[self.list_of(i)[j + 1] >> 32 for j in range(width)] for i in sources])
 
     def marked(self, Py_ssize_t width):
-        """Twice the first `rows`, plus 1 where they are new since the last call; and how many are."""
+        """Twice the first `rows`, plus 1 where new since the last call; and how many are."""
         cdef int32_t[:, ::1] rows = np.empty((len(self.sources), width), np.int32)
         cdef Py_ssize_t i, slot, n_new = 0
         cdef uint64_t* entries
