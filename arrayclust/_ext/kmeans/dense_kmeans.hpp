@@ -278,4 +278,34 @@ static void recheck_in_lanes(const Matrix& matrix, const ptrdiff_t* rows, ptrdif
     }
 }
 
+// The squared distances from each row to each center, in T. Every center is fetched once.
+template <class T>
+static void rough_squares(const T* rows, ptrdiff_t n_rows, const T* centers, ptrdiff_t n_centers, ptrdiff_t d, T* out) {
+    constexpr int N = lanes<T>, AT_ONCE = 8;
+    // Centers that are measured at once lie far apart, so that each is read as one long stream.
+    const ptrdiff_t apart = (n_centers + AT_ONCE - 1) / AT_ONCE;
+    for (ptrdiff_t first = 0; first < apart; ++first) {
+        ptrdiff_t numbers[AT_ONCE];
+        for (int c = 0; c < AT_ONCE; ++c) numbers[c] = first + c * apart < n_centers ? first + c * apart : first;
+        for (ptrdiff_t i = 0; i < n_rows; ++i) {
+            const T* row = rows + i * d;
+            Vec<T> sums[AT_ONCE] = {};
+            ptrdiff_t j = 0;
+            for (; j + N <= d; j += N)
+#pragma GCC unroll 8
+                for (int c = 0; c < AT_ONCE; ++c) {
+                    const Vec<T> gap = load(row + j) - load(centers + numbers[c] * d + j);
+                    sums[c] = fma(gap, gap, sums[c]);
+                }
+#pragma GCC unroll 8
+            for (int c = 0; c < AT_ONCE; ++c) {
+                const T* center = centers + numbers[c] * d;
+                T total = sum(sums[c]);
+                for (ptrdiff_t rest = j; rest < d; ++rest) total += (row[rest] - center[rest]) * (row[rest] - center[rest]);
+                out[i * n_centers + numbers[c]] = total;
+            }
+        }
+    }
+}
+
 }  // namespace kmeans

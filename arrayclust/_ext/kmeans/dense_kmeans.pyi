@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import TypeAlias, final
 
 import numpy as np
@@ -13,6 +14,8 @@ NARROW_COLUMNS: int
 BOXED_COLUMNS: int
 BOXED_BATCHES: int
 MOST_SORTED_ROWS: int
+PANEL_CENTERS: int
+CHUNK_COLUMNS: int
 
 @final
 class WeightedRows:
@@ -35,7 +38,7 @@ class WeightedRows:
 
 @final
 class Lloyd:
-    def __init__(self, data: WeightedRows, n_centers: int, batches: list[slice]) -> None: ...
+    def __init__(self, assignment: Assignment, n_centers: int, batches: list[slice]) -> None: ...
     @property
     def data(self) -> WeightedRows: ...
     @property
@@ -50,13 +53,43 @@ class Lloyd:
 class Centers:
     def __init__(self, data: WeightedRows, exact: _Floats) -> None: ...
 
-@final
+@disjoint_base
 class Assignment:
+    def __init__(self, data: WeightedRows) -> None: ...
+    def current_labels(self) -> NDArray[np.int32]: ...
+    def inertia(self, span: slice) -> float: ...
+
+@final
+class HamerlyAssignment(Assignment):
     def __init__(self, data: WeightedRows) -> None: ...
     def set_centers(self, centers: _Floats) -> None: ...
     def update(self, span: slice) -> int: ...
-    def current_labels(self) -> NDArray[np.int32]: ...
-    def inertia(self, span: slice) -> float: ...
+
+@final
+class Encoder:
+    def __init__(
+        self, quantizer: _Quantizer, directions: NDArray[np.int16] | None = None, factor: float = 0
+    ) -> None: ...
+    @property
+    def code_words(self) -> int: ...
+
+@final
+class Encoded:
+    def __init__(self, encoder: Encoder, count: int) -> None: ...
+
+@final
+class GroupedAssignment(Assignment):
+    def __init__(
+        self,
+        data: WeightedRows,
+        encoder: Encoder,
+        n_centers: int,
+        group_size: int,
+        arrange: Callable[[_Floats], NDArray[np.intp]],
+        is_kept: bool,
+    ) -> None: ...
+    def set_centers(self, centers: _Floats) -> None: ...
+    def update(self, span: slice) -> int: ...
 
 @final
 class Moments:
@@ -96,6 +129,9 @@ class BoxedClosest(ClosestDistances):
     def accept(self, candidate: int, span: slice) -> None: ...
 
 def new_labels(count: int) -> NDArray[np.int32]: ...
+def nearest_in_place(
+    data: WeightedRows, centers: NDArray[np.floating]
+) -> NDArray[np.int32] | None: ...
 def move_centers(
     centers: _Floats, weights: _Floats, offsets: _Floats, scatters: _Floats, rounding: float
 ) -> tuple[_Floats, float, float, bool]: ...

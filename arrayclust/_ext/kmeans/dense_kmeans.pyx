@@ -1,13 +1,13 @@
 """The passes of k-means over dense rows.
 
-`Lloyd.step` is one iteration: `Assignment` finds the nearest centers, and `Moments` sums each
+`Lloyd.step` is one iteration: an `Assignment` finds the nearest centers, and `Moments` sums each
 cluster. Rows of few columns take the way of boxes.pxi instead.
 """
 
 cimport cython
 from cython cimport view
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, fabs, fabsf, sqrt, sqrtf
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
@@ -62,6 +62,8 @@ cdef extern from "kmeans/dense_kmeans.hpp" namespace "kmeans" nogil:
 include "rows.pxi"
 include "boxes.pxi"
 include "seeding.pxi"
+include "groups.pxi"
+include "few_rows.pxi"
 
 cdef enum:
     QUEUE_STRIDE = BATCH + LANES
@@ -82,9 +84,9 @@ cdef class Lloyd:
     cdef list batches
     cdef bytes last_centers
 
-    def __init__(self, WeightedRows data, Py_ssize_t n_centers, list batches):
-        self.data, self.n_centers, self.batches = data, n_centers, batches
-        self.assignment = Assignment(data)
+    def __init__(self, Assignment assignment, Py_ssize_t n_centers, list batches):
+        self.assignment, self.n_centers, self.batches = assignment, n_centers, batches
+        self.data = assignment.data
 
     cdef Py_ssize_t _assign(self, centers) except -1:
         """Bring the labels up to date, and return how many changed."""
@@ -167,33 +169,23 @@ cdef struct Workspace:
 
 
 @cython.final
-cdef class Assignment:
-    """The nearest center of every row. Call `set_centers`, then `update` on every span of batches.
+cdef class HamerlyAssignment(Assignment):
+    """As in Hamerly (2010), "Making k-means even faster", a row has two bounds.
 
-    As in Hamerly (2010), "Making k-means even faster", each row has an upper bound on the distance
-    to its center and a lower bound on that to any other, which the centers' drift loosens. Only
-    their difference is kept, in `bounds`. Rows for which it is no longer positive are scored
-    against the quantized centers, and those still in doubt are rechecked in float64.
+    They are an upper bound on the distance to its center and a lower bound on that to any other,
+    which the centers' drift loosens. Only their difference is kept, in `bounds`. Rows for which it
+    is no longer positive are scored against the quantized centers, and those still in doubt are
+    rechecked in float64.
     """
 
-    cdef WeightedRows data
-    cdef Centers centers
-    cdef int32_t[::1] labels, previous
     cdef float[::1] bounds, drifts
-    cdef uint64_t[::1] changed
     cdef bint is_fresh
     cdef int packing_limit
 
     def __init__(self, WeightedRows data):
-        self.data = data
-        self.labels = aligned_words(data.n_batches * BATCH)
-        self.previous = aligned_words(data.n_batches * BATCH, False)
+        Assignment.__init__(self, data)
         if data.is_quantized:
             self.bounds = new_labels(data.n_batches * BATCH).view(np.float32)
-        self.changed = np.zeros(data.n_batches, np.uint64)
-
-    def current_labels(self):
-        return np.asarray(self.labels)[:self.data.n_rows]
 
     def set_centers(self, const double[:, ::1] centers):
         self.is_fresh = self.centers is None or self.centers.count != centers.shape[0]
@@ -206,14 +198,11 @@ cdef class Assignment:
 
     cdef _measure_drifts(self, const double[:, ::1] old, const double[:, ::1] new):
         """A row's bound falls by at most its center's move plus the largest other move."""
-        cdef Py_ssize_t center, j, count = new.shape[0]
+        cdef Py_ssize_t center, count = new.shape[0]
         cdef double move, largest = 0, second = 0
-        cdef double[::1] moves = np.empty(count)
+        cdef double[::1] moves = center_moves(old, new, self.data.quantizer.scale)
         for center in range(count):
-            move = 0
-            for j in range(new.shape[1]):
-                move += (new[center, j] - old[center, j]) * (new[center, j] - old[center, j])
-            moves[center] = move = sqrt(move) * self.data.quantizer.scale
+            move = moves[center]
             second, largest = max(second, min(largest, move)), max(largest, move)
         self.drifts = np.zeros(count + 32, np.float32)
         for center in range(count):
@@ -221,8 +210,7 @@ cdef class Assignment:
             self.drifts[center] = min(move * 1.000001 + 1e-30, 1e30)
 
     def update(self, span):
-        """Bring the labels of these batches up to date, and return how many changed."""
-        cdef Py_ssize_t index, start = span.start, stop = span.stop, n_changed = 0
+        cdef Py_ssize_t index, start = span.start, stop = span.stop
         cdef Py_ssize_t queue_words = self.data.n_lines * QUEUE_STRIDE
         cdef int32_t[::1] words
         cdef uint64_t[::1] hits
@@ -239,28 +227,7 @@ cdef class Assignment:
             else:
                 for index in range(start, stop):
                     self._compare_batch(index)
-            for index in range(start, stop):
-                n_changed += count_bits(self.changed[index])
-        return n_changed
-
-    def inertia(self, span):
-        """The weighted squared distances of these batches' rows from their centers."""
-        cdef Py_ssize_t row, start = span.start * BATCH
-        cdef Py_ssize_t stop = min(span.stop * BATCH, self.data.n_rows)
-        cdef const double[:, ::1] centers = self.centers.exact
-        cdef Matrix matrix = self.data.matrix
-        cdef double weight, total = 0
-        with nogil:
-            for row in range(start, stop):
-                weight = self.data.weight(row)
-                if weight:
-                    total += weight * squared_distance(matrix, row, &centers[self.labels[row], 0])
-        return total
-
-    cdef inline void _relabel(self, Py_ssize_t row, int32_t label) noexcept nogil:
-        cdef int32_t old = self.labels[row]
-        self.changed[row // BATCH] |= <uint64_t>(label != old) << row % BATCH
-        self.previous[row], self.labels[row] = old, label
+        return self._count_changes(start, stop)
 
     cdef void _compare_batch(self, Py_ssize_t index) noexcept nogil:
         cdef uint64_t present = self.data.rows_of(index), doubtful = present

@@ -87,6 +87,13 @@ cdef class WeightedRows:
         """Whether to measure as a `NarrowBatch` one of which so many distances are wanted."""
         return self.n_columns <= NARROW and n_distances * LANES >= 32 * (self.n_columns + 6)
 
+    cdef inline double value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t at = row * self.n_columns + column
+        cdef double factor = self.matrix.factors[row] if self.matrix.factors else 1
+        if self.matrix.single:
+            return (<const float*>self.matrix.values)[at] * factor
+        return (<const double*>self.matrix.values)[at] * factor
+
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         return self.weights[row] if self.weights else 1
 
@@ -110,8 +117,10 @@ cdef class Centers:
         if data.is_quantized:
             self._quantize(data.quantizer, data.n_lines - 2)
 
+    cdef inline Matrix matrix(self) noexcept nogil:
+        return matrix_at(&self.exact[0, 0], self.count, self.exact.shape[1], False)
+
     cdef _quantize(self, const Quantizer& quantizer, Py_ssize_t pairs):
-        cdef Matrix exact = matrix_at(&self.exact[0, 0], self.count, self.exact.shape[1], False)
         cdef vector[int32_t] rows = vector[int32_t](self.count * pairs)
         cdef vector[double] squares = vector[double](self.count)
         cdef Py_ssize_t center, pair
@@ -122,7 +131,7 @@ cdef class Centers:
         self.panel.words, self.panel.pairs, self.panel.n_centers = &self.words[0], pairs, self.count
         with nogil:
             self.panel.error = FLOAT_SLACK + write_rows(
-                exact, quantizer, rows.data(), squares.data(), &self.moved[0]
+                self.matrix(), quantizer, rows.data(), squares.data(), &self.moved[0]
             )
             for center in range(self.padded):
                 column = <uint32_t*>&self.words[(center - center % GROUP) * (pairs + 1)]
@@ -135,3 +144,63 @@ cdef class Centers:
                 for pair in range(pairs):
                     both = rows[center * pairs + pair]
                     column[(pair + 1) * GROUP] = (-both & 0xffffU) | -(both >> 16) << 16
+
+
+cdef center_moves(const double[:, ::1] old, const double[:, ::1] new, double scale):
+    """How far each center moved, times `scale`."""
+    result = np.empty(new.shape[0])
+    cdef double[::1] moves = result
+    cdef Matrix matrix = matrix_at(&new[0, 0], new.shape[0], new.shape[1], False)
+    cdef Py_ssize_t center
+    for center in range(new.shape[0]):
+        moves[center] = sqrt(squared_distance(matrix, center, &old[center, 0])) * scale
+    return result
+
+
+cdef class Assignment:
+    """The nearest center of every row.
+
+    Subclasses have `set_centers`, and then for every span of batches `update`, which brings their
+    labels up to date and returns how many changed.
+    """
+
+    cdef WeightedRows data
+    cdef Centers centers
+    cdef int32_t[::1] labels, previous
+    cdef uint64_t[::1] changed
+
+    def __init__(self, WeightedRows data):
+        self.data = data
+        self.labels = aligned_words(data.n_batches * BATCH)
+        self.previous = aligned_words(data.n_batches * BATCH, False)
+        self.changed = np.zeros(data.n_batches, np.uint64)
+
+    def current_labels(self):
+        return np.asarray(self.labels)[:self.data.n_rows]
+
+    def inertia(self, span):
+        """The weighted squared distances of these batches' rows from their centers."""
+        cdef Py_ssize_t row, start = span.start * BATCH
+        cdef Py_ssize_t stop = min(span.stop * BATCH, self.data.n_rows)
+        cdef const double[:, ::1] centers = self.centers.exact
+        cdef Matrix matrix = self.data.matrix
+        cdef double weight, total = 0
+        with nogil:
+            for row in range(start, stop):
+                weight = self.data.weight(row)
+                if weight:
+                    total += weight * squared_distance(matrix, row, &centers[self.labels[row], 0])
+        return total
+
+    @cython.final
+    cdef inline void _relabel(self, Py_ssize_t row, int32_t label) noexcept nogil:
+        cdef int32_t old = self.labels[row]
+        self.changed[row // BATCH] |= <uint64_t>(label != old) << row % BATCH
+        self.previous[row], self.labels[row] = old, label
+
+    @cython.final
+    cdef Py_ssize_t _count_changes(self, Py_ssize_t start, Py_ssize_t stop) noexcept:
+        cdef Py_ssize_t index, count = 0
+        for index in range(start, stop):
+            count += count_bits(self.changed[index])
+        return count

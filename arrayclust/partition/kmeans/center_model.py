@@ -11,22 +11,26 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from arrayclust._core.backend import HOST, Array, backend_of
+from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.estimator import Estimator, needs_fit
-from arrayclust._core.inputs import check_matrix
+from arrayclust._core.inputs import check_matrix, refuse_non_finite
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, check_choice, check_cluster_count, check_int
 from arrayclust._core.rows import Rows
 from arrayclust._core.sparse_rows import SparseRows, sparse_as_rows
 from arrayclust.partition.kmeans.kernels import (
+    FEW_ROWS,
     block_inertia,
     center_distances,
     nearest_centers,
     nearest_directions,
+    nearest_in_place,
     zero_rows,
 )
+from arrayclust.partition.kmeans.kernels.array_api import squared_lengths
 from arrayclust.partition.kmeans.lloyd import as_centers
 from arrayclust.partition.kmeans.seeding import STARTS
+from arrayclust.partition.kmeans.two_levels import start_in_cells, suits_cells
 
 
 def check_center_count(n_clusters: object, rows: Rows) -> int:
@@ -47,6 +51,15 @@ def warn_of_empty_clusters(n_found: int, n_clusters: int, stacklevel: int = 4) -
         )
 
 
+def _directions(centers: Array) -> Array:
+    """At length one. Centers that are so but for rounding, as a fit leaves them, stay the same."""
+    xp = backend_of(centers).xp
+    with np.errstate(over="ignore", invalid="ignore"):
+        if xp.all(xp.abs(squared_lengths(centers) - 1) < 64 * xp.finfo(centers.dtype).eps):
+            return centers
+        return as_centers(centers, True)
+
+
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """A model that is its ``cluster_centers_``."""
 
@@ -64,6 +77,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
 
     def _rows(
         self, X: object, sample_weight: object = None, *, fit: bool, finite: bool = True
@@ -89,7 +105,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     @property
     def _n_features_out(self) -> int:
-        return self.cluster_centers_.shape[0]
+        return np.shape(self.cluster_centers_)[0]
 
     @property
     def _spherical(self) -> bool:
@@ -131,7 +147,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _start(self, rows: Rows, rng: np.random.RandomState) -> Array:
         """Float64 starting centers on the rows' backend."""
         if isinstance(self.init, str):
-            return STARTS[self.init](rows, self.n_clusters, rng, self._spherical)
+            in_cells = self.init == "k-means++" and suits_cells(rows, self.n_clusters)
+            start = start_in_cells if in_cells else STARTS[self.init]
+            return start(rows, self.n_clusters, rng, self._spherical)
         given = self.init
         if callable(given):
             X = rows.whole().X
@@ -154,13 +172,27 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             raise ValueError("The squared distances in X underflow float64. Rescale its columns.")
         self.cluster_centers_ = rows.input_device.put(xp.astype(centers, rows.dtype))
 
+    def _given_centers(self, rows: Rows) -> Array:
+        """``cluster_centers_`` as a float matrix, which may not be finite.
+
+        Users assign and edit it, so nothing that follows from it is kept between calls.
+        """
+        centers = check_matrix(self.cluster_centers_, "cluster_centers_", finite=False)
+        if centers.shape[1] != rows.n_columns:
+            raise ValueError(
+                f"X has {rows.n_columns} features, but cluster_centers_ has {centers.shape[1]}."
+            )
+        return _directions(centers) if self._spherical else centers
+
     def _centers_for(self, rows: Rows) -> Array:
-        centers = self.cluster_centers_
-        if backend_of(centers) is HOST:  # users may assign centers in any layout
-            centers = np.ascontiguousarray(centers)
+        refuse_non_finite(centers := self._given_centers(rows), "cluster_centers_")
         return rows.backend.put(centers, rows.backend.xp.float64)
 
     def _labels(self, rows: Rows) -> Array:
+        if rows.is_local and rows.n_rows <= FEW_ROWS.value:
+            labels = nearest_in_place(rows.whole(), self._given_centers(rows), self._spherical)
+            if labels is not None:
+                return rows.input_device.put(labels)
         if self._spherical:
             return rows.map(nearest_directions, self._centers_for(rows))
         return rows.map(nearest_centers, self._centers_for(rows), False)
@@ -199,7 +231,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         array of shape (n_samples, n_clusters)
             In float32 if X is, and otherwise in float64.
         """
-        rows = self._rows(X, fit=False)
+        rows = self._rows(X, fit=False).widened()
         return rows.map(center_distances, self._centers_for(rows), self._spherical)
 
     @needs_fit

@@ -19,9 +19,14 @@ from arrayclust._core.params import (
     check_seed,
 )
 from arrayclust._core.restarts import best_of
+from arrayclust._core.work import Work
 from arrayclust.partition.kmeans.center_model import CenterModel, warn_of_empty_clusters
 from arrayclust.partition.kmeans.lloyd import SAME_INERTIA, lloyd
 from arrayclust.partition.kmeans.refinement import refine
+from arrayclust.partition.kmeans.two_levels import fit_in_cells
+
+# Up to this many centers, an exact fit takes few more distances than one in two levels.
+_FEW_CENTERS = 256
 
 
 @public
@@ -42,6 +47,8 @@ callable, default="k-means++"
         The start: greedy k-means++, its variant that needs few passes, rows drawn by weight, the
         given centers, or the result of ``init(X, n_clusters, random_state=...)``. On Dask input,
         and on data that is too large for memory, "k-means||" takes the place of "k-means++".
+        For over 1,000 centers in dense rows of at least 32 columns, "k-means++" runs within coarse
+        cells, which takes a fraction of the time.
     n_init : int or "auto", default="auto"
         The number of starts, of which the lowest inertia is kept. "auto" is 10 for "random" or a
         callable, and otherwise 1.
@@ -66,6 +73,12 @@ callable, default="k-means++"
         After the best start has converged, keep moving the least useful centers into the worst
         clusters while that lowers the inertia. With many clusters this does better than more
         starts. Each move that is kept counts as one iteration.
+    approximate : bool, default=False
+        Fit in two levels: cut the rows into about ``sqrt(n_clusters)`` cells, and run at most five
+        iterations in each, from a start of its own choosing. The centers have then not converged,
+        so the inertia is a few percent higher; ``labels_`` and ``inertia_`` are still exact for
+        them. This has no effect with up to 256 clusters, with an array or a callable as `init`, or
+        on Dask input.
     xp : module, str or None, default=None
         Where to compute: ``numpy``, ``cupy``, their names, "auto" (a GPU if one is usable) or None
         (where X is).
@@ -85,7 +98,7 @@ callable, default="k-means++"
     n_iter_ : int
         The number of iterations from the start that was kept.
     converged_ : bool
-        Whether those iterations met ``tol``.
+        Whether those iterations met ``tol``. Never so after a fit in two levels alone.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if X has column names that are all strings.
@@ -100,7 +113,8 @@ callable, default="k-means++"
     ----------
     Lloyd (1982), "Least squares quantization in PCM". Arthur and Vassilvitskii (2007),
     "k-means++: the advantages of careful seeding". Hamerly (2010), "Making k-means even faster".
-    Bahmani et al. (2012), "Scalable k-means++". Fritzke (2020), "Breathing k-means".
+    Bahmani et al. (2012), "Scalable k-means++". Ding et al. (2015), "Yinyang k-means". Fritzke
+    (2020), "Breathing k-means".
 
     Examples
     --------
@@ -130,6 +144,7 @@ callable, default="k-means++"
         algorithm: str = "lloyd",
         metric: str = "euclidean",
         refine: bool = False,
+        approximate: bool = False,
         xp: XpLike = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -144,8 +159,12 @@ callable, default="k-means++"
         self.algorithm = algorithm
         self.metric = metric
         self.refine = refine
+        self.approximate = approximate
         self.xp = xp
         self.n_jobs = n_jobs
+
+    def _work(self, n: float, d: float, fit: bool) -> Work:
+        return Work(n * d * self.n_clusters * (20 if fit else 1), float32=True)
 
     @fitting
     def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -168,12 +187,18 @@ callable, default="k-means++"
         max_iter, tol = check_int("max_iter", self.max_iter, 1), check_real("tol", self.tol, 0)
         check_flag("copy_x", self.copy_x)
         check_flag("refine", self.refine)
+        check_flag("approximate", self.approximate)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
         spherical, rows = self._spherical, self._weighted_rows(X, sample_weight, fit=True)
         run_lloyd = partial(lloyd, rows, max_iter=max_iter, tol=tol, spherical=spherical)
         rng = check_seed(self.random_state)
 
-        runs = (run_lloyd(self._start(rows, rng)) for _ in range(self._count_starts(rows)))
+        n_starts, k = self._count_starts(rows), self.n_clusters
+        if self.approximate and k > _FEW_CENTERS and isinstance(self.init, str) and rows.is_local:
+            starts = range(1 if self.n_init == "auto" else n_starts)
+            runs = (fit_in_cells(rows, k, rng, max_iter, tol, spherical) for _ in starts)
+        else:
+            runs = (run_lloyd(self._start(rows, rng)) for _ in range(n_starts))
         best = best_of(runs, attrgetter("inertia"), SAME_INERTIA)
         if self.refine:
             best = refine(rows, best, run_lloyd, tol, rng, spherical)

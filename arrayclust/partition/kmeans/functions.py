@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from arrayclust._core.alignment import aligned
 from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import Array, XpLike, backend_of, resolve_backend
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.params import Seed, check_flag, check_int, check_seed
 from arrayclust._core.rows import Rows
@@ -58,6 +59,7 @@ def k_means(
     return (*results, model.n_iter_) if return_n_iter else results
 
 
+@takes_tensors
 def kmeans_plusplus(
     X: object,
     n_clusters: int,
@@ -69,7 +71,7 @@ def kmeans_plusplus(
     xp: XpLike = None,
     n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
-    """Choose well-spread rows by greedy k-means++, as `KMeans` does for its start.
+    """Choose well-spread rows by greedy k-means++, as `KMeans` does for up to 1,000 centers.
 
     Parameters
     ----------

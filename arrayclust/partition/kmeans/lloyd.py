@@ -43,14 +43,21 @@ def lloyd(
     variance: float | None = None,
 ) -> LloydResult:
     """`lloyd_iterations`, and a pass that describes the centers as the rows' dtype holds them."""
-    xp = rows.backend.xp
     centers, converged, history = lloyd_iterations(
         rows, centers, max_iter, tol, spherical, variance
     )
+    return described(rows, centers, spherical, history)._replace(converged=converged)
+
+
+def described(
+    rows: Rows, centers: Array, spherical: bool, history: list[float], reused: bool = True
+) -> LloydResult:
+    """The result of a pass over the centers as the rows' dtype holds them."""
+    xp = rows.backend.xp
     centers = xp.astype(xp.astype(centers, rows.dtype), xp.float64)
-    sums = rows.reduce(lloyd_step, centers, spherical)
+    sums = rows.reduce(lloyd_step, centers, spherical, reused)
     inertia = checked_inertia(float(xp.sum(sums.scatter)))
-    return LloydResult(centers, sums, inertia, converged, [*history, inertia])
+    return LloydResult(centers, sums, inertia, False, [*history, inertia])
 
 
 def lloyd_iterations(
@@ -82,7 +89,7 @@ def lloyd_iterations(
             converged = move.shift <= (threshold or 0)
             if converged and move.shift and variance is None:
                 converged = move.shift <= tol * bulk_variance(centers, sums)
-            if move.any_empty and (refilled := _refill(rows, centers, sums, spherical)):
+            if move.any_empty and (refilled := refill(rows, centers, sums, spherical)):
                 move, converged = move_centers(*refilled, spherical), False
             centers = move.centers
             advance(1)
@@ -128,11 +135,13 @@ def _total_scatter(
 ) -> tuple[float, float]:
     """The weighted sum of squared distances from the mean of all rows, and their weight."""
     total_weight = float(weight.sum())
-    gaps = centers - (weight @ centers + offset.sum(axis=0)) / total_weight
-    return float(scatter.sum() + np.vdot(gaps, 2 * offset + weight[:, None] * gaps)), total_weight
+    # Not by BLAS, whose threads would go on spinning through the next pass.
+    gaps = centers - (np.einsum("i,ij", weight, centers) + offset.sum(axis=0)) / total_weight
+    between = 2 * np.einsum("ij,ij->i", gaps, offset) + weight * np.einsum("ij,ij->i", gaps, gaps)
+    return float(scatter.sum() + between.sum()), total_weight
 
 
-def _refill(
+def refill(
     rows: Rows, centers: Array, sums: ClusterSums, spherical: bool
 ) -> tuple[Array, ClusterSums] | None:
     """Hand each empty cluster one of the rows farthest from their centers, if any are off them."""

@@ -327,7 +327,7 @@ class MiniBatchKMeans(CenterModel):
             The updated estimator.
         """
         self._check_parameters()
-        is_first = not self.__sklearn_is_fitted__()
+        is_first = not hasattr(self, "_running")
         rows = self._weighted_rows(X, sample_weight, fit=is_first)
         if not rows.n_weighted:
             self._keep(rows, self._resumed(rows), 0.0)

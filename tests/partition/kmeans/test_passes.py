@@ -8,7 +8,13 @@ from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block
 from arrayclust._ext.dispatch import SUPPORTED
-from arrayclust.partition.kmeans.kernels import block_inertia, cpu, lloyd_step, nearest_centers
+from arrayclust.partition.kmeans.kernels import (
+    block_inertia,
+    cpu,
+    groups,
+    lloyd_step,
+    nearest_centers,
+)
 from arrayclust.partition.kmeans.seeding import kmeans_plusplus
 from tests.data import blobs
 from tests.partition.kmeans.reference import assert_nearest, cluster_sums, squared_distances, unit
@@ -36,13 +42,17 @@ STRAINS = {
 }
 
 
-@pytest.fixture(params=["quantized", "direct"])
+@pytest.fixture(params=["quantized", "direct", "groups"])
 def either_way(request, force):
     """Inputs this small would seldom be quantized, and larger ones always."""
     is_quantized = request.param == "quantized"
     if not is_quantized and request.node.callspec.params.get("backend") not in (None, *SUPPORTED):
         pytest.skip("only the CPU kernels have this choice")
     force(cpu.QUANTIZED_ROWS, is_quantized)
+    if request.param == "groups" and any(word in request.node.name for word in ("seeding", "few")):
+        pytest.skip("these never meet groups")
+    force(groups.GROUPS, request.param == "groups")
+    force(cpu.BOXES, False if request.param == "groups" else None)
 
 
 pytestmark = pytest.mark.usefixtures("either_way")
@@ -150,7 +160,8 @@ def test_near_ties_fall_alike_among_many_rows_and_alone(instruction_set, n_colum
     # Rows on the diagonal are equally far from all these centers, but for rounding.
     centers = rng.permuted(np.tile(rng.normal(size=n_columns), (40, 1)), axis=1)
     X = rng.normal(size=(600, 1)) * np.ones(n_columns)
-    alone = [nearest_centers(Block(row[None]), centers, False)[0] for row in X]
+    with groups.GROUPS.forced(False):
+        alone = [nearest_centers(Block(row[None]), centers, False)[0] for row in X]
     assert len(set(alone)) > 2
     assert_array_equal(nearest_centers(Block(X), centers, False), alone)
 

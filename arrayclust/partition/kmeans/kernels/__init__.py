@@ -9,12 +9,16 @@ from typing import Protocol
 
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Array, backend_of
-from arrayclust._core.dispatch import choose
+from arrayclust._core.backend import HOST, Array, backend_of
+from arrayclust._core.dispatch import PieceSize, choose
 from arrayclust._core.memory import require_memory
 from arrayclust._core.rows import Block
 from arrayclust.partition.kmeans.kernels import array_api, cpu, cuda, sparse
 from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, Move
+
+# Up to this many rows, reading the centers as they are beats preparing them: for one row and
+# 4,096 x 384 centers, 20 times.
+FEW_ROWS = PieceSize(64)
 
 
 class ClosestDistances(Protocol):
@@ -81,6 +85,20 @@ def nearest_centers(block: Block, centers: Array, spherical: bool) -> Array:
     return kernels_for(block.X).nearest_centers(block, centers, spherical)
 
 
+def nearest_in_place(block: Block, centers: Array, spherical: bool) -> Array | None:
+    """The labels of a few rows, or None where the usual pass must find them.
+
+    Here alone, `centers` may be float32, may live elsewhere, and need not be finite.
+    """
+    if kernels_for(block.X) is not cpu or backend_of(centers) is not HOST:
+        return None
+    if not spherical:
+        return cpu.nearest_in_place(block, centers, False)
+    # Only then is it plain that `nearest_directions` would give no -1.
+    is_placed = centers[0].all() and not zero_rows(block).any()
+    return cpu.nearest_in_place(block, centers, True) if is_placed else None
+
+
 def block_inertia(block: Block, centers: Array, spherical: bool) -> float:
     return kernels_for(block.X).inertia(block, centers, spherical)
 
@@ -125,5 +143,7 @@ def share_quantizer(block: Block, earlier: Block) -> None:
 
 def move_centers(centers: Array, sums: ClusterSums, spherical: bool) -> Move:
     """Each center at the mean of its rows, or where it is if it has none. This syncs once."""
-    move = choose(centers, array_api=array_api.move_centers, cpu=cpu.move_centers)
+    move = choose(
+        centers, array_api=array_api.move_centers, cpu=cpu.move_centers, cuda=cuda.move_centers
+    )
     return move(centers, sums, spherical)

@@ -14,7 +14,7 @@ from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans, thread_count
 from arrayclust._ext.kmeans import dense_kmeans
 from arrayclust.distances.quantization.quantizer import Quantizer, fit_across_gaps, sample_rows
-from arrayclust.partition.kmeans.kernels import array_api
+from arrayclust.partition.kmeans.kernels import array_api, groups
 from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, Move
 
 # Boxes beat quantized rows 1.6 times in a fit of 300,000 x 2 with 64 centers.
@@ -37,16 +37,17 @@ class Layouts:
     rows: dict[bool, dense_kmeans.WeightedRows] = field(default_factory=dict)
     boxes: dense_kmeans.Boxes | None = None
     has_judged_boxes: bool = False
-    lloyd: dense_kmeans.Lloyd | None = None
+    # At most one, which is also keyed by its number of centers.
+    lloyds: dict[tuple[bool, int], dense_kmeans.Lloyd] = field(default_factory=dict)
 
 
 def lloyd_step(block: Block, centers: np.ndarray, spherical: bool, reused: bool) -> ClusterSums:
     if boxes := _boxes(block, spherical, len(centers), reused=reused):
         sums = reduce(add, parallel_map(partial(boxes.visit, centers, None), _box_spans(boxes)))
         return ClusterSums(sums[:, 0], sums[:, 2:], sums[:, 1])
-    lloyd = _take_lloyd(block, spherical, len(centers), reused=reused)
+    lloyd = _take_lloyd(block, spherical, centers, reused=reused)
     moments = ClusterSums(*lloyd.step(centers))
-    block.state(Layouts).lloyd = lloyd
+    block.state(Layouts).lloyds[spherical, len(centers)] = lloyd
     return moments
 
 
@@ -55,19 +56,24 @@ def nearest_centers(block: Block, centers: np.ndarray, spherical: bool) -> np.nd
         labels = dense_kmeans.new_labels(len(block.X))
         parallel_map(partial(boxes.visit, centers, labels), _box_spans(boxes))
         return labels
-    lloyd = _take_lloyd(block, spherical, len(centers), reused=False)
+    lloyd = _take_lloyd(block, spherical, centers, reused=False)
     labels = lloyd.labels(centers)
     if lloyd.has_stepped:
-        block.state(Layouts).lloyd = lloyd
+        block.state(Layouts).lloyds[spherical, len(centers)] = lloyd
     return labels
+
+
+def nearest_in_place(block: Block, centers: np.ndarray, spherical: bool) -> np.ndarray | None:
+    rows = dense_kmeans.WeightedRows(block.X, None, _factors(block, spherical))
+    return dense_kmeans.nearest_in_place(rows, centers)
 
 
 def inertia(block: Block, centers: np.ndarray, spherical: bool) -> float:
     if _boxes(block, spherical, len(centers), reused=False):
         return float(lloyd_step(block, centers, spherical, False).scatter.sum())
-    lloyd = _take_lloyd(block, spherical, len(centers), reused=False)
+    lloyd = _take_lloyd(block, spherical, centers, reused=False)
     total = lloyd.inertia(centers, _batch_spans(lloyd.data, 8))
-    block.state(Layouts).lloyd = lloyd
+    block.state(Layouts).lloyds[spherical, len(centers)] = lloyd
     return total
 
 
@@ -85,6 +91,7 @@ class ClosestDistances:
         if boxes := _boxes(block, spherical, n_seeds, reused=True):
             self._closest, self._spans = dense_kmeans.BoxedClosest(boxes), _box_spans(boxes)
         else:
+            block.state(Layouts).lloyds.clear()  # or the rows may be held in two layouts
             rows = _rows(block, spherical, n_seeds, reused=True)
             self._closest, self._spans = dense_kmeans.QuantizedClosest(rows), _batch_spans(rows, 16)
         self._long_spans = spans(self._spans[-1].stop, 2**13)
@@ -111,16 +118,37 @@ class ClosestDistances:
 
 
 def _take_lloyd(
-    block: Block, spherical: bool, n_centers: int, *, reused: bool
+    block: Block, spherical: bool, centers: np.ndarray, *, reused: bool
 ) -> dense_kmeans.Lloyd:
     # It leaves the block while in use, so that an interrupted pass cannot leave it half updated.
-    layouts = block.state(Layouts)
-    lloyd, layouts.lloyd = layouts.lloyd, None
-    rows = _rows(block, spherical, n_centers, reused=reused)
-    if lloyd and lloyd.data is rows and lloyd.n_centers == n_centers:
+    layouts, n_centers = block.state(Layouts), len(centers)
+    if lloyd := layouts.lloyds.pop((spherical, n_centers), None):
         return lloyd
+    layouts.lloyds.clear()
+    assignment: dense_kmeans.Assignment | None = None
+    if groups.may_pay(*block.X.shape, n_centers, reused):
+        factors, quantizer = _factors(block, spherical), _quantizer(block, spherical)
+        rows = dense_kmeans.WeightedRows(block.X, _weights(block), factors)
+        assignment = groups.grouped_assignment(rows, block.X, factors, quantizer, centers, reused)
+    if assignment:
+        layouts.rows.clear()  # it quantizes them in another layout
+    else:
+        rows = _rows(block, spherical, n_centers, reused=reused)
+        assignment = dense_kmeans.HamerlyAssignment(rows)
     # Labels are exact, so here alone the borders may follow the number of threads.
-    return dense_kmeans.Lloyd(rows, n_centers, _batch_spans(rows, n_centers, 6 * thread_count()))
+    batches = _batch_spans(rows, n_centers, 6 * thread_count())
+    return dense_kmeans.Lloyd(assignment, n_centers, batches)
+
+
+def _factors(block: Block, spherical: bool) -> np.ndarray | None:
+    return array_api.unit_factors(block) if spherical else None
+
+
+def _quantizer(block: Block, spherical: bool) -> Quantizer:
+    quantizers = block.state(Layouts).quantizers
+    if spherical not in quantizers:
+        quantizers[spherical] = fit_across_gaps(sample_rows(block.X, _factors(block, spherical)))
+    return quantizers[spherical]
 
 
 def _weights(block: Block) -> np.ndarray | None:
@@ -162,18 +190,20 @@ def _rows(
 ) -> dense_kmeans.WeightedRows:
     """The block's rows, quantized if that pays. Their panels are stored if `reused`."""
     layouts, (n_rows, n_columns) = block.state(Layouts), block.X.shape
-    if spherical not in layouts.rows:
-        factors, quantizer = array_api.unit_factors(block) if spherical else None, None
-        pays = _pays_to_quantize(n_rows, n_columns, n_centers, reused)
-        if n_rows >= 16 and QUANTIZED_ROWS.chosen(pays):
-            if spherical not in layouts.quantizers:
-                layouts.quantizers[spherical] = fit_across_gaps(sample_rows(block.X, factors))
-            quantizer = layouts.quantizers[spherical]
-        rows = dense_kmeans.WeightedRows(block.X, _weights(block), factors, quantizer)
-        if quantizer and reused and fits_in_memory(4 * n_rows * rows.n_lines * 4):
+    if spherical in layouts.rows:
+        return layouts.rows[spherical]
+    pays = n_rows >= 16 and QUANTIZED_ROWS.chosen(
+        _pays_to_quantize(n_rows, n_columns, n_centers, reused)
+    )
+    quantizer = _quantizer(block, spherical) if pays else None
+    rows = dense_kmeans.WeightedRows(
+        block.X, _weights(block), _factors(block, spherical), quantizer
+    )
+    if reused:
+        if quantizer and fits_in_memory(4 * n_rows * rows.n_lines * 4):
             rows.store(_batch_spans(rows, 64))
         layouts.rows[spherical] = rows
-    return layouts.rows[spherical]
+    return rows
 
 
 def _pays_to_quantize(n_rows: int, n_columns: int, n_centers: int, reused: bool) -> bool:
