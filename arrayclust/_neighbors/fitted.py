@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from arrayclust._core.backend import Array, Backend
 from arrayclust._neighbors.choice import index_for, repays_tree
 from arrayclust._neighbors.protocols import KnnIndex, RadiusIndex
-from arrayclust._neighbors.queries import KNearest, Nearest, WithinRadius
+from arrayclust._neighbors.queries import KNearest, Lists, Nearest, WithinRadius
 from arrayclust.distances import MetricEstimator, Points, Prepared
 
 
@@ -24,8 +24,8 @@ class FittedPoints:
     @overload
     def index_for(self, query: WithinRadius) -> RadiusIndex: ...
     @overload
-    def index_for(self, query: Nearest | KNearest) -> KnnIndex: ...
-    def index_for(self, query: WithinRadius | Nearest | KNearest) -> RadiusIndex | KnnIndex:
+    def index_for(self, query: Nearest | KNearest | Lists) -> KnnIndex: ...
+    def index_for(self, query: WithinRadius | Nearest | KNearest | Lists) -> RadiusIndex | KnnIndex:
         if not (self._kept or repays_tree(query)):
             return index_for(self.points, query)
         query = query._replace(n_queries=math.inf)

@@ -24,31 +24,38 @@ def agglomerate(
     weights: np.ndarray | None,
     graph: csr_array | None,
     incomplete: bool,
+    rng: np.random.RandomState | None = None,
 ) -> tuple[np.ndarray, int, np.ndarray]:
     """The linkage matrix, the number of the graph's components, and the rows that are strays.
 
     `with_weightless_rows` defines strays. `incomplete` says that some distances are out of reach.
+    With `rng`, single linkage may be approximate.
     """
     if weights is None or weights.all():
         weights = np.ones(len(points)) if weights is None else weights
-        edges, n_components = _merge(points, linkage, weights, graph, incomplete)
+        edges, n_components = _merge(points, linkage, weights, graph, incomplete, rng)
         return linkage_matrix(edges), n_components, np.empty(0, np.int64)
     counted = np.flatnonzero(weights)
     kept, graph = points.take(counted), None if graph is None else graph[counted][:, counted]
-    edges, n_components = _merge(kept, linkage, weights[counted], graph, incomplete)
+    edges, n_components = _merge(kept, linkage, weights[counted], graph, incomplete, rng)
     merges, strays = with_weightless_rows(edges, points, weights)
     return merges, n_components, strays
 
 
 def _merge(
-    points: Points, linkage: str, weights: np.ndarray, graph: csr_array | None, incomplete: bool
+    points: Points,
+    linkage: str,
+    weights: np.ndarray,
+    graph: csr_array | None,
+    incomplete: bool,
+    rng: np.random.RandomState | None,
 ) -> tuple[Edges, int]:
     if len(points) == 1:
         return Edges(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)), 1
     if not incomplete:
         if graph is not None:
             return merge_connected(points, weights, linkage, graph)
-        return _merge_freely(points, weights, linkage), 1
+        return _merge_freely(points, weights, linkage, rng), 1
     if graph is not None:
         whole, greatest = filled(points, _FAR)
         edges, n_components = merge_connected(whole, weights, linkage, graph)
@@ -59,9 +66,12 @@ def _merge(
     return by_components(points, partial(_merge_component, points, weights, linkage)), 1
 
 
-def _merge_freely(points: Points, weights: np.ndarray, linkage: str) -> Edges:
-    # Single linkage is the minimum spanning tree (Gower and Ross, 1969).
-    return spanning_tree(points) if linkage == "single" else merge_all(points, weights, linkage)
+def _merge_freely(
+    points: Points, weights: np.ndarray, linkage: str, rng: np.random.RandomState | None = None
+) -> Edges:
+    if linkage == "single":  # which is the minimum spanning tree (Gower and Ross, 1969)
+        return spanning_tree(points, approximate=rng is not None, rng=rng)
+    return merge_all(points, weights, linkage)
 
 
 def _merge_component(points: Points, weights: np.ndarray, linkage: str, rows: np.ndarray) -> Edges:

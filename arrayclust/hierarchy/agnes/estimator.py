@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from arrayclust._core.backend import XpLike
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.memory import require_memory
-from arrayclust._core.params import check_choice, check_real
+from arrayclust._core.params import Seed, check_choice, check_flag, check_real, check_seed
 from arrayclust.distances import MetricLike
 from arrayclust.distances.names import parse_metric
 from arrayclust.distances.sparse import densified
@@ -51,6 +51,13 @@ class AGNES(TreeEstimator):
         Only clusters with neighboring rows may merge, until each component is one cluster.
     memory, compute_full_tree, compute_distances
         Accepted for scikit-learn's sake. The whole tree and its heights are always computed.
+    approximate : bool, default=False
+        For single linkage only: allow a tree that is built on approximate neighbors, which is
+        several times as quick for many wide rows. Every height is a true distance between two
+        rows, but a few are too great. It is exact with `connectivity`, and wherever
+        :class:`KNeighborsTransformer` is.
+    random_state : int, generator or None, default=None
+        The seed of the approximate search.
     xp : module, str or None, default=None
         Where to compute distances: an array module, its name, "auto", or None for where X is.
     n_jobs : int, optional
@@ -120,6 +127,8 @@ class AGNES(TreeEstimator):
         memory: object = None,
         compute_full_tree: bool | str = "auto",
         compute_distances: bool = False,
+        approximate: bool = False,
+        random_state: Seed = None,
         xp: XpLike = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -133,6 +142,8 @@ class AGNES(TreeEstimator):
         self.memory = memory
         self.compute_full_tree = compute_full_tree
         self.compute_distances = compute_distances
+        self.approximate = approximate
+        self.random_state = random_state
         self.xp = xp
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -161,8 +172,9 @@ class AGNES(TreeEstimator):
             self._count_clusters()  # to refuse a wrong one before the work
         graph = self.connectivity(X) if callable(self.connectivity) else self.connectivity
         graph = None if self.connectivity is None else check_connectivity(graph, rows.n_rows)
+        rng = check_seed(self.random_state) if self.approximate else None
         self._merges, self.n_connected_components_, self._strays = agglomerate(
-            prepared.whole(), self.linkage, self._masses, graph, self._has_gaps()
+            prepared.whole(), self.linkage, self._masses, graph, self._has_gaps(), rng
         )
         self._keep_labels(self._cut_labels(self._count_clusters()), rows.input_device)
         self._warn_of_infinite_merges()
@@ -188,6 +200,12 @@ class AGNES(TreeEstimator):
         if self.distance_threshold is not None:
             check_real("distance_threshold", self.distance_threshold, 0, closed="[]")
         linkage = check_choice("linkage", self.linkage, LINKAGES)
+        check_seed(self.random_state)
+        if check_flag("approximate", self.approximate) and linkage != "single":
+            raise ValueError(
+                f"approximate=True needs linkage='single', but linkage={linkage!r}. For many rows, "
+                "fit KMeans with many clusters, and then AGNES on its centers."
+            )
         name = parse_metric(self.metric, self.metric_params, None)[0]
         if linkage in CENTER_LINKAGES and name not in ("euclidean", "precomputed"):
             raise ValueError(
