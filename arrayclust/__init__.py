@@ -15,7 +15,13 @@ from arrayclust.density import (
 )
 from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
-from arrayclust.graph import Leiden, SpectralClustering, spectral_clustering
+from arrayclust.graph import (
+    KNeighborsTransformer,
+    Leiden,
+    SpectralClustering,
+    kneighbors_graph,
+    spectral_clustering,
+)
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Genie, Lumbermark
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
@@ -41,6 +47,7 @@ __all__ = [
     "Genie",
     "KMeans",
     "KMedoids",
+    "KNeighborsTransformer",
     "KPrototypes",
     "Leiden",
     "Lumbermark",
@@ -60,6 +67,7 @@ __all__ = [
     "get_bin_seeds",
     "k_means",
     "kmeans_plusplus",
+    "kneighbors_graph",
     "mean_shift",
     "metrics",
     "pairwise_distances",
