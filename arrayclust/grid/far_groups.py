@@ -9,10 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from arrayclust._core.backend import Array
-from arrayclust._core.rows import Block, Rows
-from arrayclust.grid.boxes import label_boxes, outlier_rows
-from arrayclust.grid.kernels import kernels_for
+from arrayclust._core.rows import Rows
+from arrayclust.grid.boxes import outlier_rows
 from arrayclust.grid.kernels.cells import Grid, distinct_cells
 from arrayclust.grid.sample import Sample
 
@@ -119,16 +117,3 @@ def find_far_groups(
 def far_labels(dense: np.ndarray, n_earlier: int) -> np.ndarray:
     """The `dense` groups are the clusters that follow so many, and the others are noise."""
     return np.where(dense, n_earlier + dense.cumsum() - 1, -1).astype(np.int32)
-
-
-def row_labels(
-    block: Block,
-    grid: Grid,
-    cells: np.ndarray,
-    labels: np.ndarray,
-    boxes: np.ndarray,
-    box_labels: np.ndarray,
-) -> Array:
-    """The label of the cell or box that holds each row, or -1."""
-    found = kernels_for(block.X).cell_labels(block, grid, cells, labels)
-    return label_boxes(block, found, grid, boxes, box_labels)

@@ -14,13 +14,15 @@ from arrayclust._core.backend import backend_of, to_host
 from arrayclust._core.rows import Block, Rows, count_weighted
 from arrayclust.distances.distinct import distinct_rows
 from arrayclust.grid.kernels import Ranges, column_ranges, kernels_for, spacing
-from arrayclust.grid.threshold import MAX_SMOOTHED_AXES
+from arrayclust.grid.threshold import LEAST_SMOOTHED_ROWS, MAX_SMOOTHED_AXES
 
 SAMPLE_ROWS = 2**13
 # With fewer than three cells on every axis, all cells would touch.
 WIDEST_SIDE = 1 / 3
 # Smoothing pools the rows of nearby cells, so those may be smaller.
 SMOOTHED_FULLNESS, _LEAST_BLENDED_ROWS = 0.6, 6
+# Where clusters are sought across resolutions, the finest has cells this much narrower, by axes.
+_FINEST = {1: 0.38, 2: 0.38, 3: 0.32}
 _PROBES = 256
 # A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 3 of 300, and 10 of 5,000.
 _OCCUPANCY, _GROWTH = 0.35, 0.4
@@ -275,8 +277,16 @@ class Sample:
         """The weight of one independent row, which sets the size of chance fluctuations."""
         return self.survey.weight / self.n_observations
 
+    def finest_side(self) -> float | None:
+        """The side from which to seek clusters across resolutions, or None if that cannot be."""
+        n_axes, n_rows = int(np.count_nonzero(self.lengths)), self.n_observations
+        if n_axes not in _FINEST or n_rows < LEAST_SMOOTHED_ROWS:
+            return None
+        # Many rows show their detail in fuller cells, which take less time.
+        return self.cell_side() * _FINEST[n_axes] * min(2, max(1, n_rows / SAMPLE_ROWS) ** 0.25)
+
     def blended_side(self) -> float:
-        """The side of cells whose neighbors help to judge their density, if they can."""
+        """The side of STING's cells under a density that the user gives."""
         if np.count_nonzero(self.lengths) > MAX_SMOOTHED_AXES:
             return self.cell_side()
         return self.cell_side(SMOOTHED_FULLNESS, _LEAST_BLENDED_ROWS)

@@ -1,25 +1,40 @@
-"""Chooses the density above which cells belong to clusters.
+"""Chooses the clusters of a histogram where the user has given no threshold.
 
 Counts are in independent rows, so that chance varies a count c by sqrt(c), and its root by 1/2.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from arrayclust.grid.kernels.cells import connected_cells, label_cells, sum_neighbors
+from arrayclust.grid.background import find_background
+from arrayclust.grid.kernels.cells import connected_cells, label_cells
+from arrayclust.grid.scale_space import cell_positions, persistent_clusters, scales
 
-MAX_SMOOTHED_AXES = 3
-# How much a cell's face neighbors count beside itself, where they are blended in.
-_NEIGHBOR_WEIGHT = 0.25
-# In standard deviations above the background. A blend has a longer tail than a plain count.
-_MARGIN, _BLENDED_MARGIN = 3.0, 3.9
+# With more axes or fewer rows, nothing is smoothed, and clusters are the connected dense cells.
+MAX_SMOOTHED_AXES, LEAST_SMOOTHED_ROWS = 3, 24
+# Around a cluster's typical row, a block of cells that holds so many rows is seldom empty.
+_BLOCK_ROWS = 8
+# In standard deviations above the background.
+_MARGIN = 3.0
 # The threshold rises by this factor, at most so many times.
 _RISE, _MAX_RISES = 1.3, 32
 # A major cluster has this share of the rows, and a typical count well above the threshold.
 _MAJOR_SHARE, _MAJOR_RATIO, _MAJOR_ROOT_GAP = 0.01, 2.5, 1.5
 # A set of cells is more than chance if the root of its count is this far above the threshold's.
 _REAL_ROOT_GAP = 2.0
+
+
+class Cut(NamedTuple):
+    """Each cell's cluster, the lowest threshold, and each cluster's `reach`.
+
+    A cluster extends over the empty cells among its own, in blocks of ``2 ** reach`` cells a side.
+    """
+
+    labels: np.ndarray
+    threshold: float
+    reach: np.ndarray = np.empty(0, np.int32)
 
 
 def keep_clusters(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -38,9 +53,9 @@ def _log_extent(cells: np.ndarray) -> float:
     return total
 
 
-def _ceiling(mean: float, margin: float) -> float:
+def _ceiling(mean: float) -> float:
     """A count that a background of this `mean` seldom reaches."""
-    return mean + max(mean, margin * math.sqrt(mean))
+    return mean + max(mean, _MARGIN * math.sqrt(mean))
 
 
 def _background(cells: np.ndarray, counts: np.ndarray) -> float:
@@ -53,7 +68,7 @@ def _background(cells: np.ndarray, counts: np.ndarray) -> float:
     while ceiling > limit:
         limit, n_below = ceiling, int(ordered.searchsorted(ceiling, side="right"))
         mean = max(0.0, sums.item(n_below - 1)) / (n_below + n_empty) if n_below else 0.0
-        ceiling = _ceiling(mean, _MARGIN)
+        ceiling = _ceiling(mean)
     return mean
 
 
@@ -106,31 +121,38 @@ def _separating_thresholds(cells: np.ndarray, counts: np.ndarray, level: float) 
     return thresholds
 
 
-def choose_cut(
-    cells: np.ndarray, values: np.ndarray, unit: float, *, corners: bool, n_blended: int = 0
-) -> tuple[np.ndarray, float]:
-    """Labels for the clusters that stand out from the background, and the lowest threshold.
-
-    If none does, they are the connected sets of all cells that hold something. One independent row
-    adds `unit`. In a grid of `n_blended` axes, a cell is judged by a blend with its neighbors.
-    """
-    if not len(cells):
-        return np.empty(0, np.int32), 0.0
-    counts = values / unit
-    background, margin, plain = _background(cells, counts), _MARGIN, counts
-    if 0 < n_blended <= MAX_SMOOTHED_AXES:
-        total, squares = (1 + 2 * n_blended * _NEIGHBOR_WEIGHT**power for power in (1, 2))
-        gain = total**2 / squares  # a blend varies as little as so many times the rows would
-        counts = (counts + _NEIGHBOR_WEIGHT * sum_neighbors(cells, counts)) * (gain / total)
-        background, margin, unit = background * gain, _BLENDED_MARGIN, unit / gain
-    thresholds = _separating_thresholds(cells, counts, max(0.5, _ceiling(background, margin)))
+def _connected_cut(cells: np.ndarray, counts: np.ndarray, *, corners: bool) -> Cut:
+    """The dense sets of cells that are beyond chance, or else the sets of occupied cells."""
+    level = max(0.5, _ceiling(_background(cells, counts)))
+    thresholds = _separating_thresholds(cells, counts, level)
     labels = label_cells(cells, dense := counts > thresholds, corners=corners)
     mass, least = (np.bincount(labels + 1, column)[1:] for column in (counts, thresholds))
     real = np.sqrt(mass) > np.sqrt(least) + _REAL_ROOT_GAP
     if real.any():
         real |= mass >= 0.1 * mass.sum()  # among a few dozen rows, little is beyond chance
-        return keep_clusters(labels, real), float((thresholds * unit).min())
+        return Cut(keep_clusters(labels, real), float(thresholds.min()))
     if not dense.all():
-        labels = label_cells(cells, plain > 0, corners=corners)
-    mass = np.bincount(labels + 1, plain)[1:]
-    return keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())), 0.0
+        labels = label_cells(cells, counts > 0, corners=corners)
+    mass = np.bincount(labels + 1, counts)[1:]
+    return Cut(keep_clusters(labels, mass >= min(2.5, 0.1 * mass.sum())), 0.0)
+
+
+def choose_cut(
+    cells: np.ndarray, values: np.ndarray, row_weight: float, *, corners: bool, gain: float = 1
+) -> Cut:
+    """The clusters of `values`, in which a filter has pooled `gain` cells on each axis."""
+    if not len(cells):
+        return Cut(np.empty(0, np.int32), 0.0)
+    positions, counts = cell_positions(cells), values / row_weight
+    n_axes = len(positions)
+    if not 0 < n_axes <= MAX_SMOOTHED_AXES or counts.sum() < LEAST_SMOOTHED_ROWS - 0.5:
+        cut = _connected_cut(cells, counts * gain**n_axes, corners=corners)
+        return Cut(cut.labels, cut.threshold * row_weight / gain**n_axes)
+    counts = np.maximum(counts, 0)
+    levels = list(scales(positions, counts, gain**2 / (4 * math.pi), corners=corners))
+    labels = persistent_clusters(levels, positions, counts)
+    noise, threshold, typical = find_background(levels, positions, counts, labels)
+    labels[noise] = -1
+    kept = np.bincount(labels + 1, minlength=len(typical) + 1)[1:] > 0
+    reach = np.ceil(np.log2(_BLOCK_ROWS / typical[kept].clip(1e-6, _BLOCK_ROWS)) / n_axes)
+    return Cut(keep_clusters(labels, kept), threshold * row_weight, reach.astype(np.int32))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from arrayclust._core.backend import to_host
+from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.params import check_int
 from arrayclust.distances.cells import read_cells
 from arrayclust.distances.selection import local_table, take_columns, take_rows
@@ -18,6 +19,7 @@ _MOST_POINTS = 10_000
 _FAINT_NOISE = "#dedede"
 
 
+@takes_tensors
 def cells(model: BaseEstimator, *, columns: ColumnKeys = (0, 1), ax: Axes | None = None) -> Axes:
     """Draw the cells of the grid in the colors of their clusters; other occupied cells are grey.
 
@@ -69,6 +71,7 @@ def cells(model: BaseEstimator, *, columns: ColumnKeys = (0, 1), ax: Axes | None
     return ax
 
 
+@takes_tensors
 def subspaces(
     model: BaseEstimator, X: Any = None, *, max_subspaces: int = 6, ax: Panels | None = None
 ) -> np.ndarray:

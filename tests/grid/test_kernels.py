@@ -136,12 +136,10 @@ def test_connected_cells(corners, n_axes, side):
 
 
 @given(st.integers(1, 4), st.integers(0, 2**32 - 1), st.integers(0, 60))
-def test_neighbors_places_and_parents_equal_brute_force(n_axes, seed, n_cells):
+def test_places_and_parents_equal_brute_force(n_axes, seed, n_cells):
     rng = np.random.default_rng(seed)
     cells = np.unique(rng.integers(5, size=(n_cells, n_axes), dtype=np.int32), axis=0)
     values = rng.random(len(cells))
-    faces = abs(cells[:, None] - cells).sum(axis=2) == 1
-    np.testing.assert_allclose(cell_lists.sum_neighbors(cells, values), faces @ values)
     wanted = rng.integers(-1, 6, size=(40, n_axes), dtype=np.int32)
     places = {tuple(cell): place for place, cell in enumerate(cells.tolist())}
     for n_wanted in (0, 1000):  # by binary search, and by hashing

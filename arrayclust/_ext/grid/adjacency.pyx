@@ -166,28 +166,6 @@ def connect(const int32_t[:, ::1] cells, vector[Py_ssize_t] starts, bint corners
     return found
 
 
-def sum_neighbors(const int32_t[:, ::1] cells, const double[::1] values):
-    """For each cell, the sum of the `values` of those that share a face with it."""
-    cdef Py_ssize_t n = cells.shape[0], d = cells.shape[1], axis, i, j, other
-    cdef int32_t order = 0
-    found = np.zeros(n)
-    cdef double[::1] sums = found
-    with nogil:
-        for axis in range(d):  # the cells one step up this axis are in order too, so they merge
-            i = other = 0
-            while other < n:
-                for j in range(d):
-                    order = cells[other, j] - cells[i, j] - (j == axis)
-                    if order:
-                        break
-                if order == 0:
-                    sums[i] += values[other]
-                    sums[other] += values[i]
-                i += order >= 0
-                other += order <= 0
-    return found
-
-
 def search(const int32_t[:, ::1] known, const int32_t[:, ::1] wanted):
     """The place of each `wanted` cell, in any order, among the `known` ones, or -1."""
     cdef Py_ssize_t i

@@ -117,7 +117,7 @@ def _for_shapes(
     """Faces and one threshold should give what STING finds in the `fine` grid."""
     seen = fine if len(axes) == len(fine.shape) else fine.project(axes)
     cells, counts, _ = rows.reduce(grid_stats, seen)
-    by_cell, _ = choose_cut(cells, counts, sample.row_weight, corners=True, n_blended=len(axes))
+    by_cell = choose_cut(cells, counts, sample.row_weight, corners=True).labels
     labels = kernels_for(sample.rows).cell_labels(Block(sample.rows), seen, cells, by_cell)
     found = _best_match(rows, _Wanted(sample.rows, sample.weights, labels), grids, axes, np.inf)
     return found.settings or Settings(fine, axes, 0.0)
@@ -204,7 +204,8 @@ def choose_settings(
     few = len(every) <= FEW_COLUMNS
     if share is None and few:
         if shape is None:
-            fine = adaptive_grid(rows, sample, seen(every).blended_side(), bounds)
+            side = seen(every).finest_side() or WIDEST_SIDE
+            fine = adaptive_grid(rows, sample, side, bounds)
         else:
             fine = even_grid(rows, sample, shape, bounds)
         found = _for_shapes(rows, sample, fine, _varying(fine, every), grids(every))

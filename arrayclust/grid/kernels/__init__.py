@@ -7,6 +7,7 @@ import numpy as np
 from arrayclust._core.backend import Array
 from arrayclust._core.dispatch import choose
 from arrayclust._core.rows import Block
+from arrayclust._ext.grid import basins as basins
 from arrayclust._ext.grid import spacing as spacing
 from arrayclust.grid.kernels import array_api, cpu, cuda
 from arrayclust.grid.kernels.cells import CellStats, Grid

@@ -12,7 +12,6 @@ import numpy as np
 
 from arrayclust._ext.distances import distinct as hashing
 from arrayclust._ext.grid.adjacency import connect, search
-from arrayclust._ext.grid.adjacency import sum_neighbors as sum_neighbors
 from arrayclust._ext.grid.cells import crop as crop
 from arrayclust._ext.grid.cells import distinct, filter_last_axis, pool
 
@@ -81,6 +80,11 @@ class SlottedUnits(NamedTuple):
     grid: Grid
     slots: np.ndarray
     rows: np.ndarray
+
+
+def halved(edges: np.ndarray) -> np.ndarray:
+    """The edges of the intervals taken in pairs."""
+    return edges[::2] if len(edges) % 2 else np.concatenate([edges[::2], edges[-1:]])
 
 
 def merge_stats(parts: Iterable[CellStats]) -> CellStats:

@@ -15,10 +15,11 @@ from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust.grid.base import GridEstimator, check_auto
 from arrayclust.grid.boxes import box_stats
-from arrayclust.grid.far_groups import FarGroups, far_labels, find_far_groups, row_labels
+from arrayclust.grid.far_groups import FarGroups, far_labels, find_far_groups
 from arrayclust.grid.kernels import grid_stats
 from arrayclust.grid.kernels.cells import CellStats, Grid, distinct_cells, label_cells
 from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
+from arrayclust.grid.lookup import Lookup, lookups, row_labels
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.sting.pyramid import Level, build_pyramid
 from arrayclust.grid.sting.regions import (
@@ -26,11 +27,13 @@ from arrayclust.grid.sting.regions import (
     Region,
     far_regions,
     gather_regions,
+    join_leaves,
     relevant_leaves,
 )
 from arrayclust.grid.threshold import choose_cut
 
 _Range = tuple[float | None, float | None]
+_QUERIED_ROWS = 12
 
 
 def _check_values(values: Array, first_row: int) -> Array:
@@ -68,9 +71,9 @@ class STING(GridEstimator):
         Cells per axis at the finest level, at most 32,768.
     min_density : float or "auto", default="auto"
         The least number (or weight) of rows per unit of area, in the units of the columns, in a
-        cell of a cluster. "auto" chooses one above the background, raises it where clusters touch,
-        and leaves out groups of cells that chance would explain. In up to three columns, it then
-        judges each cell by a blend of its density with that of its neighbors.
+        cell of a cluster. In up to three columns, "auto" parts the cells at the valleys that
+        persist across resolutions, and leaves out a background if there is one. In more, it
+        chooses a density above the background and raises it where clusters touch.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
         The lower and upper end of each axis; rows outside are noise. By default, the range of the
         data without far outliers, of which tight groups are clusters of their own.
@@ -102,7 +105,7 @@ class STING(GridEstimator):
     cell_area_ : float
         The area (volume) of a finest cell. Constant columns do not count.
     min_density_ : float
-        With "auto", the density that holds wherever clusters do not touch.
+        With "auto", the density between clusters and background; 0 if there is none.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -199,7 +202,7 @@ class STING(GridEstimator):
             shape = check_shape("n_cells", self.n_cells, rows.n_columns)
             sample = Sample.of(rows, has_shape=shape is not None)
             if first:
-                self._lay_grid(rows, sample, shape)
+                self._lay_grid(rows, sample, shape, density)
             advance(1)
             grid = Grid(self.edges_)
             leaves = rows.reduce(grid_stats, grid, values)
@@ -211,14 +214,19 @@ class STING(GridEstimator):
             if self.bounds is None and (sample.has_outliers or not first):
                 self._add_far_groups(rows, sample, grid, values, density)
             advance(1)
-            self.labels_ = self._labels(rows, grid)
+            self.labels_ = self._labels(rows, grid, counted=rows.n_weighted == rows.n_rows)
             advance(1)
         return self
 
-    def _lay_grid(self, rows: Rows, sample: Sample, shape: list[int] | None) -> None:
+    def _lay_grid(
+        self, rows: Rows, sample: Sample, shape: list[int] | None, density: float | None
+    ) -> None:
         bounds = check_bounds(self.bounds, rows.n_columns)
+        finest = sample.finest_side() if shape is None and density is None else None
+        self._is_fine = finest is not None
         if shape is None:
-            self.edges_ = list(adaptive_grid(rows, sample, sample.blended_side(), bounds).edges)
+            side = finest or sample.blended_side()
+            self.edges_ = list(adaptive_grid(rows, sample, side, bounds).edges)
         else:
             self.edges_ = list(even_grid(rows, sample, shape, bounds).edges)
         sides = [(e.item(-1) - e.item(0)) / (len(e) - 1) for e in self.edges_]
@@ -235,6 +243,8 @@ class STING(GridEstimator):
         super()._migrate(found)
         if found < 2 and hasattr(self, "edges_"):
             self._clear_far_groups()
+        if found < 3 and hasattr(self, "edges_"):
+            self._is_fine, self._reach = False, np.empty(0, np.int32)
 
     def _with_earlier(self, leaves: CellStats, sample: Sample) -> CellStats:
         if (leaves.moments is None) != (self._moments is None):
@@ -249,21 +259,18 @@ class STING(GridEstimator):
         return CellStats(self.cells_, self.pyramid_[-1].count, self._moments).merge(leaves)
 
     def _find_clusters(self, density: float | None, sample: Sample) -> None:
-        counts = self.pyramid_[-1].count
+        counts, reach = self.pyramid_[-1].count, np.empty(0, np.int32)
         if density is None:
             self._weight += sample.survey.weight
             self._n_observations += sample.n_observations
             unit = self._weight / self._n_observations
-            n_axes = sum(len(axis) > 2 for axis in self.edges_)
-            labels, threshold = choose_cut(
-                self.cells_, counts, unit, corners=self._corners, n_blended=n_axes
-            )
+            labels, threshold, reach = choose_cut(self.cells_, counts, unit, corners=self._corners)
             with np.errstate(all="ignore"):  # an area in many columns may leave float64's range
                 density = float(np.divide(threshold, self.cell_area_)) if threshold else 0.0
         else:
             dense = relevant_leaves(self.pyramid_, self._least_count(density))
             labels = label_cells(self.cells_, dense, corners=self._corners)
-        self.min_density_, self.cell_labels_ = density, labels
+        self.min_density_, self.cell_labels_, self._reach = density, labels, reach
         self.n_clusters_ = int(labels.max(initial=-1)) + 1
 
     def _add_far_groups(
@@ -285,16 +292,25 @@ class STING(GridEstimator):
         with np.errstate(all="ignore"):
             return self.cell_area_ * far.n_cells(Grid(self.edges_))
 
-    def _labels(self, rows: Rows, grid: Grid) -> Array:
-        far = self.far_groups_, self._far_labels
-        return rows.map(row_labels, grid, self.cells_, self.cell_labels_, *far)
+    def _labels(self, rows: Rows, grid: Grid, *, counted: bool = False) -> Array:
+        """Rows that were `counted` lie in no empty cell."""
+        finest = Lookup(grid, self.cells_, self.cell_labels_)
+        tables = [finest] if counted else list(lookups(finest, self._reach))
+        return rows.map(row_labels, tables, self.far_groups_, self._far_labels)
+
+    def _query_halvings(self) -> int:
+        """1 if queries judge the leaves' parents, as the leaves hold too few rows; else 0."""
+        if not self._is_fine or len(self.pyramid_) < 2:
+            return 0
+        shares = self.pyramid_[-1].count / self._weight
+        return int(shares @ shares * self._n_observations < _QUERIED_ROWS)
 
     def _least_count(self, density: float) -> float:
         return density * self.cell_area_ if density else 0.0
 
     @needs_fit
     def predict(self, X: object) -> Array:
-        """The cluster of the cell or far group that holds each row, and -1 elsewhere.
+        """The cluster that covers each row, and -1 elsewhere.
 
         Parameters
         ----------
@@ -340,19 +356,33 @@ class STING(GridEstimator):
         condition = _check_condition(value_range, min_share, confidence)
         if condition is not None and self._moments is None:
             raise ValueError("value_range needs an attribute. Call fit(X, values=...).")
+        halvings, leaves, clusters = self._query_halvings(), self.pyramid_[-1], None
+        pyramid = self.pyramid_[: len(self.pyramid_) - halvings]
+        n_leaves = 2 ** (halvings * sum(len(axis) > 2 for axis in self.edges_))
         if min_density is None:
-            clustered = self.cell_labels_ >= 0
-            least = self.pyramid_[-1].count.min(where=clustered, initial=math.inf)
-            chosen = relevant_leaves(self.pyramid_, least, condition) & clustered
+            clusters = self.cell_labels_
+            least = leaves.count.min(where=clusters >= 0, initial=math.inf)
         else:
-            least = self._least_count(check_real("min_density", min_density, 0))
-            chosen = relevant_leaves(self.pyramid_, least, condition)
-        min_area = check_real("min_area", min_area, 0)
+            least = n_leaves * self._least_count(check_real("min_density", min_density, 0))
+        parents = leaves.parent if halvings else np.arange(len(leaves.count))
+        chosen = relevant_leaves(pyramid, least, condition).take(parents)
+        chosen = np.flatnonzero(chosen if clusters is None else chosen & (clusters >= 0))
+        min_area, cells = check_real("min_area", min_area, 0), self.cells_[chosen]
+        if clusters is None:
+            labels = join_leaves(cells >> halvings, corners=self._corners)
+        elif condition is None:
+            labels = clusters[chosen]
+        else:
+            # Cells of two clusters never touch, and those of one touch across its empty cells.
+            own = clusters[chosen, None]
+            reach = self._reach.take(own).clip(halvings) if len(self._reach) else 0
+            labels = join_leaves(np.hstack([2 * own, cells >> reach]), corners=self._corners)
         regions = gather_regions(
-            self.pyramid_[-1],
+            leaves,
             self._moments,
-            np.flatnonzero(chosen),
-            corners=self._corners,
+            chosen,
+            labels,
+            spans=n_leaves / np.bincount(parents).take(parents),
             cell_area=self.cell_area_,
             min_area=min_area,
             condition=condition,
@@ -379,11 +409,14 @@ class STING(GridEstimator):
         positions : array of shape (n_samples,)
         """
         rows = self._rows(X, fit=False, finite=False)
-        cells = np.concatenate([self.cells_[:0], *(region.cells for region in regions)])
+        cells = np.concatenate([self.cells_, *(region.cells for region in regions)])
         labels = np.repeat(np.arange(len(regions)), [len(region.cells) for region in regions])
         distinct, places = distinct_cells(cells)
         first = np.full(len(distinct), len(regions))
-        np.minimum.at(first, places, labels)
+        np.minimum.at(first, places[len(self.cells_) :], labels)
+        first[first == len(regions)] = -1
         far = np.flatnonzero([not len(region.cells) for region in regions])
         boxes = np.array([regions[i].bounds for i in far.tolist()])
-        return rows.map(row_labels, Grid(self.edges_), distinct, first, boxes, far)
+        reach = np.full(len(regions), self._query_halvings())
+        tables = list(lookups(Lookup(Grid(self.edges_), distinct, first), reach))
+        return rows.map(row_labels, tables, boxes, far)

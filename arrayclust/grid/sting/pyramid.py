@@ -4,7 +4,7 @@ import numpy as np
 
 from arrayclust._core.memory import require_memory
 from arrayclust.grid.base import record
-from arrayclust.grid.kernels.cells import CellStats, Grid, combine
+from arrayclust.grid.kernels.cells import CellStats, Grid, combine, halved
 
 DISTRIBUTIONS = np.array(["none", "normal", "uniform"])
 NONE, NORMAL, UNIFORM = range(3)
@@ -87,10 +87,6 @@ def _parent_types(
     return np.where(conflict > _MOST_CONFLICT * parents.counts, NONE, elected), conflict
 
 
-def _halved(edges: np.ndarray) -> np.ndarray:
-    return edges[::2] if len(edges) % 2 else np.concatenate([edges[::2], edges[-1:]])
-
-
 def build_pyramid(grid: Grid, leaves: CellStats) -> list[Level]:
     """The levels from the root down, each computed from the one below."""
     stats, edges, levels = leaves, list(grid.edges), []
@@ -106,5 +102,5 @@ def build_pyramid(grid: Grid, leaves: CellStats) -> list[Level]:
             attribute = *summary(stats.counts, stats.moments), DISTRIBUTIONS[types]
             types, conflicts = _parent_types(stats, types, conflicts, parents, up)
         levels.append(Level(edges, stats.cells, up, stats.counts, *attribute))
-        stats, edges = parents, [*map(_halved, edges)]
+        stats, edges = parents, [*map(halved, edges)]
     return levels[::-1]

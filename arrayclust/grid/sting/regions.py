@@ -6,7 +6,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from arrayclust.grid.base import record
-from arrayclust.grid.kernels.cells import CellStats, Grid, connected_cells, group_starts, pool
+from arrayclust.grid.kernels.cells import (
+    CellStats,
+    Grid,
+    connected_cells,
+    distinct_cells,
+    group_starts,
+    pool,
+)
 from arrayclust.grid.sting.pyramid import Level, build_pyramid, summary
 
 
@@ -94,21 +101,30 @@ def relevant_leaves(
     return alive
 
 
+def join_leaves(blocks: np.ndarray, *, corners: bool) -> np.ndarray:
+    """The connected set of each leaf, given the block of cells in which each lies."""
+    distinct, places = distinct_cells(blocks)
+    return connected_cells(distinct, corners=corners).take(places)
+
+
 def gather_regions(
     leaves: Level,
     moments: np.ndarray | None,
     chosen: np.ndarray,
+    labels: np.ndarray,
     *,
-    corners: bool,
+    spans: np.ndarray,
     cell_area: float,
     min_area: float,
     condition: Condition | None,
 ) -> list[Region]:
-    """The connected sets of the `chosen` leaves that cover `min_area`."""
+    """The sets of the `chosen` leaves, by their `labels`, that cover `min_area`.
+
+    A leaf `spans` its own cell, and perhaps a share of empty ones.
+    """
     if not len(chosen):
         return []
     cells, weights = leaves.cells[chosen], leaves.count[chosen]
-    labels = connected_cells(cells, corners=corners)
     n_regions = int(labels.max()) + 1
     counts, pooled = pool(labels, n_regions, weights, None if moments is None else moments[chosen])
     shares: list[tuple[float, float] | None] = [None] * n_regions
@@ -122,7 +138,7 @@ def gather_regions(
     ends = np.stack([first, last + 1], axis=2)
     bounds = np.stack([edges[ends[:, j]] for j, edges in enumerate(leaves.edges)], axis=1)
     with np.errstate(over="ignore"):
-        areas = np.diff(starts) * cell_area
+        areas = np.bincount(labels, spans[chosen]) * cell_area
     return _regions(cells, starts, bounds, shares, areas, counts, pooled, min_area)
 
 

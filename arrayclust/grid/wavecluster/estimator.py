@@ -13,10 +13,11 @@ from arrayclust._core.progress import progress
 from arrayclust._core.rows import Rows
 from arrayclust.grid.base import GridEstimator, check_auto
 from arrayclust.grid.boxes import box_stats
-from arrayclust.grid.far_groups import FarGroups, find_far_groups, row_labels
+from arrayclust.grid.far_groups import FarGroups, find_far_groups
 from arrayclust.grid.kernels import grid_stats
 from arrayclust.grid.kernels.cells import Grid
 from arrayclust.grid.layout import adaptive_grid, check_bounds, check_shape, even_grid
+from arrayclust.grid.lookup import Lookup, lookups, row_labels
 from arrayclust.grid.sample import Sample
 from arrayclust.grid.threshold import MAX_SMOOTHED_AXES
 from arrayclust.grid.wavecluster.transform import Resolution, fullness, resolutions
@@ -44,8 +45,9 @@ class WaveCluster(GridEstimator):
         How many times to transform. Each level is half as fine as the last.
     threshold : float or "auto", default="auto"
         A cell is dense above this smoothed number (or weight) of rows per cell of the finest grid,
-        so a value means the same at each level. "auto" chooses one above the background, raises
-        it where clusters touch, and leaves out groups of cells that chance would explain.
+        so a value means the same at each level. In up to three columns, "auto" parts the cells at
+        the valleys that persist across resolutions, and leaves out a background if there is one.
+        In more, it chooses a threshold above the background and raises it where clusters touch.
     bounds : array-like of shape (2,) or (n_features, 2), default=None
         The lower and upper end of each axis; rows outside are noise. By default, the range of the
         data without far outliers, of which tight groups are clusters of their own.
@@ -63,7 +65,7 @@ class WaveCluster(GridEstimator):
     n_clusters_ : int
     levels_ : dict of int to Resolution
         For each level from 1 on: ``edges``, ``cells``, ``coefficients``, ``labels``, ``threshold``,
-        ``n_clusters`` and ``far_labels``.
+        ``n_clusters``, ``far_labels`` and ``reach``.
     edges_ : list of ndarray
         The last level's cell edges on each axis.
     cells_ : ndarray of shape (n_cells, n_features)
@@ -74,7 +76,7 @@ class WaveCluster(GridEstimator):
     n_cells_ : tuple of int
         Cells per axis before the transform.
     threshold_ : float
-        With "auto", the threshold that holds wherever clusters do not touch.
+        With "auto", the threshold between clusters and background; 0 if there is none.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -147,7 +149,9 @@ class WaveCluster(GridEstimator):
         with progress("WaveCluster", 3) as advance:
             sample = Sample.of(rows, has_shape=shape is not None)
             if shape is None:
-                grid = adaptive_grid(rows, sample, sample.cell_side(fullness(taps)), bounds, 2)
+                finest = sample.finest_side() if threshold is None else None
+                side = finest or sample.cell_side(fullness(taps))
+                grid = adaptive_grid(rows, sample, side, bounds, 2)
             else:
                 grid = even_grid(rows, sample, shape, bounds)
             advance(1)
@@ -166,7 +170,7 @@ class WaveCluster(GridEstimator):
             self.threshold_, self.n_clusters_ = last.threshold, last.n_clusters
             self.n_cells_ = grid.shape
             advance(1)
-            self.labels_ = self._labels(rows, last)
+            self.labels_ = self._labels(rows, last, counted=rows.n_weighted == rows.n_rows)
             advance(1)
         return self
 
@@ -192,9 +196,11 @@ class WaveCluster(GridEstimator):
         level = len(self._levels) if level is None else _check_level(level, len(self._levels))
         return self._labels(self._rows(X, fit=False, finite=False), self._levels[level - 1])
 
-    def _labels(self, rows: Rows, level: Resolution) -> Array:
-        far = self.far_groups_, level.far_labels
-        return rows.map(row_labels, Grid(level.edges), level.cells, level.labels, *far)
+    def _labels(self, rows: Rows, level: Resolution, *, counted: bool = False) -> Array:
+        """Rows that were `counted` lie in no empty cell."""
+        finest = Lookup(Grid(level.edges), level.cells, level.labels)
+        tables = [finest] if counted else list(lookups(finest, level.reach))
+        return rows.map(row_labels, tables, self.far_groups_, level.far_labels)
 
 
 def _check_level(level: int, most: int) -> int:

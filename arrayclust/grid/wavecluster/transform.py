@@ -44,6 +44,9 @@ class Resolution:
     n_clusters : int
     far_labels : ndarray of shape (n_groups,)
         The cluster of each far group, or -1.
+    reach : ndarray
+        With an automatic threshold, cluster ``k`` also covers the cells that are not listed in
+        its blocks of ``2 ** reach[k]`` cells a side.
     """
 
     edges: list[np.ndarray]
@@ -53,6 +56,7 @@ class Resolution:
     threshold: float
     n_clusters: int
     far_labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    reach: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
 
 
 def _approximations(
@@ -84,17 +88,17 @@ def _coarse_edges(edges: np.ndarray, shift: int, level: int) -> np.ndarray:
     return np.concatenate([edges[:1], inner, edges[-1:]])
 
 
-def _with_rows(
+def _hold_rows(
     cells: np.ndarray, labels: np.ndarray, occupied: np.ndarray, shifts: list[int], level: int
-) -> tuple[np.ndarray, int]:
-    """`labels` without the components that hold no rows, and the number of the others."""
+) -> np.ndarray:
+    """Which of the components that `labels` number hold rows."""
     n_found = int(labels.max(initial=-1)) + 1
     for some in (occupied[::_STRIDE], occupied)[len(occupied) < _STRIDE**2 :]:
         places = find_cells(cells, (some + np.array(shifts, np.int32)) >> level)
         holds_rows = np.bincount(labels[places[places >= 0]] + 1, minlength=n_found + 1)[1:] > 0
-        if (n_kept := np.count_nonzero(holds_rows)) == n_found:
-            return labels, n_found
-    return keep_clusters(labels, holds_rows), int(n_kept)
+        if holds_rows.all():
+            break
+    return holds_rows
 
 
 def resolutions(
@@ -115,18 +119,23 @@ def resolutions(
         shifts = [delay(taps, level) * axis_varies for axis_varies in varies]
         coefficients = np.ldexp(values, -level * n_axes)
         if threshold is None:
-            unit = sample.row_weight * noise_gain(taps, level) ** n_axes
-            labels, lowest = choose_cut(cells, values, unit, corners=True)
+            gain = 1 / noise_gain(taps, level)
+            labels, lowest, reach = choose_cut(
+                cells, values, sample.row_weight, corners=True, gain=gain
+            )
             cut = math.ldexp(lowest, -level * n_axes)
         else:
-            cut = threshold
+            cut, reach = threshold, np.empty(0, np.int32)
             dense = coefficients > cut * (1 + 1e-12) if cut else values > 0  # they may underflow
             labels = label_cells(cells, dense, corners=True)
-        labels, n_clusters = _with_rows(cells, labels, stats.cells, shifts, level)
+        if not (kept := _hold_rows(cells, labels, stats.cells, shifts, level)).all():
+            labels, reach = keep_clusters(labels, kept), reach[kept[: len(reach)]]
+        n_clusters = int(kept.sum())
         edges = [_coarse_edges(*axis, level) for axis in zip(grid.edges, shifts, strict=True)]
         # The overhang beyond the grid has joined what it could, and holds no rows.
         first, shape = [shift >> level for shift in shifts], [len(axis) - 1 for axis in edges]
         cells, inside = crop(cells, first, shape)
         dense = far_counts > (threshold * far.n_cells(grid, 2**level) if threshold else 0)
         apart, n_clusters = far_labels(dense, n_clusters), n_clusters + int(dense.sum())
-        yield Resolution(edges, cells, coefficients[inside], labels[inside], cut, n_clusters, apart)
+        coefficients, labels = coefficients[inside], labels[inside]
+        yield Resolution(edges, cells, coefficients, labels, cut, n_clusters, apart, reach)
