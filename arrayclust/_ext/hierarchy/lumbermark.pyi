@@ -1,8 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from arrayclust._ext.core.progress import ProgressCallback
 
+@disjoint_base
 class RootedTree:
     def __init__(
         self, low: NDArray[np.int64], high: NDArray[np.int64], sizes: NDArray[np.float64]
