@@ -1,10 +1,11 @@
 """Reads the columns of a frame, array or list of rows, whatever they hold."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -78,14 +79,34 @@ def as_table(X: Any, name: str = "X") -> Any:
     return X
 
 
-def read_cells(X: Any, name: str = "X") -> list[Cells]:
-    """Every column of `X`. Those of an array are named by position."""
-    X = as_table(X, name)
+def read_cells(X: Any, name: str = "X", skip: Container[int] = ()) -> list[Cells]:
+    """Every column of `X`. Those of an array are named by position.
+
+    The columns at the positions in `skip` are not read, and have nothing but their names.
+    """
+    X, unread = as_table(X, name), np.empty(0)
     if (frame := as_frame(X)) is not None:
-        return [_from_series(frame.get_column(column)) for column in frame.columns]
+        return [
+            Cells(plain(key), "", unread) if at in skip else _from_series(frame.get_column(key))
+            for at, key in enumerate(frame.columns)
+        ]
     if not isinstance(X, np.ndarray) or X.dtype.kind in "cV":
         X = to_host(numeric_matrix(X, name))
-    return [_from_array(position, column) for position, column in enumerate(X.T)]
+    return [
+        Cells(at, "", unread) if at in skip else _from_array(at, column)
+        for at, column in enumerate(X.T)
+    ]
+
+
+def kept_rows(cells: Cells, kept: np.ndarray) -> Cells:
+    """The column as if it had only the rows in the mask `kept`. A stated order stays whole."""
+    values, levels = cells.values[kept], cells.levels
+    if levels is not None and cells.kind != "ordered":
+        used = np.zeros(len(levels), bool)
+        used[values[~np.isnan(values)].astype(np.intp)] = True
+        values, levels = look_up(values, used.cumsum() - 1.0), [*compress(levels, used.tolist())]
+    exact = None if cells.exact is None else cells.exact[kept]
+    return cells._replace(values=values, levels=levels, exact=exact)
 
 
 def take_cells(X: Any, indices: np.ndarray) -> np.ndarray:
@@ -124,7 +145,8 @@ def _fit_floats(X: np.ndarray) -> bool:
 
 def look_up(codes: np.ndarray, table: Iterable[float]) -> np.ndarray:
     """``table[codes]``, with the gaps kept."""
-    return np.array([*table, np.nan])[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+    entries = np.append(table, np.nan) if isinstance(table, np.ndarray) else [*table, np.nan]
+    return np.take(entries, np.fmin(codes, len(entries) - 1).astype(np.intp))
 
 
 def plain(value: Any) -> Any:
@@ -178,6 +200,9 @@ def _from_series(series: nw.Series[Any]) -> Cells:
         order = series.cat.get_categories().to_list() if ordered else []
         kind = "ordered" if ordered else "nominal"
         cells = _tidied(Cells(name, kind, *code_objects(name, values, order)))
+    elif places is not None and set(map(type, values[:-1])) == {str}:
+        codes = np.append(np.arange(len(values) - 1.0), np.nan)
+        cells = _tidied(Cells(name, "nominal", codes, values[:-1], is_text=True))
     else:
         cells = _from_objects(name, values)
     if places is None:
@@ -223,9 +248,12 @@ def _distinct_values(series: nw.Series[Any]) -> tuple[np.ndarray | None, list[An
             # narwhals has no `factorize`, and the way below takes 15 times as long on pandas' text.
             with suppress(TypeError):  # a nested value among text, which `code_objects` names
                 places, found = series.to_native().factorize()
-                return places, [*found, None]
-        # Arrow cannot replace values in all of its types of text.
-        elif not series.implementation.is_pyarrow() and series.null_count() < len(series):
+                return places, [*found.tolist(), None]
+        elif series.implementation.is_pyarrow():
+            if series.dtype == nw.String:
+                coded = series.to_native().dictionary_encode().combine_chunks()
+                return coded.indices.fill_null(-1).to_numpy(), [*coded.dictionary.to_pylist(), None]
+        elif series.null_count() < len(series):
             found = series.unique(maintain_order=True).drop_nulls().to_list()
             codes = series.replace_strict(found, range(len(found)), return_dtype=nw.Int64)
             return codes.fill_null(-1).to_numpy(), [*found, None]

@@ -9,14 +9,14 @@ import numpy as np
 from arrayclust.distances.cells import Cells
 
 # So many levels are a few: ratings from 0 to 10, or months.
-_FEW = 12
+FEW = 12
 _SEPARATORS = ";\t|,"
 _DIGIT = re.compile(r"\d")
 _SIGN = r"[-+\u2212]?"
-_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]\s?|(?:USD|EUR|GBP|CHF)\s)?"
+MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]\s?|(?:USD|EUR|GBP|CHF)\s)?"
 _GROUPED = r"\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}"
 _NUMBER = re.compile(
-    rf"[(<>≤≥~']?=?\s?{_SIGN}{_MONEY}{_SIGN}"
+    rf"[(<>≤≥~']?=?\s?{_SIGN}{MONEY}{_SIGN}"
     rf"(?P<digits>(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]\d+|(?<=[.,]\d)\d*[eE]\d+)?"
     r"\s?[-+%‰$€£¥₽)*]?(?P<unit>(?:[^\W\d]|°){1,7}(?:/\w{1,3}|[23])?)?"
 )
@@ -44,8 +44,8 @@ _CODE_NAME = re.compile(
 def check_text(table: list[Cells], kinds: list[Any]) -> None:
     """Refuse the columns of text, with None in `kinds`, that may be no plain categories."""
     for cells, kind in zip(table, kinds, strict=True):
-        if kind is None and len(table) == 1 and (cells.is_text or cells.levels is None):
-            _refuse_header(cells)
+        if kind is None and len(table) == 1:
+            refuse_one_column(cells)
         if kind is None and cells.is_text:
             texts = _texts(cells.levels or [])
             if any(map(_DIGIT.search, texts)):
@@ -57,9 +57,15 @@ def check_text(table: list[Cells], kinds: list[Any]) -> None:
                 refuse_other_case(cells, [])
 
 
+def refuse_one_column(cells: Cells) -> None:
+    """Refuse the only column of a table if it looks like a file read with a wrong separator."""
+    if cells.is_text or cells.levels is None:
+        _refuse_header(cells)
+
+
 def is_free_text(cells: Cells) -> bool:
     """Whether values seldom repeat, as with identifiers and remarks."""
-    return (n_levels := len(cells.levels or [])) > _FEW and n_levels > _n_known(cells) / 2
+    return (n_levels := len(cells.levels or [])) > FEW and n_levels > _n_known(cells) / 2
 
 
 def refuse_other_case(cells: Cells, fitted: list[Any], *, takes_kinds: bool = True) -> None:
@@ -147,7 +153,7 @@ def _one_unit(match: re.Match[str], texts: list[str]) -> bool:
 def _are_codes(cells: Cells, numbers: list[re.Match[str]], has_stray: bool) -> bool:
     digits = [match["digits"] for match in numbers]
     are_whole, widths = all(map(str.isdigit, digits)), set(map(len, digits))
-    if len(numbers) <= _FEW:
+    if len(numbers) <= FEW:
         repeat = _n_known(cells) >= 2 * len(numbers)
         if are_whole and (repeat or len(numbers) <= 3 or widths == {1}):
             return True
@@ -162,7 +168,7 @@ def _are_codes(cells: Cells, numbers: list[re.Match[str]], has_stray: bool) -> b
     # Nothing forced these to be text, so someone may have chosen it.
     are_years = all(re.fullmatch(_YEAR, text) for text in digits)
     are_alike = len(widths) == 1 and min(widths) > 3 and not are_years
-    are_distinct = len(numbers) == _n_known(cells) > _FEW
+    are_distinct = len(numbers) == _n_known(cells) > FEW
     return are_bare and are_whole and not has_stray and (are_alike or are_distinct)
 
 
@@ -179,7 +185,7 @@ def _refuse_header(cells: Cells) -> None:
 def _refuse_lines(cells: Cells, texts: list[str]) -> None:
     if len(texts) > max(1, 0.9 * _n_known(cells)):
         mark = next((mark for mark in _SEPARATORS if all(mark in text for text in texts)), "")
-        if mark or len(texts) > _FEW:
+        if mark or len(texts) > FEW:
             raise _one_column(cells, f"of distinct text such as {texts[0]!r:.80}", mark)
 
 

@@ -16,7 +16,7 @@ KINDS = ("numeric", "ordered", "nominal", "boolean", "asymmetric")
 UNSEEN = -1.0
 # Beyond this, sums of differences may overflow.
 LARGEST = 1e290
-_FLAGS = {
+FLAGS = {
     **dict.fromkeys([0, "0", "false", "f", "no", "n"], 0.0),
     **dict.fromkeys([1, "1", "true", "t", "yes", "y"], 1.0),
 }
@@ -50,8 +50,8 @@ def learn_table(
     columns = []
     codes = np.empty((len(table[0].values), len(table)))
     for c, (cells, kind) in enumerate(zip(table, kinds, strict=True)):
-        column = _learn(cells, kind, counted)
-        codes[:, c] = values = _encode(cells, column)
+        column = learn_column(cells, kind, counted)
+        codes[:, c] = values = encode_column(cells, column)
         seen = values if counted is None else values[counted]
         if (seen := seen[~np.isnan(seen)]).size:
             column["low"], column["high"] = float(seen.min()), float(seen.max())
@@ -79,7 +79,7 @@ def encode_table(table: list[Cells], columns: list[Column]) -> np.ndarray:
     for cells, column in zip(table, columns, strict=True):
         if cells.is_text and column.get("doubtful_case"):
             refuse_other_case(cells, column["levels"])
-    return np.column_stack([_encode(*pair) for pair in zip(table, columns, strict=True)])
+    return np.column_stack([encode_column(*pair) for pair in zip(table, columns, strict=True)])
 
 
 def narrow_columns(columns: list[Column], codes: np.ndarray) -> tuple[list[Column], np.ndarray]:
@@ -117,7 +117,7 @@ def stack_tables(upper: list[Cells], lower: list[Cells]) -> list[Cells]:
                 exact = _stack_exact(first, second)
         else:
             levels = list(dict.fromkeys(level for cells in known for level in cells.levels or []))
-            values = np.concat([_positions(first, levels), _positions(second, levels)])
+            values = np.concat([positions(first, levels), positions(second, levels)])
         blank = first.blank or second.blank
         stacked.append(
             like._replace(name=first.name, values=values, levels=levels, exact=exact, blank=blank)
@@ -150,7 +150,8 @@ def per_column(parameter: str, given: Any, table: list[Cells]) -> list[Any]:
     return settings
 
 
-def _learn(cells: Cells, kind: Any, counted: np.ndarray | None) -> Column:
+def learn_column(cells: Cells, kind: Any, counted: np.ndarray | None = None) -> Column:
+    """The kind and levels of one column, without its range."""
     levels: list[Any] = []
     is_guess = kind is None and cells.is_text
     if isinstance(kind, list | tuple | np.ndarray):
@@ -181,7 +182,8 @@ def _learn(cells: Cells, kind: Any, counted: np.ndarray | None) -> Column:
     return column
 
 
-def _positions(cells: Cells, levels: list[Any]) -> np.ndarray:
+def positions(cells: Cells, levels: list[Any]) -> np.ndarray:
+    """Each row's place in `levels`, or `UNSEEN`, or NaN for a gap."""
     position = {level: i for i, level in enumerate(levels)}
     codes, found = cells.as_codes()
     places = [position.get(level, UNSEEN) for level in found]
@@ -203,14 +205,15 @@ def _code(level: Any) -> Any:
     return level
 
 
-def _encode(cells: Cells, column: Column) -> np.ndarray:
+def encode_column(cells: Cells, column: Column) -> np.ndarray:
+    """The codes of one column."""
     kind, levels = column["kind"], column["levels"]
     if kind == "nominal":
-        return _positions(cells, levels)
+        return positions(cells, levels)
     if kind == "ordered":
         if cells.levels is None and levels and _ascend(levels):
             return np.interp(cells.values, levels, range(len(levels)))
-        values = _positions(cells, levels)
+        values = positions(cells, levels)
         _refuse(cells, values == UNSEEN, f"one of its ordered levels, {levels}")
         return values
     if kind == "numeric":
@@ -223,7 +226,7 @@ def _encode(cells: Cells, column: Column) -> np.ndarray:
         return values
     codes, found = cells.as_codes()
     words = (level.lower() if isinstance(level, str) else level for level in found)
-    values = look_up(codes, (_FLAGS.get(word, UNSEEN) for word in words))
+    values = look_up(codes, (FLAGS.get(word, UNSEEN) for word in words))
     _refuse(cells, values == UNSEEN, "a flag (True or False, 1 or 0, yes or no)")
     return values
 
