@@ -149,9 +149,12 @@ class TestTree:
     def test_piles_of_copies(self):
         assert_nearly_the_exact_tree(np.tile(sheet(100), (20, 1)), 5, rtol=0.3)
 
+    def test_an_island_that_no_other_is_nearest_to(self):
+        assert_nearly_the_exact_tree(np.vstack([sheet(900) + 500, islands(4, 100)]), 5)
+
     def test_weights_and_alpha(self):
         weights = np.random.default_rng(0).integers(1, 4, 2000).astype(float)
-        weights[:300] = 0.05  # the first island, whose lists weigh too little
+        weights[:300] = 0.05  # their lists weigh too little
         X = islands(5, 400)
         assert_nearly_the_exact_tree(X, 8, weights, 1.5)
 

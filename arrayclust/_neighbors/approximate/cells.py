@@ -10,25 +10,32 @@ from arrayclust._ext.neighbors import joins
 from arrayclust._neighbors.approximate.joins import Groups, join, join_all, operand
 
 # More centers than these are sorted into cells of their own, which keeps the search linear.
-FLAT_CENTERS = PieceSize(1500)
-_CENTER_CELL_ROWS, _CENTER_PROBES = 64, 16
-_SAMPLE_PER_CENTER, _LLOYD_STEPS = 10, 2
+FLAT_CENTERS = PieceSize(600)
+_CENTER_CELL_ROWS, _CENTER_PROBES = 32, 4
+_SAMPLE_PER_CENTER, _LLOYD_STEPS = 7, 2
 # The mean of a diffuse cell is near to everything, unlike its members. With this share of its
 # variance as a handicap, token vectors reach the same recall with 40% fewer pairs.
 _HANDICAP = 0.35
 # A cell of so many times the usual size, as around a pile of equal rows, is cut up at random.
-_OVERSIZE = 8
+# Cells of centers never are: the diffuse ones lie together, and most rows need one of them.
+_OVERSIZE = 24
 
 
 def probe_cells(
-    lists: joins.Lists, cell_rows: int, n_probes: int, rng: np.random.RandomState
+    lists: joins.Lists,
+    cell_rows: int,
+    n_probes: int,
+    rng: np.random.RandomState,
+    *,
+    cuts: bool = True,
 ) -> np.ndarray:
     """Join each source with `n_probes` cells of targets. Returns the sources, cell by cell."""
     sources, targets = lists.sources, lists.targets
     centers = _centers(targets, max(1, len(targets) // cell_rows), rng)
     probes = _nearest(sources, centers, min(n_probes, len(centers)), rng)
     homes = probes[:, :1] if sources is targets else _nearest(targets, centers, 1, rng)
-    parts = np.bincount(homes[:, 0], minlength=len(centers)) // (_OVERSIZE * cell_rows) + 1
+    most = _OVERSIZE * cell_rows if cuts else len(targets) + 1
+    parts = np.bincount(homes[:, 0], minlength=len(centers)) // most + 1
     if (n_cells := int(parts.sum())) > len(centers):
         probes = _dealt_out(probes, parts, rng)
         homes = probes[:, :1] if sources is targets else _dealt_out(homes, parts, rng)
@@ -53,7 +60,7 @@ def _nearest(
     if len(centers) <= FLAT_CENTERS.value:
         join_all(lists)
     else:
-        probe_cells(lists, _CENTER_CELL_ROWS, max(k, _CENTER_PROBES), rng)
+        probe_cells(lists, _CENTER_CELL_ROWS, _CENTER_PROBES + k // 2, rng, cuts=False)
         fill_up(lists, k)
     return lists.rows(0, k)
 

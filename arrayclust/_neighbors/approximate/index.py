@@ -23,7 +23,7 @@ from arrayclust.distances.quantization.quantizer import fit_across_gaps, sample_
 CELLS = Engine()
 
 # The effort for up to so many neighbors. Queries have no descent, and so probe more cells.
-_USUAL_K, _PROBES, _QUERY_PROBES, _JOINED, _MOST_JOINED = 15, 12, 40, 12, 32
+_USUAL_K, _PROBES, _QUERY_PROBES, _JOINED, _MOST_JOINED = 15, 10, 40, 12, 32
 _FEWEST_CELL_ROWS, _MOST_CELL_ROWS = 40, 96
 # Fewer queries than these do not repay the cells.
 MANY_QUERIES = 2500
@@ -73,10 +73,8 @@ class ApproximateKnn:
         is_graph, n = lists.sources is lists.targets, len(lists.targets)
         growth = math.sqrt(max(k / _USUAL_K, 1))
         n_probes = round((_PROBES if is_graph else _QUERY_PROBES) * growth * effort)
-        # At this size, finding the nearest cells costs as much as measuring their members.
-        cell_rows = round(
-            np.clip(math.sqrt(n / _PROBES), _FEWEST_CELL_ROWS, _MOST_CELL_ROWS) * growth
-        )
+        # At this size, finding the nearest cells costs about as much as measuring their members.
+        cell_rows = round(np.clip(math.sqrt(n) / 4, _FEWEST_CELL_ROWS, _MOST_CELL_ROWS) * growth)
         if not CELLS.chosen(len(lists.sources) >= MANY_QUERIES and 4 * n_probes * cell_rows < n):
             join_all(lists)
             return None

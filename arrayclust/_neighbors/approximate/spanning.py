@@ -1,6 +1,6 @@
 """A nearly minimum spanning tree: that of a neighbor graph, and of bridges between its parts.
 
-Every edge has its true length, so no merge is lower than the graph's core distances allow.
+Every edge has its true length, so no merge is lower than in the exact tree.
 """
 
 import math
@@ -83,7 +83,7 @@ def bridged_tree(index: ApproximateKnn, lists: NeighborLists, floors: np.ndarray
         ends = ends[ends[:, 0] != ends[:, 1]]
         components, first = np.unique(ends, return_index=True)
         low, high = ends[first[components != largest] // 2].T
-        labels = _components(low, high, len(components))[labels]
+        labels = _components(low, high, int(labels.max()) + 1)[labels]
     return tree
 
 
