@@ -283,7 +283,7 @@ class Sample:
         if n_axes not in _FINEST or n_rows < LEAST_SMOOTHED_ROWS:
             return None
         # Many rows show their detail in fuller cells, which take less time.
-        return self.cell_side() * _FINEST[n_axes] * min(2, max(1, n_rows / SAMPLE_ROWS) ** 0.25)
+        return self.cell_side() * _FINEST[n_axes] * min(2, max(1, n_rows / SAMPLE_ROWS) ** 0.5)
 
     def blended_side(self) -> float:
         """The side of STING's cells under a density that the user gives."""
