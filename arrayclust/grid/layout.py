@@ -50,7 +50,7 @@ def _cells_needed(ranges: Ranges, widths: np.ndarray) -> np.ndarray:
 
 
 def adaptive_grid(
-    rows: Rows, sample: Sample, side: float, bounds: Ranges | None, split: int = 1
+    rows: Rows, sample: Sample, side: float | np.ndarray, bounds: Ranges | None, split: int = 1
 ) -> Grid:
     """Cells of about this `side`, in the sample's lengths, each cut in `split` along every axis."""
     widths, most = side * sample.lengths, MAX_CELLS // split - 2

@@ -23,6 +23,7 @@ WIDEST_SIDE = 1 / 3
 SMOOTHED_FULLNESS, _LEAST_BLENDED_ROWS = 0.6, 6
 # Where clusters are sought across resolutions, the finest has cells this much narrower, by axes.
 _FINEST = {1: 0.38, 2: 0.38, 3: 0.32}
+_ASPECT_CELLS, _ASPECT_MARGIN = 2**15, 15
 _PROBES = 256
 # A typical row's cell holds _OCCUPANCY * n ** _GROWTH rows: 3 of 300, and 10 of 5,000.
 _OCCUPANCY, _GROWTH = 0.35, 0.4
@@ -277,13 +278,31 @@ class Sample:
         """The weight of one independent row, which sets the size of chance fluctuations."""
         return self.survey.weight / self.n_observations
 
-    def finest_side(self) -> float | None:
-        """The side from which to seek clusters across resolutions, or None if that cannot be."""
+    def finest_side(self) -> np.ndarray | None:
+        """Each column's side from which to seek clusters across resolutions, if that can be."""
         n_axes, n_rows = int(np.count_nonzero(self.lengths)), self.n_observations
         if n_axes not in _FINEST or n_rows < LEAST_SMOOTHED_ROWS:
             return None
         # Many rows show their detail in fuller cells, which take less time.
-        return self.cell_side() * _FINEST[n_axes] * min(2, max(1, n_rows / SAMPLE_ROWS) ** 0.5)
+        side = self.cell_side()
+        sides = np.full(len(self.lengths), side * min(2, max(1, n_rows / SAMPLE_ROWS) ** 0.5))
+        sides[self.lengths > 0] *= _FINEST[n_axes] * self._aspect(side)
+        return sides
+
+    def _aspect(self, side: float) -> np.ndarray:
+        """Factors for the sides of cells, so that density changes alike along each varying axis."""
+        n_axes, n_rows = self._scaled.shape
+        side = max(side, 2 / _ASPECT_CELLS ** (1 / n_axes))
+        offsets = self._scaled - self._scaled[:, [n_rows // 2]]  # which duplicates do not move
+        cells = ((offsets.clip(-1, 1) + 1) / side).astype(np.intp) + 1
+        shape = (int(2 / side) + 3,) * n_axes
+        keys = np.ravel_multi_index(tuple(cells), shape)
+        table = np.bincount(keys, minlength=shape[0] ** n_axes).reshape(shape)
+        # Chance gives 2 for each row. A margin of its deviations keeps doubtful cells square.
+        roughness = [np.square(np.diff(table, axis=axis)).sum() for axis in range(n_axes)]
+        margin = _ASPECT_MARGIN * np.linalg.norm(table)
+        logs = np.log(np.subtract(roughness, 2 * n_rows).clip(0) + margin)
+        return np.exp((logs.mean() - logs) / 2).clip(0.5, 2)
 
     def blended_side(self) -> float:
         """The side of STING's cells under a density that the user gives."""

@@ -23,7 +23,8 @@ _AMPLE, _WORTHLESS, _PROOF = 3.2, 0.9, 2.2
 _PERSISTENCE, _COARSER = 1.5, 0.9
 # A stray row joins a cluster that it drains to within so many coarser levels.
 _STRAY_LEVELS = 3
-_FEW_POOLED = 3.2
+# For each axis: where smoothing pools only so many rows, evidence proves half as much.
+_FEW_POOLED = 1.6
 
 
 class Partition(NamedTuple):
@@ -91,7 +92,7 @@ def scales(
         watershed = basins.Watershed(table.ravel(), steps, n_axes, gain)
         least = _EVIDENCE * ((len(watershed) + 8) / 38) ** _PER_BASINS
         found = [watershed.clusters(least * factor) for factor in (1, _STRICT)]
-        partitions = [Partition(*rest, evidence / least) for *rest, evidence in found]
+        partitions = [Partition(*parts[:3], parts[3] / least) for parts in found]
         yield Scale(table, width, origin, gain, watershed.basin_of, partitions)
 
 
@@ -147,7 +148,7 @@ def _proof(level: Scale) -> float:
     if len(evidence := level.partitions[1].evidence) < 2:
         return 0
     pooled = level.gain * np.square(level.table).sum() / level.table.sum()
-    return float(np.sort(evidence)[-2] / (1 + (_FEW_POOLED / pooled) ** 3))
+    return float(np.sort(evidence)[-2] / (1 + (_FEW_POOLED * level.table.ndim / pooled) ** 3))
 
 
 def persistent_clusters(

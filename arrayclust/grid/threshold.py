@@ -153,6 +153,11 @@ def choose_cut(
     labels = persistent_clusters(levels, positions, counts)
     noise, threshold, typical = find_background(levels, positions, counts, labels)
     labels[noise] = -1
-    kept = np.bincount(labels + 1, minlength=len(typical) + 1)[1:] > 0
+    # Clusters are numbered by their first cells, as connected sets are.
+    first = np.full(len(typical) + 1, len(labels))
+    np.minimum.at(first, labels, np.arange(len(labels)))
+    kept = first[:-1].argsort()[: np.count_nonzero(first[:-1] < len(labels))]
+    numbers = np.full(len(first), -1, np.int32)
+    numbers[kept] = np.arange(len(kept))
     reach = np.ceil(np.log2(_BLOCK_ROWS / typical[kept].clip(1e-6, _BLOCK_ROWS)) / n_axes)
-    return Cut(keep_clusters(labels, kept), threshold * row_weight, reach.astype(np.int32))
+    return Cut(numbers.take(labels), threshold * row_weight, reach.astype(np.int32))

@@ -95,3 +95,11 @@ def test_queries_are_not_broken_up_by_fine_cells():
     assert (region.area, region.mean) == pytest.approx((32, 6), rel=0.1)
     assert max(region.area for region in model.query(15)) == pytest.approx(64, rel=0.1)
     assert np.mean((model.locate(X[:, ::-1], [region]) == 0) == (X[:, 1] > 4)) > 0.93
+
+
+@both
+def test_cells_are_narrow_across_a_long_row_of_clusters(Model):
+    X, truth = blobs([[6 * i, 0] for i in range(6)], 1, 500)
+    model = Model().fit(X)
+    assert len(model.edges_[0]) > 1.5 * len(model.edges_[1])
+    assert adjusted_rand_score(truth, model.labels_) > 0.95

@@ -204,7 +204,9 @@ def choose_settings(
     few = len(every) <= FEW_COLUMNS
     if share is None and few:
         if shape is None:
-            side = seen(every).finest_side() or WIDEST_SIDE
+            side = np.full(rows.n_columns, WIDEST_SIDE)
+            if (finest := seen(every).finest_side()) is not None:
+                side[slice(None) if len(finest) == len(side) else every] = finest
             fine = adaptive_grid(rows, sample, side, bounds)
         else:
             fine = even_grid(rows, sample, shape, bounds)

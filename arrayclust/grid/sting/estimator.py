@@ -225,7 +225,7 @@ class STING(GridEstimator):
         finest = sample.finest_side() if shape is None and density is None else None
         self._is_fine = finest is not None
         if shape is None:
-            side = finest or sample.blended_side()
+            side = sample.blended_side() if finest is None else finest
             self.edges_ = list(adaptive_grid(rows, sample, side, bounds).edges)
         else:
             self.edges_ = list(even_grid(rows, sample, shape, bounds).edges)
@@ -368,15 +368,15 @@ class STING(GridEstimator):
         chosen = relevant_leaves(pyramid, least, condition).take(parents)
         chosen = np.flatnonzero(chosen if clusters is None else chosen & (clusters >= 0))
         min_area, cells = check_real("min_area", min_area, 0), self.cells_[chosen]
-        if clusters is None:
+        if clusters is None or not len(self._reach):
             labels = join_leaves(cells >> halvings, corners=self._corners)
-        elif condition is None:
-            labels = clusters[chosen]
         else:
             # Cells of two clusters never touch, and those of one touch across its empty cells.
             own = clusters[chosen, None]
-            reach = self._reach.take(own).clip(halvings) if len(self._reach) else 0
-            labels = join_leaves(np.hstack([2 * own, cells >> reach]), corners=self._corners)
+            reach = self._reach.take(own).clip(halvings)
+            is_cut = np.isin(own, np.delete(clusters, chosen))
+            blocks = np.hstack([2 * own, (cells >> reach) * is_cut])
+            labels = join_leaves(blocks, corners=self._corners)
         regions = gather_regions(
             leaves,
             self._moments,

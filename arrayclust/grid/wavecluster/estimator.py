@@ -150,7 +150,7 @@ class WaveCluster(GridEstimator):
             sample = Sample.of(rows, has_shape=shape is not None)
             if shape is None:
                 finest = sample.finest_side() if threshold is None else None
-                side = finest or sample.cell_side(fullness(taps))
+                side = sample.cell_side(fullness(taps)) if finest is None else finest
                 grid = adaptive_grid(rows, sample, side, bounds, 2)
             else:
                 grid = even_grid(rows, sample, shape, bounds)
