@@ -14,6 +14,7 @@ constexpr int WARPS = THREADS / WARP;
 
 INLINE double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }
 INLINE int lane() { return threadIdx.x % WARP; }
+INLINE int lanes_before(u32 lanes) { return __popc(lanes & ((1u << lane()) - 1)); }
 INLINE i64 thread_number() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 INLINE i64 warp_number() { return thread_number() / WARP; }
 INLINE i64 thread_count() { return i64(gridDim.x) * THREADS; }

@@ -4,17 +4,17 @@
 // to a box, and then x~, which is p(x) in float32 or half precision. Lengths here are in those
 // units. A key is a squared Euclidean length, or the length itself under another norm.
 //
-// Let D be the true length of a pair (x, y), S = |x~ - y~|, and K its key as the filter computes it.
+// Let D be the true length of a pair (x, y), S = |x~ - y~|, and K its key as the filter finds it.
 //  1. Rounding moves x by at most `own`. It moves y by at most `worst`, and by at most
 //     unit |y| + floor, where |y| <= size + own + t if y is within t of x. Call the sum shift(t).
 //  2. Clamping brings no points farther apart, so S <= D + shift(D).
 //  3. If size + S < range, neither point was clamped, so D <= S + shift(S).
 //  4. |K - key(S)| <= slip key(S) + drift; floats.cuh and halves.cuh each show why.
-// Each function of Band chains 4 with 2 or 3. GUARD covers its own roundings, those of its argument,
-// and the relative error of the float64 key. FLOOR, which is part of `own`, covers all that a GPU
-// flushes to zero, and underflow in the float64 key, since a scale is at most 2^400. As it is at
-// least 2^-400, a key that overflows in float64 is out of range. So a verdict is that of the float64
-// key. A pair at exactly the limit is always a close call.
+// Each function of Band chains 4 with 2 or 3. GUARD covers its own roundings, those of its
+// argument, and the relative error of the float64 key. FLOOR, which is part of `own`, covers what a
+// GPU flushes to zero, and underflow in the float64 key, since a scale is at most 2^400. As it is
+// at least 2^-400, a key that overflows in float64 is out of range. So a verdict is that of the
+// float64 key. A pair at exactly the limit is always a close call.
 #include "common.cuh"
 
 constexpr float GUARD = 1 + 0x1p-19f, FLOOR = 0x1p-48f;
@@ -136,10 +136,8 @@ template <class Word, class Settle> INLINE void deal_marks(int count, Word word,
     for (u32 bits = 0;;) {
         while (length < WARP) {
             u32 holders = __ballot_sync(ALL_LANES, bits != 0);
-            if (bits) {
-                int place = length + __popc(holders & ((1u << lane()) - 1));
-                queue[place] = (next - WARP + lane()) * 32 + __ffs(bits) - 1;
-            }
+            int mark = (next - WARP + lane()) * 32 + __ffs(bits) - 1;
+            if (bits) queue[length + lanes_before(holders)] = mark;
             bits &= bits - 1, length += __popc(holders);
             if (holders) continue;
             if (next >= count) break;

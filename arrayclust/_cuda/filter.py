@@ -12,7 +12,7 @@ PASS = 64
 # a float64 column. They only size launches.
 HALF_COST, FLOAT_COST = 1 / 32, 1 / 8
 _STEP = 16
-_SAMPLE = 256
+_SAMPLE, _GOLDEN = 256, (5**0.5 - 1) / 2
 # Rows are numbered in 32 bits, and the error bounds grow with the columns.
 _LIMITS = (2**31 - 2**8, 2**15)
 
@@ -44,10 +44,13 @@ def frame_of(X: Array, factors: Array | None = None) -> Array:
     The scale is a power of two and the origin is of the data's own values, so small integers stay
     exact. A poor frame costs time, not accuracy.
     """
-    xp, stride = backend_of(X).xp, -(-X.shape[0] // _SAMPLE)
-    sample = xp.astype(X[::stride, :], xp.float64)
+    (xp, device), n_rows = backend_of(X), X.shape[0]
+    # An even stride could fall in step with the rows, as with sensors that take turns.
+    shares = xp.arange(min(n_rows, _SAMPLE), dtype=xp.float64, device=device) * _GOLDEN % 1.0
+    rows = xp.astype(shares * n_rows, xp.int64)
+    sample = xp.astype(xp.take(X, rows, axis=0), xp.float64)
     if factors is not None:
-        sample = sample * factors[::stride, None]
+        sample = sample * xp.take(factors, rows)[:, None]
     middle = sample.shape[0] // 2
     origin = xp.sort(sample, axis=0)[middle, :]
     gaps = xp.abs(sample - origin)

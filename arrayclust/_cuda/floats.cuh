@@ -49,8 +49,8 @@ struct Floats {
     }
 
     // Framing rounds a value by 2^-24 of itself. A term of a key has that error twice from its
-    // difference, and once from each of d sums. The terms have one sign, so the key's relative error
-    // is under (d + 2) 2^-23. Squares that are flushed come to less than `drift`.
+    // difference, and once from each of d sums. The terms have one sign, so the key's relative
+    // error is under (d + 2) 2^-23. Squares that are flushed come to less than `drift`.
     template <class Norm> INLINE Band band(Norm norm, const float* x) const {
         float key = 0, unit = 0x1.1p-24f;
 #pragma unroll 1

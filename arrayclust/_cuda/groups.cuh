@@ -7,6 +7,7 @@ struct Piece {
 
 // Group g is order[starts[g]..starts[g + 1]). A piece is the part of a group within one window of
 // `window` places, and its number is that of the group plus that of the window. It may be empty.
+// Without `starts`, every group has the same number of pieces.
 struct Groups {
     const i64* order;
     const i64* starts;
@@ -14,7 +15,9 @@ struct Groups {
     i64 n_pieces;
     int window;
 
-    INLINE i64 first_piece(i64 group) const { return group + starts[group] / window; }
+    INLINE i64 first_piece(i64 group) const {
+        return starts ? group + starts[group] / window : group * (n_pieces / n_groups);
+    }
     INLINE Piece piece(i64 number) const {
         i64 group = first_where(n_groups, [&](i64 g) { return first_piece(g) > number; }) - 1;
         i64 from = (number - group) * window;

@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 from arrayclust._core.backend import Array, backend_of
-from arrayclust._core.dispatch import PieceSize
+from arrayclust._core.dispatch import Engine, PieceSize
 from arrayclust._cuda.launcher import blocks_for, blocks_for_warps, launch
 
-PIECE_ROWS = PieceSize(512)
+PIECE_ROWS, _MOST_WINDOW = PieceSize(512), 1024
+# Up to so many groups, and labels read by all of them, each picks out its rows sooner than the host
+# starts a sort.
+UNSORTED_GROUPS, _FEW_GROUPS, _FEW_READS = Engine(), 64, 2**24
 
 
 class Reduction(NamedTuple):
@@ -20,7 +23,7 @@ class Groups(NamedTuple):
     """See groups.cuh. Without an `order`, the rows are sorted already."""
 
     order: Array | None
-    starts: Array
+    starts: Array | None
     n_groups: int
     n_pieces: int
     window: int
@@ -75,12 +78,28 @@ def group_moments(
     factors: Array | None = None,
 ) -> GroupMoments:
     """For `groups` with an order. A row x of `X` is first scaled by its float64 factor, if any."""
-    xp, device = backend_of(centers)
-    pieces = xp.empty((groups.n_pieces, centers.shape[1] + 2), dtype=xp.float64, device=device)
-    grid = blocks_for_warps(groups.n_pieces)
-    launch("groups.piece_moments", grid, X, factors, weights, centers, groups, pieces)
+    return _moments("groups.piece_moments", groups, X, factors, weights, centers)
+
+
+def label_moments(
+    labels: Array, X: Array, centers: Array, weights: Array | None, factors: Array | None
+) -> GroupMoments:
+    """`group_moments` of the groups that int32 `labels` name."""
+    n_groups, window = centers.shape[0], min(_MOST_WINDOW, 2 * PIECE_ROWS.value)
+    if not UNSORTED_GROUPS.chosen(n_groups <= min(_FEW_GROUPS, _FEW_READS / max(1, X.shape[0]))):
+        return group_moments(
+            group_rows(labels, n_groups), X, centers, weights=weights, factors=factors
+        )
+    groups = Groups(None, None, n_groups, n_groups * -(-X.shape[0] // window), window)
+    return _moments("groups.window_moments", groups, X, factors, weights, centers, labels)
+
+
+def _moments(kernel: str, groups: Groups, X: Array, *arguments: Array | None) -> GroupMoments:
+    xp, device = backend_of(X)
+    pieces = xp.empty((groups.n_pieces, X.shape[1] + 2), dtype=xp.float64, device=device)
+    launch(kernel, blocks_for_warps(groups.n_pieces), X, *arguments, groups, pieces)
     weight, scatter = (xp.empty(groups.n_groups, dtype=xp.float64, device=device) for _ in range(2))
-    offset = xp.empty((groups.n_groups, centers.shape[1]), dtype=xp.float64, device=device)
+    offset = xp.empty((groups.n_groups, X.shape[1]), dtype=xp.float64, device=device)
     grid = blocks_for_warps(groups.n_groups * pieces.shape[1])
     launch("groups.join_moments", grid, groups, pieces, weight, offset, scatter)
     return GroupMoments(weight, offset, scatter)

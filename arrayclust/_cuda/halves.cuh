@@ -29,12 +29,12 @@ struct Halves {
         return reinterpret_cast<const uint2*>(values) + quarter_at(row, lane() % 4);
     }
 
-    // K = |x~|^2 - 2 score, where a score is x~.y~ - |y~|^2 / 2. Tensor cores multiply exactly, but
-    // add in blocks of 8 or more whose terms they truncate to 24 bits of the largest (Fasi et al.,
-    // "Numerical behavior of NVIDIA tensor cores", 2021). So a score loses under 1.25 d 2^-23 M,
-    // where M = |x~| |y~| + |y~|^2 / 2 bounds every partial sum. The squares, summed in float32, add
-    // d / 8. The 48 is for a last, partial step, for a mark in a score's last four bits, and for
-    // going between scores and keys. Since |y~| <= |x~| + S, 2 M <= 4 |x~|^2 + 5 S^2.
+    // K = |x~|^2 - 2 score, where a score is x~.y~ - |y~|^2 / 2. Tensor cores multiply exactly. They
+    // add four or more products at once, truncating each term and the sum to no fewer than 24 bits
+    // of the largest. So a score loses under 1.25 d 2^-23 M, where M = |x~| |y~| + |y~|^2 / 2
+    // bounds every partial sum. The squares, summed in float32, add d / 8. The 48 is for a last,
+    // partial step, for a mark in a score's last four bits, and for going between scores and keys.
+    // Since |y~| <= |x~| + S, 2 M <= 4 |x~|^2 + 5 S^2.
     INLINE Band band(i64 row, const Halves& targets) const {
         float square = squares[row], share = (1.4f * columns + 48) * 0x1p-23f;
         return {true, quick_root(square), residuals[row], __uint_as_float(*targets.worst),
@@ -79,7 +79,7 @@ INLINE int target_at(int pass, int place, int part = lane() % 4) {
 // Which of its warp's sources a lane has in a slot.
 INLINE int source_at(int slot) { return slot * 8 + lane() / 4; }
 
-// The sources of a warp that takes consecutive ones. The last of the span stands in for any past it.
+// The sources of a warp that takes consecutive ones. The span's last stands in for any past it.
 INLINE void take_sources(Span span, int* rows) {
 #pragma unroll
     for (int slot = 0; slot < SLOTS; ++slot)

@@ -7,7 +7,7 @@ the kernel's own declaration and packed to its width.
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -80,12 +80,12 @@ def launch(kernel: str, grid: int | tuple[int, int], *arguments: object, **const
     if x == 0 or y == 0:
         return
     call = Launch(file, tuple(constants.items()), name, (int(x), int(y)), [], [], [])
-    for field, argument in zip(kernels(file)[name], arguments, strict=True):
-        value, dtype = _value(field, argument, call), _dtype(field)
+    for (read, dtype), argument in zip(_parameters(kernel), arguments, strict=True):
         # CuPy passes a NumPy array of one element by value.
-        call.arguments.append(np.array([value], dtype) if field.members else dtype.type(value))
-    first, *others = (array.device for array in call.reads + call.writes)
-    if any(device != first for device in others):
+        value = read(argument, call)
+        call.arguments.append(np.array([value], dtype) if dtype.names else dtype.type(value))
+    devices = [array.device for array in call.reads + call.writes]
+    if devices.count(devices[0]) < len(devices):
         raise ValueError(f"The arrays of {kernel} are on different devices.")
     run(call)
 
@@ -172,40 +172,59 @@ def _function(file: str, constants: Constants, name: str) -> Callable[..., None]
     return cupy.RawModule(code=program(file, constants), options=OPTIONS).get_function(name)
 
 
+# Checks an argument, and gives the numbers that it is packed from.
+_Reader = Callable[[Any, Launch], Any]
+
+
 @cache
+def _parameters(kernel: str) -> list[tuple[_Reader, np.dtype]]:
+    """They are worked out once, since a step of k-means passes about a hundred values."""
+    file, name = kernel.split(".")
+    return [(_reader(field), _dtype(field)) for field in kernels(file)[name]]
+
+
 def _dtype(field: Field) -> np.dtype:
     if field.members:
         return np.dtype([(member.name, _dtype(member)) for member in field.members], align=True)
     return np.dtype(np.uint64) if field.is_pointer else _DTYPES[field.type]
 
 
-def _value(field: Field, argument: Any, call: Launch) -> Any:
+def _reader(field: Field) -> _Reader:
     if field.is_pointer:
-        return 0 if argument is None else _address(field, argument, call)
-    if field.type == "Matrix" and argument is None:
-        argument = (None, None, 0, 0)
-    elif field.type == "Matrix":
-        is_double = _layout(field, argument, call)["typestr"] == _TYPE_STRINGS["double"]
-        argument = (*((None, argument) if is_double else (argument, None)), *argument.shape)
+        return partial(_pointer, field)
+    if field.type == "Matrix":
+        return partial(_matrix, *field.members[:2])
     if field.members:
-        pairs = zip(field.members, argument, strict=True)
-        return tuple([_value(member, item, call) for member, item in pairs])
-    if hasattr(argument, "__cuda_array_interface__"):
+        return partial(_struct, [_reader(member) for member in field.members])
+    return partial(_number, field, float if _DTYPES[field.type].kind == "f" else operator.index)
+
+
+def _struct(members: list[_Reader], items: tuple[Any, ...], call: Launch) -> tuple[Any, ...]:
+    return tuple([read(item, call) for read, item in zip(members, items, strict=True)])
+
+
+def _number(field: Field, convert: Callable[[Any], float], value: Any, call: Launch) -> float:
+    if type(value) is not int and hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{call.name} takes {field.name} from the host; reading it would wait.")
-    # NumPy refuses a Python int that does not fit.
-    return float(argument) if _DTYPES[field.type].kind == "f" else operator.index(argument)
+    return convert(value)  # NumPy refuses a Python int that does not fit
 
 
-def _layout(field: Field, array: Array, call: Launch) -> dict[str, Any]:
-    """The array's CUDA Array Interface."""
-    if (layout := getattr(array, "__cuda_array_interface__", None)) is None:
+def _matrix(floats: Field, doubles: Field, array: Array | None, call: Launch) -> tuple[int, ...]:
+    if array is None:
+        return 0, 0, 0, 0
+    layout = getattr(array, "__cuda_array_interface__", None)
+    if layout and layout["typestr"] == _TYPE_STRINGS["double"]:
+        return 0, _pointer(doubles, array, call, layout), *array.shape
+    return _pointer(floats, array, call, layout), 0, *array.shape
+
+
+def _pointer(field: Field, array: Array | None, call: Launch, layout: Any = None) -> int:
+    """`layout` is the array's CUDA Array Interface, which CuPy builds anew at each use."""
+    if array is None:
+        return 0
+    if not (layout := layout or getattr(array, "__cuda_array_interface__", None)):
         raise TypeError(f"{call.name} takes {field.name} on the device, not on the host.")
-    return layout
-
-
-def _address(field: Field, array: Array, call: Launch) -> int:
-    layout, kind = _layout(field, array, call), field.type
-    if kind == "real":
+    if (kind := field.type) == "real":
         kind = "float" if dict(call.constants)["SINGLE"] else "double"
     if layout["typestr"] != _TYPE_STRINGS[kind]:
         raise TypeError(f"{call.name} takes {field.name} as {kind}, not {array.dtype}.")

@@ -13,8 +13,8 @@ KERNEL to_floats(Matrix X, const double* factors, const i64* order, const double
     if (at >= n_values) return;
     i64 row = at / TILE / X.columns * TILE + at % TILE;
     int c = int(at / TILE % X.columns);
-    if (row >= X.rows) values[at] = PADDING;
-    else values[at] = framed(scaled(X, factors, order ? order[row] : row, c), frame, c, FLOAT_RANGE);
+    if (row >= X.rows) return void(values[at] = PADDING);
+    values[at] = framed(scaled(X, factors, order ? order[row] : row, c), frame, c, FLOAT_RANGE);
 }
 
 // Rounds `value` to a normal half or zero, and returns that half's bits.

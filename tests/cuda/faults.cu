@@ -93,7 +93,15 @@ template <int FAULT> INLINE void sum_squares(const float* values, int count, dou
     *out += sums[0];
 }
 
-KERNEL lean_loop(const float* values, int count, double* out) { sum_squares<0>(values, count, out); }
-KERNEL float64_loop(const float* values, int count, double* out) { sum_squares<1>(values, count, out); }
-KERNEL spilled_loop(const float* values, int count, double* out) { sum_squares<2>(values, count, out); }
-KERNEL calling_loop(const float* values, int count, double* out) { sum_squares<3>(values, count, out); }
+KERNEL lean_loop(const float* values, int count, double* out) {
+    sum_squares<0>(values, count, out);
+}
+KERNEL float64_loop(const float* values, int count, double* out) {
+    sum_squares<1>(values, count, out);
+}
+KERNEL spilled_loop(const float* values, int count, double* out) {
+    sum_squares<2>(values, count, out);
+}
+KERNEL calling_loop(const float* values, int count, double* out) {
+    sum_squares<3>(values, count, out);
+}

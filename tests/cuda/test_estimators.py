@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 SEEDED = {"random_state": 0}
 # The parameters, and a kernel that the fit must reach.
 MODELS = {
-    "KMeans": ({"n_clusters": 4, **SEEDED}, "groups.piece_moments"),
+    "KMeans": ({"n_clusters": 4, **SEEDED}, "groups.window_moments"),
     "MiniBatchKMeans": ({"n_clusters": 4, "max_iter": 3, **SEEDED}, "labels.by_brute_force"),
     "KPrototypes": ({"n_clusters": 4, "n_init": 1, **SEEDED}, "prototypes.tally"),
     "KMedoids": ({"n_clusters": 3, "method": "pam"}, "medoids.swap_changes"),

@@ -2,6 +2,30 @@
 #include "bvh.cuh"
 #include "heap.cuh"
 
+// A rounded key that the lightest edges are within. A search meets many edges that it later drops,
+// and this one spares measuring those. It borrows the empty heap, for the bits of rounded keys.
+template <class Excludes>
+INLINE float rounded_bound(const Search& search, const Heap& heap, double core,
+                           const double* target_cores, Excludes excludes) {
+    auto rounded = [&](double weight) {
+        if (!is_less(0, weight)) return 0.0f;
+        double key = search.tree.measure.key_above(weight);
+        return search.band.key_of(search.band.length_of(key, *search.tree.floats.frame));
+    };
+    float own = rounded(core), worst = endless();
+    search.run(
+        worst, [&](i64, float near) { return fmaxf(own, near) < worst; },
+        [&](i64 j, float key) {
+            key = fmaxf(fmaxf(key, own), rounded(target_cores[j]));
+            if (key >= worst || excludes(j)) return;
+            replace_greatest(heap, from_bits(__float_as_uint(key)), 0);
+            // An empty slot would be the greatest.
+            if (!*heap.partners) worst = __uint_as_float(u32(bits_of(*heap.weights)));
+        });
+    for (int slot = 0; slot < heap.size; ++slot) heap.set(slot, infinity(), -1);
+    return search.band.rival_key(worst);
+}
+
 // Adds to the heaps. The sources' cores and labels go by row, and all else by position.
 KERNEL collect(Turn turn, Bvh tree, const double* target_cores, const int* target_labels,
                const double* node_rows, Heaps heaps, Sorted sources, const double* cores,
@@ -10,9 +34,17 @@ KERNEL collect(Turn turn, Bvh tree, const double* target_cores, const int* targe
     if (i >= turn.stop) return;
     Heap heap = heaps.of(i, blockIdx.y);
     Search search(tree, sources, i);
-    double core = cores[sources.rows[i]], worst = *heap.weights;
+    double core = cores[sources.rows[i]], worst;
     int label = labels[sources.rows[i]];
-    Limit limit = search.limit(tree.measure.key_above(worst));
+    auto excludes = [&](i64 j) { return target_labels[j] == label; };
+    float bound = endless();
+    if (tree.boxes) bound = rounded_bound(search, heap, core, target_cores, excludes);
+    Limit limit;
+    auto tighten = [&] {
+        limit = search.limit(tree.measure.key_above(worst = *heap.weights));
+        limit.most = fminf(limit.most, bound);
+    };
+    tighten();
     search.run(
         turn, limit.most,
         [&](i64 node, float near) {
@@ -24,12 +56,11 @@ KERNEL collect(Turn turn, Bvh tree, const double* target_cores, const int* targe
         [&](i64 j, float) {
             double weight = larger(core, target_cores[j]);
             u32 row = u32(tree.rows[j]);
-            if (target_labels[j] == label || !heap.precedes(weight, row, 0)) return;
+            if (excludes(j) || !heap.precedes(weight, row, 0)) return;
             weight = larger(weight, tree.measure.distance(search.exact(j)));
             if (!heap.precedes(weight, row, 0)) return;
             replace_greatest(heap, weight, row);
-            if (is_less(*heap.weights, worst))
-                limit = search.limit(tree.measure.key_above(worst = *heap.weights));
+            if (is_less(*heap.weights, worst)) tighten();
         });
 }
 

@@ -100,7 +100,9 @@ struct Search {
     }
     INLINE float farthest(i64 node) const {
         if (!tree.boxes) return endless();
-        return box_key(node, [](float x, Interval box) { return fmaxf(x - box.low, box.high - x); });
+        return box_key(node, [](float x, Interval box) {
+            return fmaxf(x - box.low, box.high - x);
+        });
     }
 
     INLINE double exact(Target target, i64 node) const {

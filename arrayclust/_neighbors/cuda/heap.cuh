@@ -10,7 +10,8 @@ struct Heap {
 
     INLINE bool precedes(double weight, u32 partner, int slot) const {
         double held = weights[slot * stride];
-        return is_less(weight, held) || (!is_less(held, weight) && partner < partners[slot * stride]);
+        if (is_less(held, weight)) return false;
+        return is_less(weight, held) || partner < partners[slot * stride];
     }
     INLINE void set(int slot, double weight, u32 partner) const {
         weights[slot * stride] = weight, partners[slot * stride] = partner;

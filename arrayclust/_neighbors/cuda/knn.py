@@ -21,6 +21,8 @@ from arrayclust.distances.points import Points
 
 # A screened list of up to so many neighbors finds the k-th sooner than searches without boxes do.
 _LISTED_K = 128
+# Up to so many columns, the search of a subtree takes as long as that of the whole tree.
+_WHOLE_SEARCH_COLUMNS = 6
 
 
 class CudaKnn(BruteKnn):
@@ -40,7 +42,8 @@ class CudaKnn(BruteKnn):
             return self.screen.lightest_edges(sources, targets, count)
         xp, tree = backend.xp, self.tree._replace(measure=measure_of(sources.points))
         asking = tree.points if sources.X is targets.X else tree.queries(sources.points)
-        heaps = empty_heaps(n, count, tree.parts_for(n), backend)
+        prunes_well = tree.boxes is not None and sources.X.shape[1] <= _WHOLE_SEARCH_COLUMNS
+        heaps = empty_heaps(n, count, 1 if prunes_well else tree.parts_for(n), backend)
         theirs = tree.arrange(targets.cores), tree.arrange(targets.labels), tree.lowest_rows()
         ours = asking, sources.cores, sources.labels
         tree.search("brute_knn.collect", n, *theirs, heaps, *ours, parts=heaps.n_parts)

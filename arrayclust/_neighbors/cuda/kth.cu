@@ -4,8 +4,8 @@
 
 constexpr int BINS = 32, SCALARS = 8;
 
-// The first search meets any points that weigh k, which bounds the rounded key. The next ones narrow
-// that down to one value. The true key lies in the band around it, and the rest narrow that.
+// The first search meets any points that weigh k, which bounds the rounded key. The next ones
+// narrow that down to one value. The true key lies in the band around it, and the rest find it.
 constexpr i64 BOUNDING = 0, ROUNDED = 1, FIRST_EXACT = 2, EXACT = 3;
 
 // All arrays go by position.
@@ -65,8 +65,9 @@ KERNEL kth_key(Turn turn, Bvh tree, double k, const double* weights, const doubl
                     if (phase == FIRST_EXACT) below += or_one(weights, j);
                     return;
                 }
+                u64 bits = __float_as_uint(key);
                 // A precomputed zero may have a sign.
-                u64 bits = phase > ROUNDED ? bits_of(search.exact(j)) << 1 >> 1 : __float_as_uint(key);
+                if (phase > ROUNDED) bits = bits_of(search.exact(j)) << 1 >> 1;
                 if (low <= bits && bits <= high) add(bits, bits, or_one(weights, j));
             });
         if (turn.piece() + 1 < turn.n_pieces) {

@@ -59,9 +59,11 @@ KERNEL join_neighbors(Turn turn, Bvh tree, double radius, const bool* tight, con
     search.run(
         turn, limit.most,
         [&](i64 node, float near) {
-            if (!is_less(node_firsts[node], own) || !search.reaches(limit, node, near)) return false;
+            if (!is_less(node_firsts[node], own)) return false;
+            if (!search.reaches(limit, node, near)) return false;
             if (!tight || !tight[node]) return true;
-            return find_root(parents, whole(node_firsts[node])) != (root = find_root(parents, root));
+            root = find_root(parents, root);
+            return find_root(parents, whole(node_firsts[node])) != root;
         },
         [&](i64 j, float key) {
             if (!is_less(members[j], own) || __ldca(parents + j) == root) return;

@@ -20,7 +20,8 @@ struct Ends {
 KERNEL round_cores(i64 count, const double* cores, Measure measure, const double* frame,
                    float* floors) {
     i64 i = thread_number();
-    if (i < count) floors[i] = fminf(float(measure.key_above(cores[i]) * *frame * *frame), 0x1p100f);
+    if (i >= count) return;
+    floors[i] = fminf(float(measure.key_above(cores[i]) * *frame * *frame), 0x1p100f);
 }
 
 // Calls visit(slot, pass, keys) with the rounded keys of edges, but for the sources' own cores.

@@ -2,7 +2,8 @@
 #include "screen.cuh"
 #include "union_find.cuh"
 
-KERNEL mark(Halves sources, Halves targets, double radius, Marks within, Marks close, u64* n_close) {
+KERNEL mark(Halves sources, Halves targets, double radius, Marks within, Marks close,
+            u64* n_close) {
     int rows[SLOTS];
     float sure[SLOTS], bars[SLOTS];
     take_sources({within.start, within.stop}, rows);

@@ -13,9 +13,8 @@ KERNEL first_bounds(Bvh tree, const double* cores, const double* components, int
     if (partners[i] >= 0 && components[partners[i]] == components[i]) partners[i] = -1;
     if (partners[i] >= 0) lower_to(bounds + int(components[i]), bits_of(weights[i]));
     if (i + 1 == tree.tiles.rows || components[i] == components[i + 1]) return;
-    const double* next = tree.tiles.point(i + 1).first;
-    double key =
-        exact_key(tree.measure.formula, tree.tiles.columns, tree.tiles.point(i), POINT, next, nullptr);
+    Point x = tree.tiles.point(i), y = tree.tiles.point(i + 1);
+    double key = exact_key(tree.measure.formula, tree.tiles.columns, x, POINT, y.first, nullptr);
     u64 weight = bits_of(greater(key, greater(cores[i], cores[i + 1])));
     lower_to(bounds + int(components[i]), weight);
     lower_to(bounds + int(components[i + 1]), weight);

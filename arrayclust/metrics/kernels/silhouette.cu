@@ -1,13 +1,13 @@
 // The silhouette's sums, from each pair once. Compiled for SINGLE or double precision.
 //
-// The points are sorted by cluster: cluster g is [ends[g - 1], ends[g]), and none is empty. They are
-// cut into pieces, each of up to WARP points of one cluster. A strip is a run of pieces, and strips
-// are taken in order. Each point from the strip on adds up its distances to the strip, and each
-// later piece leaves the strip's points their sums of distances to it.
+// The points are sorted by cluster: cluster g is [ends[g - 1], ends[g]), and none is empty. They
+// are cut into pieces, each of up to WARP points of one cluster. A strip is a run of pieces, and
+// strips are taken in order. Each point from the strip on adds up its distances to the strip, and
+// each later piece leaves the strip's points their sums of distances to it.
 //
 // In single precision the points are the float32 input times a power of two, so a difference is
-// rounded only once. Sums of more than 32 terms are compensated. A mean distance is then within
-// 16 x 2^-24 of itself whatever the number of rows and columns, and errors mostly cancel.
+// rounded only once. Sums of over 8 columns or 32 points are compensated. So at worst a mean
+// distance is off by about 20 x 2^-24 of itself, whatever the shape of X. Most errors cancel.
 #include "norms.cuh"
 #include "strips.cuh"
 
@@ -85,7 +85,7 @@ template <int COUNT, int FIRST = 0, class Value> INLINE real tree_sum(Value valu
     else return tree_sum<COUNT / 2, FIRST>(value) + tree_sum<COUNT / 2, FIRST + COUNT / 2>(value);
 }
 
-// Lane t gets the warp's sum of values[t % COUNT]. Each step hands half of the rest to another lane.
+// Lane t gets the warp's sum of values[t % COUNT]. Each step hands half of them to another lane.
 template <int COUNT> INLINE real sum_across_lanes(const real* values) {
     if constexpr (COUNT == 1) {
         return warp_sum(values[0], TILE);
@@ -123,7 +123,8 @@ KERNEL sum_strip(Strip strip, int cluster, Measure measure, Tiles points, Floats
         } else {
             for (int from = greater(first, start); from < last;) {
                 int low = from - first, high = lesser(end, last) - first;
-                sum.add(tree_sum<TILE>([&](int t) { return low <= t && t < high ? values[t] : 0; }));
+                auto in_cluster = [&](int t) { return low <= t && t < high ? values[t] : 0; };
+                sum.add(tree_sum<TILE>(in_cluster));
                 if (end > last && last < stop) break;
                 if (is_real) terms.add(i, cluster, sum.total, end <= last);
                 sum = Sum();

@@ -1,4 +1,4 @@
-"""The passes of k-means on a GPU: label the rows, sort them by label, and sum each cluster."""
+"""The passes of k-means on a GPU: label the rows, and sum each cluster."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from arrayclust._cuda.filter import (
     to_floats,
     to_halves,
 )
-from arrayclust._cuda.groups import group_moments, group_rows
+from arrayclust._cuda.groups import label_moments
 from arrayclust._cuda.launcher import (
     blocks_for,
     blocks_for_warps,
@@ -36,6 +36,10 @@ FILTER, TENSOR_CORES = Engine(), Engine()
 _FILTER_FROM_TERMS = 2**22
 # With fewer columns, or fewer values in all centers, float32 is as quick as padded products.
 _HALVES_FROM_COLUMNS, _HALVES_FROM_VALUES = 4, 512
+# Halves cannot tell apart the centers among rows that share a far code. If they leave over this
+# share of the rows to brute force, float32 is quicker. Finding out takes a wait, so only jobs of so
+# many terms do.
+_UNDECIDED_SHARE, CHECKED_TERMS = 1 / 64, PieceSize(2**26)
 _WORKSPACE_BYTES = 2**30
 # The most rows in a chunk of k-means++. Longer ones leave fewer lanes idle, but need more rows.
 SEEDING_ROWS, _LEAST_SEEDING_ROWS, _SEEDING_WARPS = PieceSize(1024), 64, 1024
@@ -63,15 +67,16 @@ class _Rounded:
     """A block's rounded rows, by whether they are spherical and whether they are halves."""
 
     kept: dict[tuple[bool, bool], Floats | Halves] = field(default_factory=dict)
+    halves_suffice: bool | None = None
 
 
 def _rounded(block: Block, factors: Array | None, n_centers: int) -> Floats | Halves | None:
     """The rows as the filter takes them, if it pays."""
-    X, kept, (n_rows, n_columns) = block.X, block.state(_Rounded).kept, block.X.shape
-    n_values = n_centers * n_columns
+    X, state, (n_rows, n_columns) = block.X, block.state(_Rounded), block.X.shape
+    kept, n_values = state.kept, n_centers * n_columns
     if not (FILTER.chosen(n_rows * n_values >= _FILTER_FROM_TERMS) and can_filter(X)):
         return None
-    halves = TENSOR_CORES.chosen(
+    halves = state.halves_suffice is not False and TENSOR_CORES.chosen(
         n_columns >= _HALVES_FROM_COLUMNS and n_values >= _HALVES_FROM_VALUES
     )
     if (rows := kept.get((factors is not None, halves))) is None:
@@ -91,8 +96,15 @@ def nearest_centers(block: Block, centers: Array, spherical: bool) -> Array:
         # The cost is that of rows whose every center is a close call.
         given = rows, to_floats(centers, rows.frame), exact
         launch_in_turns("labels.by_floats", X.shape[0], centers.size, *given, labels)
-    else:
-        label_exactly(exact, RowList() if rows is None else label_most(rows, exact, labels), labels)
+        return labels
+    listed = RowList() if rows is None else label_most(rows, exact, labels)
+    state, is_large = block.state(_Rounded), X.shape[0] * centers.size >= CHECKED_TERMS.value
+    if listed.length is not None and is_large and state.halves_suffice is None:
+        state.halves_suffice = int(listed.length[0]) <= _UNDECIDED_SHARE * X.shape[0]
+        if not state.halves_suffice:
+            state.kept.clear()
+            return nearest_centers(block, centers, spherical)
+    label_exactly(exact, listed, labels)
     return labels
 
 
@@ -123,10 +135,9 @@ def label_exactly(exact: Exact, listed: RowList, labels: Array) -> None:
 
 
 def lloyd_step(block: Block, centers: Array, spherical: bool, reused: bool) -> ClusterSums:
-    groups = group_rows(nearest_centers(block, centers, spherical), centers.shape[0])
+    labels = nearest_centers(block, centers, spherical)
     factors = unit_factors(block) if spherical else None
-    moments = group_moments(groups, block.X, centers, weights=block.weights, factors=factors)
-    return ClusterSums(*moments)
+    return ClusterSums(*label_moments(labels, block.X, centers, block.weights, factors))
 
 
 def inertia(block: Block, centers: Array, spherical: bool) -> float:

@@ -109,7 +109,8 @@ KERNEL by_halves(Span span, Halves X, Halves centers, RowList doubtful, RowList 
     }
     if (span.item() >= span.stop) return;
     int row = int(span.item());
-    float most = X.band(row, centers).rival_key(Halves::key_of(X.squares[row], top)), bar = X.score_of(row, most);
+    float most = X.band(row, centers).rival_key(Halves::key_of(X.squares[row], top));
+    float bar = X.score_of(row, most);
     labels[row] = leader;
     // A marked zero is a denormal, which the GPU flushes, mark and all.
     if (fabsf(top) < 1e-30f || most == endless()) undecided.add(row);
@@ -150,7 +151,8 @@ KERNEL recheck(Span places, Halves X, Halves centers, RowList doubtful, RowList 
 // Labels the rows at these `places` of X, or of the list if there is one. Threads that a short list
 // would leave idle form teams, which share out each row's centers.
 KERNEL by_brute_force(Span places, RowList listed, Exact exact, int* labels) {
-    i64 count = (listed.rows ? lesser(places.stop, i64(*listed.length)) : places.stop) - places.start;
+    if (listed.rows) places.stop = lesser(places.stop, i64(*listed.length));
+    i64 count = places.stop - places.start;
     int team = 1, n_centers = int(exact.centers.rows);
     while (team < WARP && team < n_centers && 2 * team * count <= thread_count()) team *= 2;
     for (i64 thread = thread_number(); thread - lane() < count * team; thread += thread_count()) {

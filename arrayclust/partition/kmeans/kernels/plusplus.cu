@@ -93,9 +93,10 @@ KERNEL add_seed(Chunks chunks, double* closest, Matrix seed, bool is_first, cons
     if (lane() == 0) potentials[warp_number()] = potential;
 }
 
-// The first place in [start, stop) at which the running potential exceeds `target` or, failing that,
-// the last that has any. What lies before it is taken off the target. The whole block takes part.
-template <class Potential> INLINE i64 passing(i64 start, i64 stop, double& target, Potential potential) {
+// The first place in [start, stop) at which the running potential exceeds `target` or, failing
+// that, the last with any. What lies before it is taken off the target. All the block takes part.
+template <class Potential>
+INLINE i64 passing(i64 start, i64 stop, double& target, Potential potential) {
     __shared__ double sums[THREADS];
     while (stop - start > 1) {
         i64 step = (stop - start + THREADS - 1) / THREADS, from = start + threadIdx.x * step;
