@@ -10,6 +10,7 @@ functions. The first run downloads the embedding model, which takes 90 MB.
 import inspect
 import re
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
@@ -24,7 +25,7 @@ SCIPY = "cluster.hierarchy fft integrate interpolate linalg ndimage optimize sig
 SCIPY += " sparse.linalg spatial.distance special stats"
 
 
-def scipy_summaries():
+def scipy_summaries() -> list[str]:
     modules = [import_module(f"scipy.{name}") for name in SCIPY.split()]
     docs = [inspect.getdoc(getattr(m, name)) or "" for m in modules for name in m.__all__]
     # A ufunc's docstring starts with its signature.
@@ -32,7 +33,7 @@ def scipy_summaries():
     return sorted({" ".join(summary.split()) for summary in summaries} - {""})
 
 
-def embed(sentences):
+def embed(sentences: list[str]) -> np.ndarray:
     """The mean of each sentence's token vectors, scaled to length one."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
@@ -52,7 +53,7 @@ def embed(sentences):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def topic_names(sentences, labels, n_words=3):
+def topic_names(sentences: list[str], labels: np.ndarray, n_words: int = 3) -> list[str]:
     """For each topic, the words that are common in it and rare elsewhere."""
     counter = CountVectorizer(stop_words="english", binary=True)
     uses, words = counter.fit_transform(sentences), counter.get_feature_names_out()
@@ -63,7 +64,7 @@ def topic_names(sentences, labels, n_words=3):
     return names
 
 
-def main(sentences, embed=embed):
+def main(sentences: list[str], embed: Callable[[list[str]], np.ndarray] = embed) -> list[str]:
     vectors = embed(sentences)
     model = Leiden(random_state=0).fit(vectors)
     names, sizes = topic_names(sentences, model.labels_), np.bincount(model.labels_)

@@ -13,7 +13,7 @@ class Adjacency:
         degrees: NDArray[np.float64],
     ) -> None: ...
     def move_nodes(
-        self, labels: NDArray[np.int32], penalty: float, order: NDArray[np.int32]
+        self, labels: NDArray[np.int32], penalty: float, order: NDArray[np.int32], max_visits: float
     ) -> None: ...
     def refine(
         self, labels: NDArray[np.int32], penalty: float, order: NDArray[np.int32]

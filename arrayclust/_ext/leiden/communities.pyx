@@ -66,7 +66,9 @@ cdef class Adjacency:
         prefetch(&self.weights[0] + edge + 8)
         prefetch(&self.weights[0] + edge + 16)
 
-    def move_nodes(self, int32_t[::1] labels, double penalty, const int32_t[::1] order):
+    def move_nodes(
+        self, int32_t[::1] labels, double penalty, const int32_t[::1] order, double max_visits
+    ):
         """Move nodes to their best community. After one round, only neighbors of moved nodes."""
         cdef Py_ssize_t n = self.n, mask = (<Py_ssize_t>1 << int(n).bit_length()) - 1
         cdef double[::1] totals = np.bincount(labels, self.degrees, n)
@@ -82,7 +84,7 @@ cdef class Adjacency:
             for i in range(n):
                 unused[n_unused] = i
                 n_unused += sizes[i] == 0
-            while head < tail:
+            while head < tail and head < max_visits:
                 if head % 1024 == 0:
                     self.callback.poll(0)
                 self.expect(queue[(head + AHEAD) & mask], queue[(head + 2 * AHEAD) & mask])

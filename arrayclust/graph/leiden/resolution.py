@@ -1,6 +1,7 @@
 """Chooses the resolution: from the graph alone, or so as to give a number of communities."""
 
 import math
+import statistics
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
@@ -15,7 +16,7 @@ _STEP, _REACH = math.sqrt(2), 5
 # A scan starts from communities of about ten nodes, at a resolution of the nodes over this.
 _NODES_PER_RESOLUTION = 30
 # A plateau must keep so many nats; one stray group beside a shapeless mass keeps fewer.
-_LEAST_SCORE = 0.05
+_LEAST_SCORE, _NEARLY_BEST = 0.05, 0.75
 _TRIES, _CLOSE_ENOUGH = 8, 1.05
 
 
@@ -25,7 +26,8 @@ def stable_resolution(graph: Graph, rng: np.random.RandomState) -> tuple[float, 
     Without clusters, the best cuts of a d-dimensional neighbor graph gain entropy at the steady
     rate of d / (d + 1) per unit of log resolution. Real clusters hold it back. Each resolution
     scores that shortfall, times the entropy, so that of two plateaus the more informative wins,
-    times the excess of inner over cut weight. Without any plateau, the resolution is 1.
+    times the share of the weight inside communities, which must exceed a half. Without any
+    plateau, the resolution is 1.
     """
     if not len(graph.weights):
         return 1.0, None
@@ -46,9 +48,11 @@ def stable_resolution(graph: Graph, rng: np.random.RandomState) -> tuple[float, 
     resolutions, entropies, cuts, chances = np.transpose(steps)
     # At an optimum, the cut is d times the chance term. Small communities show d best.
     steady_rate = max(0.5, cuts[2] / (cuts[2] + chances[2]))
-    scores = entropies * np.maximum(1 - 2 * cuts, 0) * (steady_rate - _rates(entropies))
-    if scores[best := int(np.argmax(scores))] < _LEAST_SCORE:
+    scores = entropies * (1 - cuts) * (steady_rate - _rates(entropies)) * (cuts < 0.5)
+    if scores.max() < _LEAST_SCORE:
         return 1.0, None
+    # The summit of a broad hump moves with the seed, and its middle does not.
+    best = statistics.median_low(np.flatnonzero(scores >= _NEARLY_BEST * scores.max()))
     labels = merges[best]
     for finer in reversed(merges[:best]):
         labels = labels[finer]
