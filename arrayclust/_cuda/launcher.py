@@ -193,7 +193,7 @@ def _reader(field: Field) -> _Reader:
     if field.is_pointer:
         return partial(_pointer, field)
     if field.type == "Matrix":
-        return partial(_matrix, *field.members[:2])
+        return partial(_matrix, field.members[0], field.members[1])
     if field.members:
         return partial(_struct, [_reader(member) for member in field.members])
     return partial(_number, field, float if _DTYPES[field.type].kind == "f" else operator.index)
