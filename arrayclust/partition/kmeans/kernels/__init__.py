@@ -17,7 +17,7 @@ from arrayclust.partition.kmeans.kernels import array_api, cpu, cuda, sparse
 from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, Move
 
 # Up to this many rows, reading the centers as they are beats preparing them: for one row and
-# 4,096 x 384 centers, 20 times.
+# 4,096 x 384 centers, about 20 times.
 FEW_ROWS = PieceSize(64)
 
 

@@ -21,7 +21,7 @@ from arrayclust._ext.kmeans import dense_kmeans
 from arrayclust.distances.quantization.quantizer import Quantizer, sample_rows
 from arrayclust.distances.quantization.rows import QuantizedRows
 
-# Groups beat Hamerly's bounds 6 times in a fit of 60,000 x 784 images with 1,200 centers.
+# Groups beat Hamerly's bound 6 times in 10 steps on 60,000 x 784 images with 1,200 centers.
 GROUPS = Engine()
 # The number of principal directions in a code; 0 keeps all columns as they are.
 CODE_WIDTH = PieceSize(0)
@@ -61,7 +61,9 @@ def grouped_assignment(
         points = _quantized(centers[:: 1 + n_centers // 2048].copy(), quantizer)
         costs = _costs(trial, points, n_centers, directions, n_passes)
         width = CODE_WIDTH.chosen(min(costs, key=costs.__getitem__))
-        if not GROUPS.chosen(costs[width] < n_centers * (n_columns + 8) / 32):
+        # Over a fit, one bound a row spares less than one for each group.
+        plain = n_centers * (n_columns + 8) / (25 if reused else 32)
+        if not GROUPS.chosen(costs[width] + 300 + n_columns / 2 < plain):
             return None
         encoder = dense_kmeans.Encoder(quantizer, *_rounded(directions[:width]) if width else ())
     # The bounds take at most a byte for each column, or 64 bytes.
