@@ -163,8 +163,8 @@ def _split(rows: Rows, n_clusters: int, rng: np.random.RandomState, spherical: b
         centers = lloyd_iterations(sample, start, _COARSE_STEPS, spherical=spherical)[0]
     sampled, squares = map(to_host, nearest_with_squares(sample.whole(), centers, spherical))
     usual = np.median(squares[squares > 0]) if squares.any() else 1.0
-    spreads = np.bincount(sampled, np.minimum(squares / usual, _MOST_SPREAD), n_cells) + 1
-    spreads /= np.bincount(sampled, minlength=n_cells) + 1
+    totals = np.bincount(sampled, np.minimum(squares / usual, _MOST_SPREAD), n_cells) + 1
+    spreads = totals / (np.bincount(sampled, minlength=n_cells) + 1)
 
     labels = to_host(rows.map(nearest_centers, centers, spherical))
     weights = to_host(rows.map(_weights)) if rows.weighted else None

@@ -126,7 +126,7 @@ def _take_lloyd(
         return lloyd
     layouts.lloyds.clear()
     assignment: dense_kmeans.Assignment | None = None
-    if groups.may_pay(*block.X.shape, n_centers, reused):
+    if groups.may_pay(len(block.X), block.X.shape[1], n_centers, reused):
         factors, quantizer = _factors(block, spherical), _quantizer(block, spherical)
         rows = dense_kmeans.WeightedRows(block.X, _weights(block), factors)
         assignment = groups.grouped_assignment(rows, block.X, factors, quantizer, centers, reused)
