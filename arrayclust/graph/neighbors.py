@@ -71,6 +71,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
     --------
     kneighbors_graph : The same matrix from a function.
 
+    References
+    ----------
+    W. Dong, M. Charikar and K. Li, "Efficient k-nearest neighbor graph construction for generic
+    similarity measures", WWW 2011.
+
     Examples
     --------
     >>> from arrayclust import KNeighborsTransformer

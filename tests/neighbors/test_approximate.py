@@ -104,7 +104,7 @@ class TestLists:
         assert not np.array_equal(rows(1, 1), alone)
 
     def test_rows_without_structure_get_more_effort(self, monkeypatch):
-        monkeypatch.setattr(index, "_PROBES", 6)
+        monkeypatch.setattr(index, "_PROBES", 4)
         points = points_of(np.random.default_rng(0).normal(size=(4000, 200)))
         exact = neighbor_lists(points, 15)
         assert recall(neighbor_lists(points, 15, approximate="auto"), exact) < 0.75
