@@ -193,12 +193,14 @@ def _has_groups(grid: np.ndarray) -> bool:
             mean = (sums[stop] - sums[start]) / (size := stop - start)
             spread = max(0, (squares[stop] - squares[start]) / size - mean**2) ** 0.5
             groups.append((size, start, mean, spread))
-        # One row of a short table fills several quantiles, and is no group.
         if all(b[2] - a[2] > 2.51 * (a[3] + b[3]) for a, b in pairwise(groups)):
             size, start, *_ = max(groups)
-            n_rest = len(np.unique(grid[start + size :]))
-            is_tail = n_rest < 3 and len(np.unique(grid)) > FEW
-            is_large = 1 - (start + size) / len(grid) > 0.99 * _END
-            if is_large and not is_tail and _skewness(grid[start : start + size]) < 0.8:
+            # One row of a short table fills several quantiles, and is no group.
+            least = 5 if len(np.unique(grid)) > FEW else 1
+            has_other = any(
+                n >= 5 and first > start and len(np.unique(grid[first : first + n])) >= least
+                for n, first, *_ in groups
+            )
+            if has_other and _skewness(grid[start : start + size]) < 0.8:
                 return True
     return False

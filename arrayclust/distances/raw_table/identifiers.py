@@ -7,17 +7,22 @@ import numpy as np
 
 from arrayclust.distances.cells import Cells
 from arrayclust.distances.misread_text import FEW
+from arrayclust.distances.raw_table.amounts import tally
 
+BY_NAME = "its name says that it is an identifier"
 _THINGS = (
     "account|acct|case|client|cust|customer|employee|household|hh|invoice|item|member|order|"
     "participant|patient|person|policy|product|record|respondent|row|school|serial|session|store|"
     "student|subject|ticket|transaction|user"
 )
 _NAMES = {
+    "row": re.compile(r"row ?names?|unnamed 0|index level \d"),
     "identifier": re.compile(
         rf"(.* )?(id|uuid|guid|identifier|ssn|iban|isbn|({_THINGS}) ?(id|key|no|nr|num|number))"
-        r"( \d+)?|id( .*|no|num|code)|row ?names?|unnamed 0|index level \d|"
-        r"(.* )?(tele)?phone (no|number)|subject|patient|participant|respondent"
+        r"( \d+)?|id( .*|no|num|code)|(.* )?(tele)?phone (no|number)"
+    ),
+    "unit": re.compile(
+        "client|customer|firm|flight|individual|participant|patient|person|respondent|subject|user"
     ),
     "code": re.compile(r"(.* )?(zip|(zip|post|postal)?code|fips)"),
     "number": re.compile(rf"(.* )?(key|no|nr|number|phone)|index|idx|obs|({_THINGS})"),
@@ -28,7 +33,7 @@ _NAMES = {
 
 @lru_cache(1024)
 def named_as(name: str | int) -> str | None:
-    """What the name suggests: "identifier", "code", "number", "measure", "place" or nothing."""
+    """What the name suggests: a key of `_NAMES`, or nothing."""
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", str(name))).lower()
     return next((kind for kind, pattern in _NAMES.items() if pattern.fullmatch(words)), None)
 
@@ -60,10 +65,11 @@ def numbers_identify(name: str | int, values: np.ndarray, n_rows: int) -> str | 
     """Why these distinct numbers of `n_rows` rows are identifiers, if they are."""
     n, hint = len(values), named_as(name)
     is_unique = n >= 0.99 * n_rows and n > 2
-    if not (is_unique or (hint == "identifier" and n > FEW)) or not are_whole(values):
+    is_named = hint in ("identifier", "unit")
+    if not (is_unique or (is_named and n > FEW)) or not are_whole(values):
         return None
-    if hint == "identifier" or (hint in ("code", "number") and n > FEW):
-        return "its name says that it is an identifier"
+    if is_named or (hint in ("code", "number") and n > FEW):
+        return BY_NAME
     density = n / (values.item(-1) - values.item(0) + 1)
     is_count = values[0] in (0, 1) and density > 0.9 and n > FEW
     # So many measurements in so few whole numbers would have coincided a hundred times.
@@ -76,12 +82,25 @@ def text_identifies(cells: Cells, n_rows: int) -> tuple[str, str] | None:
     n = len(levels := cells.levels or [])
     is_unique = n >= n_rows > 5 or (n > FEW and n > n_rows / 2)
     if named_as(cells.name) == "identifier" and (n > FEW or n >= n_rows > 2):
-        return "identifier", "its name says that it is an identifier"
+        return "identifier", BY_NAME
     if not is_unique:
         return None
     if "".join(map(str, levels)).count(" ") >= 3 * n:
         return "text", "it is free text, which seldom repeats"
     return "identifier", "its values seldom or never repeat, as with names and identifiers"
+
+
+def identifies(cells: Cells, rows: np.ndarray | slice) -> tuple[str, str] | None:
+    """The kind of a column that names its `rows`, and the reason, without reading its text."""
+    n_rows = count_known(cells, rows)
+    if named_as(cells.name) == "row":
+        return "identifier", BY_NAME
+    if cells.kind == "nominal":
+        return text_identifies(cells, n_rows)
+    if cells.kind != "numeric" or cells.time is not None:
+        return None
+    reason = numbers_identify(cells.name, tally(cells.values, None)[0], n_rows)
+    return ("identifier", reason) if reason else None
 
 
 def are_whole(values: np.ndarray) -> bool:

@@ -80,7 +80,7 @@ def plan_table(
     for kind in "identifier", "constant":
         if not any(plan["means"] for plan in plans):
             for at, (cells, chosen) in enumerate(pairs):
-                is_named = identifiers.named_as(cells.name) == "identifier"
+                is_named = identifiers.named_as(cells.name) in ("row", "identifier")
                 if plans[at]["kind"] == kind and cells.levels is None and not is_named:
                     plans[at] = _plan(cells, chosen._replace(kinds=chosen.kinds or "numeric"), job)
     if not any(plan["means"] for plan in plans):
@@ -93,6 +93,8 @@ def _plan(cells: Cells, chosen: Choices, job: _Job) -> Plan:
     kind, notes = chosen.kinds, []
     if chosen.is_dropped:
         return _left_out(cells, kind if chosen.column_weights else "drop", "it was asked to be")
+    if kind is None and identifiers.named_as(cells.name) == "row":
+        return _left_out(cells, "identifier", identifiers.BY_NAME)
     spelling = None
     if cells.levels and kind in (None, "numeric", "boolean", *DATE_ORDERS, *DECIMAL_MARKS):
         if len(cells.levels) <= FEW and cells.kind != "ordered" and are_flags(cells.levels):
@@ -145,7 +147,7 @@ def _plan_numbers(cells: Cells, chosen: Choices, job: _Job) -> Plan:
     if chosen.kinds is None and cells.time is None and len(values) > 2:
         if reason := identifiers.numbers_identify(cells.name, values, n_rows):
             return _left_out(cells, "identifier", reason)
-        if hint in ("identifier", "code") and identifiers.are_whole(values):
+        if hint in ("identifier", "unit", "code") and identifiers.are_whole(values):
             plan = _plan_levels(cells, chosen, job)
             plan["step"] += " Its name says that its numbers are codes." * bool(plan["means"])
             return plan
@@ -260,7 +262,7 @@ def _plan_levels(cells: Cells, chosen: Choices, job: _Job) -> Plan:
 def _plan_nominal(cells: Cells, totals: dict[Any, float], chosen: Choices) -> Plan:
     whole, least = sum(totals.values()), chosen.min_frequency
     levels = common_levels(totals, least * whole if least < 1 else least, chosen.max_categories)
-    is_scattered = sum(totals[level] for level in levels) < 0.1 * whole
+    is_scattered = sum(totals[level] for level in levels) < 0.2 * whole
     if is_scattered and chosen.kinds is None and least == Choices().min_frequency:
         reason = f"its {len(totals):,} different values are too scattered to form groups"
         return _left_out(cells, "identifier", reason)

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from arrayclust.distances.cells import Cells, plain
+from arrayclust.distances.cells import Cells, kept_rows, plain
+from arrayclust.distances.raw_table.amounts import tally, without_codes
+from arrayclust.distances.raw_table.identifiers import distinct_rows, identifies
 from arrayclust.distances.table import Column
 from arrayclust.distances.times import as_times
 from arrayclust.partition.kprototypes.prototypes import means_and_modes
-
-# Codes such as -9999 are a few values, in few rows, that lie several ranges off the others.
-_MOST_CODES, _CODED_SHARE, _CODE_DISTANCE = 3, 0.1, 4
 
 
 def standard_scale(
@@ -33,19 +32,41 @@ def standard_scale(
 
 
 def _blank_far_codes(values: np.ndarray, weights: np.ndarray) -> None:
-    distinct = np.unique(values)
-    distinct = distinct[~np.isnan(distinct)]
-    ends = distinct[: _MOST_CODES + 1].tolist(), distinct[::-1][: _MOST_CODES + 1].tolist()
-    for n_codes in range(min(_MOST_CODES, (len(distinct) - 1) // 2), 0, -1):
-        for n_low in range(n_codes + 1):
-            low, high = ends[0][n_low], ends[1][n_high := n_codes - n_low]
-            reach = _CODE_DISTANCE * (high - low)
-            codes = ends[0][:n_low] + ends[1][:n_high]
-            if all(code < low - reach or code > high + reach for code in codes):
-                coded = (values < low) | (values > high)
-                if weights[coded].sum() <= _CODED_SHARE * weights[~np.isnan(values)].sum():
-                    values[coded] = np.nan
-                    return
+    distinct, totals = tally(values, None if (weights == weights[0]).all() else weights)
+    if len(usual := distinct[without_codes(distinct, totals, len(values))]) < len(distinct):
+        values[(values < usual[0]) | (values > usual[-1])] = np.nan
+
+
+def find_identifiers(
+    table: list[Cells], is_open: list[bool], counted: np.ndarray
+) -> dict[int, tuple[str, str]]:
+    """By position, the kind of each column that only names the rows, and the reason.
+
+    Only a column that `is_open` can be one, and never all of them.
+    """
+    if not counted.all():
+        table = [kept_rows(cells, counted) for cells in table]
+    rows = distinct_rows(table)
+    found = {j: identifies(cells, rows) for j, cells in enumerate(table) if is_open[j]}
+    named = {j: verdict for j, verdict in found.items() if verdict}
+    return named if len(named) < len(table) else {}
+
+
+def reading(column: Column, n_levels: int, factor: float, scale: float) -> tuple[str, str]:
+    """The kind that a column counts as, and a sentence on its part in the cost."""
+    kind = "boolean" if n_levels and column["kind"] != "nominal" else column["kind"]
+    if not factor and not n_levels:
+        return "constant", "Left out: it has the same value wherever it has one."
+    if n_levels:
+        what = "a flag" if kind == "boolean" else "categories"
+        return kind, f"Used as {what}: a difference costs {factor:g}."
+    what, unit = ("steps in order", " steps") if kind == "ordered" else ("a number", "")
+    if "clock" in column:
+        what, unit, scale = (
+            "a time",
+            *((" days", scale / 86400) if scale > 1e5 else (" s", scale)),
+        )
+    return kind, f"Used as {what}: a difference of {scale:.4g}{unit} costs {factor:g}."
 
 
 def holds_flags(column: Column, values: np.ndarray) -> bool:

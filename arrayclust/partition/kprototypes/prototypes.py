@@ -3,15 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.memory import require_memory
-from arrayclust._core.sparse_rows import SparseRows
-from arrayclust.partition.kmeans.seeding import kmeans_plusplus
 from arrayclust.partition.kprototypes.kernels import Slots, kernels_for
-
-_SEEDING_ROWS = 4096
 
 
 class ColumnCosts(NamedTuple):
@@ -56,6 +51,12 @@ def nearest_prototypes(
     return kernels_for(X).nearest_prototypes(X, prototypes, columns.factors, caps)
 
 
+def all_costs(X: Array, prototypes: np.ndarray, columns: ColumnCosts) -> Array:
+    """Beside `X`, the cost of each row against each prototype."""
+    costs = [nearest_prototypes(X, prototype[None], columns)[1] for prototype in prototypes]
+    return backend_of(X).xp.stack(costs, axis=1)
+
+
 def means_and_modes(
     X: Array, weights: Array, labels: Array, n_clusters: int, n_levels: np.ndarray
 ) -> np.ndarray:
@@ -73,20 +74,6 @@ def means_and_modes(
         else:
             np.divide(part[:, 1], part[:, 0], out=found[:, j], where=part[:, 0] > 0)
     return found
-
-
-def seed_prototypes(table: CodedTable, n_clusters: int, rng: np.random.RandomState) -> np.ndarray:
-    """Rows chosen by k-means++, with categories one-hot so that squared distances are the costs."""
-    chosen = np.arange(len(table.weights))
-    if len(chosen) > (size := max(_SEEDING_ROWS, 16 * n_clusters)):
-        chosen = rng.choice(chosen, size, replace=False)
-    rows, (factors, n_levels) = table.filled(table.codes[chosen]), table.columns
-    widths = np.maximum(n_levels, 1)
-    slots = np.cumsum(widths) - widths + np.where(n_levels, rows, 0).astype(np.intp)
-    _, slots = np.unique(slots.ravel(), return_inverse=True)
-    values = np.sqrt(factors) * np.where(n_levels, np.sqrt(0.5), rows)
-    one_hot = csr_array((values.ravel(), slots, np.arange(0, rows.size + 1, rows.shape[1])))
-    return rows[kmeans_plusplus(SparseRows(one_hot, table.weights[chosen]), n_clusters, rng)[1]]
 
 
 def kprototypes(table: CodedTable, prototypes: np.ndarray, max_iter: int) -> Prototypes:

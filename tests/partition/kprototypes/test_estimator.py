@@ -133,7 +133,7 @@ def test_a_pickle_holds_only_the_levels_of_the_prototypes():
     X = customers()[0]
     X["mail"] = [f"person{i}@example.org" for i in range(len(X))]
     X["town"] = np.array(["Bern", "Oslo", "Rome", "Oslo"])[np.arange(len(X)) % 4]
-    model = KPrototypes(3, random_state=0).fit(X)
+    model = KPrototypes(3, kinds={"mail": "nominal"}, random_state=0).fit(X)
     stored = pickle.dumps(model)
     assert {mail for mail in X["mail"] if mail.encode() in stored} == {
         *model.cluster_centers_[:, 3]
@@ -150,3 +150,58 @@ def test_prototypes_show_local_times():
         [np.datetime64("2024-01-01"), "2024-01"],
         [np.datetime64("2024-07-01"), "2024-07"],
     ]
+
+
+def test_identifiers_are_left_out_unless_named():
+    X, _ = customers()
+    plain = KPrototypes(5, random_state=0).fit(X)
+    X = X.assign(n=np.arange(len(X)), mail=[f"p{i}@example.org" for i in range(len(X))])
+    model = KPrototypes(5, random_state=0).fit(X)
+    assert model.kinds_ == ["numeric", "numeric", "nominal", "identifier", "identifier"]
+    assert model.steps_["n"] == "Left out: it is a running number."
+    assert f"{X['age'].std(ddof=0):.4g} costs 1" in model.steps_["age"]
+    assert_array_equal(model.labels_, plain.labels_)
+    assert_array_equal(model.predict(X.assign(n=0, mail="new")), plain.labels_)
+    assert b"example.org" not in pickle.dumps(model)
+    kept = KPrototypes(5, column_weights={"n": 1, "age": 0}, random_state=0).fit(X)
+    assert kept.kinds_[::3] == ["drop", "numeric"]
+    assert KPrototypes(2).fit(X[["n"]]).kinds_ == ["numeric"]
+
+
+@pytest.mark.parametrize("xp", ["numpy", "array_api_strict"])
+def test_transform_and_score_follow_the_costs(penguins, xp):
+    weights = np.arange(len(penguins)) % 3
+    model = KPrototypes(3, random_state=0, xp=xp).fit(penguins, sample_weight=weights)
+    distances = model.transform(penguins)
+    assert_array_equal(distances.argmin(axis=1), model.labels_)
+    assert weights @ distances.min(axis=1) ** 2 == pytest.approx(model.inertia_)
+    assert model.score(penguins, sample_weight=weights) == pytest.approx(-model.inertia_)
+    assert_allclose(
+        np.diag(model.transform(pd.DataFrame(model.cluster_centers_, columns=penguins.columns))),
+        0,
+        atol=1e-9,
+    )
+    assert np.isnan(model.transform(penguins[:1].map(lambda _: None))).all()
+    assert model.set_output(transform="pandas").transform(penguins).columns[0] == "kprototypes0"
+
+
+@pytest.mark.parametrize("init", ["random", "Huang", "cao"])
+def test_each_seeding_finds_plain_segments(init):
+    X, truth = customers()
+    assert adjusted_rand_score(KPrototypes(3, init=init, random_state=0).fit_predict(X), truth) == 1
+
+
+def test_given_prototypes_keep_their_numbers(penguins):
+    model = KPrototypes(3, random_state=0).fit(penguins)
+    again = KPrototypes(3, init=model.cluster_centers_[::-1]).fit(penguins)
+    assert_array_equal(again.labels_, 2 - model.labels_)
+    rows = penguins.iloc[[0, 200, 300]].assign(island="Atlantis", sex=None)
+    assert KPrototypes(3, init=rows).fit_predict(penguins)[[0, 200, 300]].tolist() == [0, 1, 2]
+    for init, cause in (
+        (rows[:2], "shape"),
+        (rows.iloc[:, ::-1], "columns"),
+        ("x", "cao"),
+        (3, "cao"),
+    ):
+        with pytest.raises(ValueError, match=f"init.*{cause}"):
+            KPrototypes(3, init=init).fit(penguins)
