@@ -1,6 +1,6 @@
 """Checks the graphs that users bring."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -9,7 +9,8 @@ from arrayclust._core.backend import to_host
 from arrayclust._core.inputs import check_matrix, check_shape
 from arrayclust._core.memory import require_memory
 
-Affinities = csr_array | np.ndarray
+Affinities: TypeAlias = Any
+"""A `csr_array`, or a NumPy matrix."""
 _LARGEST, _ROUNDING = 1e150, 1e-12
 
 
@@ -82,7 +83,7 @@ def undirected(matrix: Affinities) -> Affinities:
 
 def as_sparse(matrix: Affinities) -> csr_array:
     if isinstance(matrix, np.ndarray):
-        need = 48 * np.count_nonzero(matrix)
+        need = 48 * int(np.count_nonzero(matrix))
         require_memory(need, "A graph of all these edges", "Keep each row's heaviest ones.")
         return csr_array(matrix).astype(np.float64, copy=False)
     return matrix

@@ -136,9 +136,9 @@ def test_few_rows_and_copies():
 
 
 def test_a_kernel_too_narrow_for_the_units_is_reported():
-    with pytest.raises(ValueError, match="Lower gamma"):
+    with pytest.raises(ValueError, match="lower gamma"):
         fitted(X * 1e6)
-    with pytest.warns(UserWarning, match="lower gamma"):
+    with pytest.warns(UserWarning, match="more pieces"):
         fitted(load_digits().data[:300], gamma=0.2)
 
 

@@ -37,6 +37,7 @@ from arrayclust.graph.spectral.assignment import METHODS, assign_labels
 from arrayclust.graph.spectral.embedding import spectral_embedding
 
 _BY_DISTANCE = ("rbf", "nearest_neighbors", "precomputed_nearest_neighbors")
+_MORE_EDGES = {"rbf": "lower gamma or rescale X", "nearest_neighbors": "raise n_neighbors"}
 # An eigenvector whose eigenvalue in the random walk is this small says nothing about new rows.
 _LEAST_EIGENVALUE = 1e-10
 
@@ -46,7 +47,7 @@ class SpectralClustering(ClusterMixin, NeighborsEstimator):
     """Cuts a graph of the rows where it is thinnest, by the eigenvectors of its Laplacian.
 
     It finds a known number of clusters of any shape. With ``affinity="nearest_neighbors"``, memory
-    is linear in the rows; the default kernel needs 16 bytes for each pair.
+    is linear in the rows; the default kernel needs 17 bytes for each pair.
 
     Parameters
     ----------
@@ -115,14 +116,17 @@ class SpectralClustering(ClusterMixin, NeighborsEstimator):
     --------
     >>> from arrayclust import SpectralClustering
     >>> X = [[1, 1], [2, 1], [1, 0], [4, 7], [3, 5], [3, 6]]
-    >>> model = SpectralClustering(2, assign_labels="cluster_qr").fit(X)
-    >>> model.labels_.tolist()
-    [0, 0, 0, 1, 1, 1]
-    >>> model.predict([[4, 6]]).tolist()
-    [1]
+    >>> model = SpectralClustering(2, random_state=0).fit(X)
+    >>> (model.labels_ == model.labels_[0]).tolist()
+    [True, True, True, False, False, False]
+    >>> (model.predict([[1, 2], [4, 6]]) == model.labels_[0]).tolist()
+    [True, False]
     """
 
     _takes_sparse_rows = _takes_incomplete_distances = True
+    eigenvalues_: Array
+    _kernel: tuple[affinities.Kernel, dict[str, Any]] | None
+    _extension: tuple[np.ndarray, np.ndarray, np.ndarray] | None
 
     def __init__(
         self,
@@ -260,16 +264,16 @@ class SpectralClustering(ClusterMixin, NeighborsEstimator):
         tol = math.inf if isinstance(self.eigen_tol, str) else self.eigen_tol
         vectors, values = spectral_embedding(matrix, max(n_components, k), rng, weights, tol)
         rows, self.eigenvalues_ = np.flatnonzero(vectors.any(axis=1)), values[:n_components]
-        advice = "Lower gamma, or rescale X." if self.affinity == "rbf" else "Add edges."
+        advice = _MORE_EDGES.get(str(self.affinity), "add edges")
         if len(rows) < k and k > 1:
             raise ValueError(
                 f"Only {len(rows)} rows have any affinity to another, too few for n_clusters={k}. "
-                + advice
+                f"To connect more, {advice}."
             )
         if len(rows) and (len(rows) < counts.sum() or not values[1:].all()):
             warnings.warn(
                 "Graph is not fully connected, so the clusters follow its largest components. If "
-                f"that is not wanted: {advice}",
+                f"that is not wanted, {advice}.",
                 stacklevel=4,
             )
         if self.verbose:
