@@ -180,7 +180,7 @@ class TableEncoder(TransformerMixin, Estimator):
         self.steps_ = {plan["name"]: plan["step"] for plan in plans}
 
     def _fit_ranges(self, X: Any, weights: np.ndarray | None) -> None:
-        defaults = {**Choices()._asdict(), "scale": True, "column_weights": None}
+        defaults: dict[str, Any] = {**Choices()._asdict(), "scale": True, "column_weights": None}
         for name in sorted(defaults.keys() - {"kinds"}):
             if not np.array_equal(getattr(self, name), defaults[name]):
                 raise ValueError(f"{name} has no effect without prepare=True.")
@@ -327,7 +327,7 @@ def _counted(
 
 def _is_float32(X: Any) -> bool:
     if (frame := as_frame(X)) is not None:
-        return all(dtype == nw.Float32 for dtype in frame.schema.values())
+        return all(column.dtype == nw.Float32 for column in frame.iter_columns())
     return bool(X.dtype == backend_of(X).xp.float32)
 
 

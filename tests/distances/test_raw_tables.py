@@ -225,6 +225,8 @@ def test_ambiguous_text_is_refused_with_the_override():
         encoded(dates)
     assert encoded(dates, kinds={"v": "day-first"}).argmax() == 1
     assert encoded(dates, kinds={"v": "month-first"}).argmax() == 2
+    with pytest.raises(ValueError, match="day-first or year-first"):
+        encoded(pd.date_range("2021-01-01", periods=99, freq="5D").strftime("%y/%m/%d"))
     with pytest.raises(ValueError, match="day-first dates beside month-first"):
         encoded([*dates, "13/01/2024", "01/13/2024"])
     with pytest.raises(ValueError, match=r"1\.234.*decimal-comma"):
@@ -240,6 +242,11 @@ def test_new_text_is_read_as_at_fit_or_refused(raw):
     for name, text in ("since", "01/31/2021"), ("charges", "1,5"), ("age", "old"):
         with pytest.raises(ValueError, match=f"{name}.*{text}"):
             model.transform(row.assign(**{name: text}))
+
+
+def test_a_header_among_the_rows_is_refused(raw):
+    with pytest.raises(ValueError, match=r"Row 0 has 'age'.*header"):
+        prepared().fit([list(raw), *raw.to_numpy().tolist()])
 
 
 def test_bands_have_an_order_and_codes_do_not():

@@ -1,6 +1,6 @@
 """What the user has said of each column."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -51,7 +51,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-def read_choices(parameters: dict[str, Any], table: list[Cells]) -> list[Choices]:
+def read_choices(parameters: Mapping[str, Any], table: list[Cells]) -> list[Choices]:
     """Each parameter is one value for all columns, a list, or a dict by name or position."""
     found: list[dict[str, Any]] = [{} for _ in table]
     for name, check in _CHECKS.items():

@@ -76,6 +76,7 @@ def plan_table(
         refuse_one_column(table[0])
     job = _Job(weights, identifiers.distinct_rows(read), scale, gaps)
     plans = [_plan(*pair, job) for pair in pairs]
+    _refuse_header_row([(*pair, plan) for pair, plan in zip(pairs, plans, strict=True)])
     # Numbers are all that such a table has to go by.
     for kind in "identifier", "constant":
         if not any(plan["means"] for plan in plans):
@@ -87,6 +88,27 @@ def plan_table(
         steps = " ".join(f"{plan['name']!r}: {plan['step']}" for plan in plans[:5])
         raise ValueError(f"No column is left. {steps} To keep a column, name its kind in kinds.")
     return plans
+
+
+def _refuse_header_row(columns: list[tuple[Cells, Choices, Plan]]) -> None:
+    """Under a title, the names of the columns are read as a row, and give no identifier away."""
+    words: dict[int, list[str]] = {}
+    for cells, chosen, plan in columns:
+        strays = plan["spelling"]["strays"] if "spelling" in plan else []
+        if (
+            chosen.kinds is None
+            and len(strays) == 1
+            and strays[0] in (levels := cells.levels or [])
+        ):
+            row = int((cells.values == levels.index(strays[0])).argmax())
+            words.setdefault(row, []).append(strays[0])
+    for row, found in words.items():
+        if len(set(found)) > 2:
+            raise ValueError(
+                f"Row {row} has {_listed(map(repr, found))} where the other rows have numbers, "
+                "like a header or a row of units. Drop it, or read the file from its header on "
+                "(header= or skiprows= in pandas)."
+            )
 
 
 def _plan(cells: Cells, chosen: Choices, job: _Job) -> Plan:
@@ -177,8 +199,8 @@ def _plan_numbers(cells: Cells, chosen: Choices, job: _Job) -> Plan:
     if job.scale and codes:
         scale["codes"] = codes
         step += (
-            f" {_listed(_shown(codes, cells))} {'lies' if len(codes) == 1 else 'lie'} far from all"
-            " else, like a code or a typing error, and counts as a gap."
+            " Far from all other values, like a code or a typing error, and so taken as a gap:"
+            f" {_listed(_shown(codes, cells))}."
         )
     is_centered = job.scale and not is_flag
     mean = 0.0 if is_centered else amounts.moments(amounts.scaled(values, scale), weights)[0]

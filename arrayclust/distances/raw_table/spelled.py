@@ -215,10 +215,7 @@ def _learn_dates(name: str | int, texts: _Texts, style: str | None) -> tuple[np.
     if style is None and not is_open.any():
         style = "clock" if np.isnan(fields["Y"]).all() else "dates"
     if style is None:
-        shapes = "\n".join(texts.shapes)
-        # Nobody writes the month first with points, or a short year first without hyphens.
-        orders = DATE_ORDERS[: 3 if re.search(r"(?m)^00-00-00(?!0)", shapes) else 2]
-        orders = orders[:1] if re.search(r"(?m)^00?\.\s?00?\.", shapes) else orders
+        orders = _likely_orders(texts, fields)
         readings = {order: _seconds(fields, order, pivot) for order in orders}
         style = min(orders, key=lambda order: np.isnan(readings[order]).sum())
         unread = np.isnan(best := readings[style])
@@ -236,6 +233,17 @@ def _learn_dates(name: str | int, texts: _Texts, style: str | None) -> tuple[np.
         if style == "year-first":
             pivot = _pivot(fields["a"][fields["short"] == 1])
     return _seconds(fields, style, pivot), Spelling(style=style, strays=[], pivot=pivot)
+
+
+def _likely_orders(texts: _Texts, fields: dict[str, np.ndarray]) -> tuple[str, ...]:
+    # Nobody writes the month first with points.
+    is_dotted = any(re.match(r"00?\.\s?00?\.", shape) for shape in texts.shapes)
+    orders = DATE_ORDERS[: 1 if is_dotted else 2]
+    is_short = (fields["short"] == 1) & ~np.isnan(fields["a"])
+    first, last = (np.unique(fields[name][is_short]) for name in "aY")
+    # A table has more days than years, as a rule.
+    may_be_years = len(first) < len(last) or first.max(initial=0) > 31
+    return (*orders, "year-first") if may_be_years else orders
 
 
 def _pivot(years: np.ndarray) -> int:
