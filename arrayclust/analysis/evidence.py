@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.special import entr
 
 from arrayclust._core.backend import HOST
 from arrayclust._neighbors import Edges
@@ -18,10 +17,10 @@ RESAMPLED_SHARE = 0.8
 # A border that a few parameters fix cannot bend through chance gaps, and one that is optimized on
 # the neighbor graph finds the most of them.
 FLEXIBILITY = {"shape": 0.7, "tree": 1.0, "graph": 1.5}
-# How much more a cluster without a valley counts against a labeling than one with a valley, for it.
-_PENALTY = 2.0
 # One cluster that is so well separated shows that there are some, whatever the others are like.
 _CLEAR = 0.6
+# A few stray rows beside one cloud score less than this.
+LEAST_SCORE = 0.02
 _N_CUTS = 6
 
 
@@ -43,21 +42,11 @@ def border_kind(estimator: object) -> str:
     return "shape" if hasattr(estimator, "max_iter") else "tree"
 
 
-def separated_information(shares: np.ndarray, separations: np.ndarray) -> float:
-    """The entropy of the labels in nats, with each cluster's term times its separation.
-
-    One cluster scores 0, and so does noise, which is what the `shares` leave.
-    """
-    counted = np.minimum(separations, _PENALTY * separations)
-    return float(shares.sum() * entr(shares / (shares.sum() or 1)) @ counted)
-
-
 def shows_clusters(valleys: Valleys, labelings: Iterable[np.ndarray], kind: str) -> bool:
     """Whether any of these labelings, whose borders are of this `kind`, rejects a single cloud."""
     for labels in labelings:
-        separations = valleys.separations(labels, FLEXIBILITY[kind])
-        shares = np.bincount(labels + 1)[1:] / len(labels)
-        if separations.max(initial=0) > _CLEAR or separated_information(shares, separations) > 0:
+        separations, score = valleys.measure(labels, FLEXIBILITY[kind])
+        if separations.max(initial=0) > _CLEAR or score > LEAST_SCORE:
             return True
     return False
 

@@ -120,7 +120,7 @@ class Trials:
         valleys = Valleys(points, weights, np.random.RandomState(0))
         separations = np.full(len(stabilities), np.nan)
         if (labels := labels[rows]).max() > 0:
-            separations[: labels.max() + 1] = valleys.separations(labels, FLEXIBILITY[kind])
+            separations[: labels.max() + 1] = valleys.measure(labels, FLEXIBILITY[kind])[0]
         if len(points) < _LEAST_ROWS:
             return separations, None
         others = (t.measured.sampled for t in self.trials if self.stage(t.candidate) is stage)

@@ -10,7 +10,10 @@ So their ratio compares any labels with a unimodal null, whatever the shapes or 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
 from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
+from scipy.special import entr
 
 from arrayclust._neighbors import NeighborLists, neighbor_lists
 from arrayclust.distances.distinct import distinct_rows
@@ -23,11 +26,25 @@ _ROWS_PER_NEIGHBOR = 4
 _MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
 # A log ratio within the first of these, plus the second over the number of edges in the cut, is
 # found by chance in Gaussian, uniform and skewed clouds, and along thin curves.
-_MARGIN, _CHANCE = 0.2, 100.0
+_MARGIN, _CHANCE = 0.15, 130.0
 # The log ratio at which a valley counts as three quarters of an empty gap.
 _DEEP = 1.5
+# How much more a border without a valley counts against a labeling than one with a valley, for it.
+_PENALTY = 2.0
 # Spacings beyond so many times the usual count alike, so that no strength overflows.
 _DENSITY_RANGE = 1e6
+
+
+class Evidence(NamedTuple):
+    """`separations`, for each label from 0 up, are 1 if a gap surrounds its rows, 0 if its worst
+    border is a valley that chance just explains, and down to -1 if it is none.
+
+    The `score` is the entropy of the labels, in nats, as far as valleys bear it out. One cluster
+    scores 0, and slices of one cloud less.
+    """
+
+    separations: np.ndarray
+    score: float
 
 
 class _Edges(NamedTuple):
@@ -57,8 +74,8 @@ class Valleys:
         if is_plain and (spread := _dequantized(points.X, rng)) is not points.X:
             points = points.like(spread)
         # Copies would fill each other's lists, and make an island of every row.
-        self._rows, self._piles = distinct_rows(points.X)
-        self._weights = np.bincount(self._piles, weights).astype(np.float64)
+        self._rows, piles = distinct_rows(points.X)
+        self._weights = np.bincount(piles, weights).astype(np.float64)
         self._weights /= self._weights.mean()
         self._views: list[_View] = []
         if len(self._rows) < 4:
@@ -89,35 +106,35 @@ class Valleys:
         lengths = np.maximum.accumulate(np.where(known, lengths, 0), axis=1)
         usual = np.median(lengths[lengths[:, -1] > 0, -1]) if lengths.any() else 1
         lengths = np.clip(lengths / usual, 1 / _DENSITY_RANGE, _DENSITY_RANGE)
-        cores, roots = (
-            lengths[own, np.minimum(counts, lengths.shape[1]) - 1],
-            np.sqrt(self._weights),
-        )
+        cores = lengths[own, np.minimum(counts, lengths.shape[1]) - 1]
+        roots = np.sqrt(self._weights)
         reaches = np.maximum(np.maximum(lengths, cores[:, None]), cores[neighbors])
         return _Edges(neighbors, roots[:, None] * roots[neighbors] / reaches**2, cores)
 
-    def separations(self, labels: np.ndarray, flexibility: float = 1) -> np.ndarray:
-        """For each label from 0 up: 1 if a gap surrounds its rows, 0 if its worst border is a
-        valley that chance just explains, and down to -1 if it is none, or there are no rows.
+    def measure(self, labels: np.ndarray, flexibility: float = 1) -> Evidence:
+        """Noise goes with a cluster that the graph leads it to, and adds nothing to the score.
 
-        Noise goes with a cluster that the graph leads it to. `flexibility` is how much
-        more the method gains from chance gaps than a cut of the spanning tree does.
+        `flexibility` is how much more the method gains from chance gaps than a cut of the spanning
+        tree does.
         """
         count, labels = int(labels.max()) + 1, labels[self._rows].astype(np.int32)
-        found = np.full(count, -1.0)
-        if count < 2 or not self._views or labels.max() < 0:
-            return found
+        if not self._views or len(np.unique_values(labels[labels >= 0])) < 2:
+            return Evidence(np.full(count, -1.0), 0.0)
+        covered = self._weights[labels >= 0].sum() / len(labels)
         labels = _without_noise(self._views[0], labels)
         totals = np.bincount(labels, self._weights, count)
-        if np.count_nonzero(totals) < 2:
-            return found
         depths = [self._depths(view, labels, totals, flexibility * _CHANCE) for view in self._views]
-        return np.tanh((np.max(depths, axis=0) - _MARGIN) / _DEEP)
+        borders = np.tanh((np.max(depths, axis=0) - _MARGIN) / _DEEP)
+        is_group = np.bincount(labels, minlength=count) > 1
+        score = covered * _separated_information(borders, totals / totals.sum())
+        return Evidence(np.where(is_group, borders.min(axis=1), -1), score)
 
     def _depths(
         self, view: _View, labels: np.ndarray, totals: np.ndarray, chance: float
     ) -> np.ndarray:
-        """The log ratio of the flux through a cut to that through a border, less chance."""
+        """For each two clusters, the log ratio of the flux through a cut of the weaker to that
+        through their border, less chance.
+        """
         count, weights = len(totals), self._weights
         (neighbors, strengths, cores), sizes = view.edges, np.bincount(labels)
         if ((sizes > _FEWEST_NEIGHBORS) & (sizes <= neighbors.shape[1])).any():
@@ -140,7 +157,19 @@ class Valleys:
         weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
         with np.errstate(divide="ignore", invalid="ignore"):
             depths = np.log(within[weaker] / across) - chance / edges[weaker]
-        return np.where(within > 0, np.where(across > 0, depths, np.inf).min(axis=1), -np.inf)
+        return np.where(across > 0, depths, np.inf)
+
+
+def _separated_information(borders: np.ndarray, shares: np.ndarray) -> float:
+    """Clusters merge across their weakest borders first. Each merge undoes some of the labels'
+    entropy, which counts in proportion to that border's separation.
+    """
+    merges, sizes = linkage(squareform(borders + 1, checks=False), "single"), shares.tolist()
+    for low, high in merges[:, :2].astype(int).tolist():
+        sizes.append(sizes[low] + sizes[high])
+    terms, separations = entr(sizes), merges[:, 2] - 1
+    gains = terms[merges[:, :2].astype(int)].sum(axis=1) - terms[len(shares) :]
+    return float(gains @ np.minimum(separations, _PENALTY * separations))
 
 
 def _without_noise(view: _View, labels: np.ndarray) -> np.ndarray:

@@ -105,7 +105,10 @@ def test_noise_is_left_out_unless_asked_for(backend, score):
 def test_origin_and_units(backend, score):
     X, labels = np.round(sample("euclidean", 60, 20) * 8), labelling([20, 25, 15])
     expected = score(X, labels)
-    assert_allclose(score(backend.put((X + 2**23).astype(np.float32)), labels), expected, 1e-8)
+    # A GPU takes the silhouette of float32 rows from float32 differences.
+    slack = 1e-7 * (score is metrics.silhouette_score and backend.xp is not np)
+    shifted = backend.put((X + 2**23).astype(np.float32))
+    assert_allclose(score(shifted, labels), expected, 1e-8, slack)
     for scale in (1e-30, 1e30):
         unit = scale**2 if score is metrics.sum_of_squared_errors else 1
         assert_allclose(score(backend.put(X * scale), labels) / unit, expected)

@@ -51,6 +51,12 @@ class Families:
         self.n_rows, self.n_columns = X.shape[0], X.shape[-1]
         self._orders: dict[int, list[tuple[Estimator, np.ndarray]]] = {}
 
+    @cached_property
+    def evenness(self) -> float:
+        """1 if the columns have equal spreads, and down to one over their number."""
+        spreads = self._points.X.std(axis=0)
+        return float(spreads.mean() ** 2 / np.mean(spreads**2)) if spreads.any() else 1.0
+
     def _fitted(self, estimator: Estimator) -> Proposal:
         return Proposal(estimator, estimator.fit(self.X, sample_weight=self.weights).labels_)
 

@@ -5,16 +5,16 @@ Its proposals then vote, since valleys alone decide little among many columns.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from arrayclust._core.estimator import Estimator
 from arrayclust._core.threads import parallel_map
 from arrayclust.analysis.auto.families import Families, Proposal
-from arrayclust.analysis.evidence import FLEXIBILITY, border_kind, separated_information
+from arrayclust.analysis.evidence import FLEXIBILITY, LEAST_SCORE, border_kind
 from arrayclust.metrics import adjusted_rand_score
 
 # Where no valley tells, a cut of the graph is right most often.
@@ -36,6 +36,7 @@ class Trial(NamedTuple):
     labels: np.ndarray
     shares: np.ndarray
     separations: np.ndarray
+    score: float
 
     @property
     def n_clusters(self) -> int:
@@ -46,14 +47,10 @@ class Trial(NamedTuple):
         return int(np.count_nonzero(self.separations > 0))
 
     @property
-    def score(self) -> float:
-        return separated_information(self.shares, self.separations)
-
-    @property
     def clarity(self) -> float:
         """1 for equal clusters with gaps between them, and 0 if there is no valley."""
-        found = separated_information(self.shares, np.maximum(self.separations, 0))
-        return found / math.log(max(2, self.n_clusters))
+        found = entr(self.shares) @ np.maximum(self.separations, 0) * self.shares.sum()
+        return float(found) / math.log(max(2, self.n_clusters))
 
 
 class Search:
@@ -69,8 +66,8 @@ class Search:
     def measured(self, space: int, proposal: Proposal) -> Trial:
         (estimator, labels), families = proposal, self.spaces[space]
         sizes = np.bincount(labels + 1, families.weights)
-        separations = families.valleys.separations(labels, FLEXIBILITY[border_kind(estimator)])
-        return Trial(space, estimator, labels, sizes[1:] / sizes.sum(), separations)
+        evidence = families.valleys.measure(labels, FLEXIBILITY[border_kind(estimator)])
+        return Trial(space, estimator, labels, sizes[1:] / sizes.sum(), *evidence)
 
     def _add(self, space: int, proposals: Iterable[Proposal]) -> list[Trial]:
         found = parallel_map(lambda proposal: self.measured(space, proposal), list(proposals))
@@ -117,7 +114,7 @@ class Search:
         for count in list(dict.fromkeys(trial.n_clusters for trial in ranked))[:_N_FINALISTS]:
             self.try_count(count)
         best = max(self._contenders(most), key=lambda trial: trial.score, default=None)
-        return best.n_clusters if best and best.score > 0 else 1
+        return best.n_clusters if best and best.score > LEAST_SCORE else 1
 
     def _contenders(self, most: int) -> list[Trial]:
         return [trial for trial in self.trials if 1 < trial.n_clusters <= most]
@@ -149,9 +146,12 @@ class Search:
         places = [at for at, trial in enumerate(self.trials) if trial.n_clusters == count]
         trials = [self.trials[at] for at in places]
         families = [border_kind(trial.estimator) for trial in trials]
-        members = Counter(families)
-        votes = np.exp(np.array([trial.clarity for trial in trials]) / _TEMPERATURE)
-        votes *= [_VOTES[family] / members[family] for family in families]
+        # Where a few columns drown the others, as in unlike units, valleys among those say little.
+        votes = np.array([self.spaces[trial.space].evenness ** 2 for trial in trials])
+        for family in set(families):
+            members = np.array(families) == family
+            votes[members] *= _VOTES[family] / votes[members].sum()
+        votes *= np.exp(np.array([trial.clarity for trial in trials]) / _TEMPERATURE)
         labels = [_noise_apart(trial.labels) for trial in trials]
         agreements = np.eye(len(trials))
         for i, j in zip(*np.triu_indices(len(trials), 1), strict=True):
