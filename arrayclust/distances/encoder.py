@@ -251,6 +251,11 @@ class TableEncoder(TransformerMixin, Estimator):
                 encoded[:, span] = xp.where(xp.isnan(cells), fillers[span], encoded[:, span])
         return backend_of(X).put(encoded)
 
+    @property
+    def _widths(self) -> list[int]:
+        """How many encoded columns each input column gives."""
+        return [len(plan["means"]) for plan in self._plans] or [*map(_width, self._columns)]
+
     def _prepared(self, X: Any) -> np.ndarray:
         left_out = {at for at, plan in enumerate(self._plans) if not plan["means"]}
         codes = self._planned_codes(read_cells(X, skip=left_out))

@@ -21,17 +21,14 @@ from arrayclust._core.params import (
     check_int,
     check_seed,
 )
-from arrayclust._core.progress import progress
-from arrayclust._core.threads import parallel_map
+from arrayclust._core.progress import progress, showing_progress
 from arrayclust.analysis.auto.explanation import candidate_table, reason
 from arrayclust.analysis.auto.families import Families, Proposal
 from arrayclust.analysis.auto.preparation import encoders_for
+from arrayclust.analysis.auto.segments import MOST_SEGMENTS, best_segments, is_usable
 from arrayclust.analysis.auto.selection import Search
-from arrayclust.analysis.evidence import RESAMPLED_SHARE, best_overlaps, mean_overlaps
 from arrayclust.distances import MetricLike, TableEncoder
 from arrayclust.distances.selection import local_table, take_rows
-
-_MOST_SEGMENTS = 8
 
 
 @public
@@ -40,8 +37,11 @@ class AutoCluster(ClusterMixin, Estimator):
 
     Centers, mixtures, cuts of a spanning tree, density and graph methods are all judged by the
     valleys of density between their clusters. Where none finds a valley, the answer is one cluster.
+
     A table is prepared first: identifiers and constant columns are left out, skewed amounts are
-    tamed, and categories, dates and gaps are encoded.
+    tamed, and categories, dates and gaps are encoded. One with categories, such as a table of
+    customers, gets stable segments even without valleys, unless its columns are independent.
+    ``reason_`` and ``separation_`` then say that they are slices.
 
     Parameters
     ----------
@@ -173,19 +173,24 @@ class AutoCluster(ClusterMixin, Estimator):
                 for encoder in encoders
             ]
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            count = self._search(search, encoders[-1])
-            best, agreements = search.vote(count, needs_valleys=self.n_clusters is None)
+        # The search gets one bar, so its many fits must show none.
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            progress("Clusterings") as search.advance,
+            showing_progress(False),
+        ):
+            best, won_by = self._search(search, encoders[-1], rng)
             space, estimator, *_ = search.trials[best]
             self.encoder_, families = encoders[space], search.spaces[space]
             self._best = clone(estimator).set_params(xp=self.xp)
-            labels = to_host(self._best.fit(families.X, sample_weight=weights).labels_)
-            self.stability_ = self._stability(families, Proposal(estimator, labels), rng)
+            labels = to_host(self._best.fit(families.X, sample_weight=families.weights).labels_)
+            seeds = rng.randint(2**31, size=self.n_resamples).tolist()
+            self.stability_ = families.stability(Proposal(estimator, labels), seeds)
         winner = search.trials[best] = search.measured(space, Proposal(estimator, labels))
         self.n_clusters_ = len(winner.shares)
-        self.separation_ = winner.separations if count > 1 else np.full(1, np.nan)
-        self.candidates_ = candidate_table(search.trials, best, agreements, encoders)
-        self.reason_ = reason(search.trials, best, is_count_given=self.n_clusters is not None)
+        self.separation_ = winner.separations if self.n_clusters_ > 1 else np.full(1, np.nan)
+        self.candidates_ = candidate_table(search.trials, best, search.agreements, encoders)
+        self.reason_ = reason(search.trials, best, won_by)
         rows = rows[families.rows]
         whole = labels if len(rows) == X.shape[0] else to_host(self._labels_of(X)).copy()
         whole[rows] = labels
@@ -230,39 +235,24 @@ class AutoCluster(ClusterMixin, Estimator):
             return [None]
         return encoders_for(X, sample, sample_weight)
 
-    def _search(self, search: Search, encoder: TableEncoder | None) -> int:
-        count, n_rows = self.n_clusters, search.spaces[0].n_rows
-        if count is None:
-            has_categories = encoder is not None and {"nominal", "boolean"} & {*encoder.kinds_}
-            usual = _MOST_SEGMENTS if has_categories else int(4 * math.sqrt(n_rows))
-            count = search.best_count(min(self.max_clusters or usual, n_rows // 3))
-        search.try_count(count)
-        return count
-
-    def _stability(
-        self, families: Families, proposal: Proposal, rng: np.random.RandomState
-    ) -> np.ndarray:
-        (estimator, labels), weights = proposal, families.weights
-        count, size = int(labels.max()) + 1, math.ceil(RESAMPLED_SHARE * len(labels))
-
-        def refit(seed: int) -> np.ndarray:
-            rows = np.sort(np.random.default_rng(seed).choice(len(labels), size, replace=False))
-            # A start from the first fit would favor its clusters.
-            fresh = {"random_state": seed, "means_init": None}
-            model = clone(estimator)
-            model.set_params(**{name: fresh[name] for name in fresh.keys() & model.get_params()})
-            subset = None if weights is None else weights[rows]
-            try:
-                again = model.fit(take_rows(families.X, rows), sample_weight=subset).labels_
-            except ValueError:  # there are enough distinct rows in the sample, but not in fewer
-                return np.zeros(count)
-            finally:
-                advance(1)
-            return best_overlaps(labels[rows], again, count)
-
-        seeds = rng.randint(2**31, size=self.n_resamples).tolist()
-        with progress("Stability", len(seeds)) as advance:
-            return mean_overlaps(parallel_map(refit, seeds), count)
+    def _search(
+        self, search: Search, encoder: TableEncoder | None, rng: np.random.RandomState
+    ) -> tuple[int, str]:
+        """The place of the winner among the trials, and what it won by."""
+        if self.n_clusters is not None:
+            return search.vote(self.n_clusters, needs_valleys=False), "count"
+        n_rows, kinds = search.spaces[0].n_rows, getattr(encoder, "kinds_", [])
+        has_categories = self.metric == "euclidean" and not {"nominal", "boolean"}.isdisjoint(kinds)
+        usual = MOST_SEGMENTS if has_categories else int(4 * math.sqrt(n_rows))
+        count = search.best_count(most := min(self.max_clusters or usual, n_rows // 3))
+        best = search.vote(count, needs_valleys=True)
+        if encoder is not None and has_categories:
+            segments = best_segments(search, encoder._widths, most, rng)
+            if segments is not None and (
+                search.trials[segments].n_clusters > count or not is_usable(search.trials[best])
+            ):
+                return segments, "segments"
+        return best, "valleys"
 
     @property
     def best_estimator_(self) -> BaseEstimator:

@@ -39,14 +39,15 @@ def _settings(estimator: Estimator) -> str:
     return ", ".join(f"{name}={params[name]!r}" for name in names)
 
 
-def reason(trials: list[Trial], best: int, *, is_count_given: bool) -> str:
+def reason(trials: list[Trial], best: int, won_by: str) -> str:
+    """`won_by` is "count" if that was given, "valleys" or "segments"."""
     winner = trials[best]
     name, count, n_separated = (
         type(winner.estimator).__name__,
         winner.n_clusters,
         winner.n_separated,
     )
-    if count == 1 and is_count_given:
+    if count == 1 and won_by == "count":
         return "One cluster was asked for."
     if count == 1:
         return (
@@ -60,9 +61,9 @@ def reason(trials: list[Trial], best: int, *, is_count_given: bool) -> str:
         valleys = f"valleys of density part {n_separated} of them from their neighbors"
     else:
         valleys = "no valley of density parts them, so they are slices of one cloud"
+    start = f"{name} with {count} clusters: {valleys}"
+    if won_by == "segments":
+        return f"{start}, and these are the fewest stable segments that sum up the columns well."
     alike = sum(trial.n_clusters == count for trial in trials)
-    counted = "" if is_count_given else f" Of {len(trials)} tried, that count had the best score."
-    return (
-        f"{name} with {count} clusters: {valleys}, and it agrees best with the {alike} clusterings "
-        f"of that count, weighted by their valleys.{counted}"
-    )
+    counted = f" Of {len(trials)} tried, that count had the best score." * (won_by == "valleys")
+    return f"{start}, and of {alike} such clusterings it agrees best with the others.{counted}"

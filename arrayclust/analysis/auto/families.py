@@ -1,14 +1,22 @@
 """What each family of methods makes of one set of rows. They share one tree and one graph."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from arrayclust._core.estimator import Estimator
+from arrayclust._core.threads import parallel_map
 from arrayclust._neighbors import Edges, linkage_matrix
-from arrayclust.analysis.evidence import comparable_points
+from arrayclust.analysis.evidence import (
+    RESAMPLED_SHARE,
+    best_overlaps,
+    comparable_points,
+    mean_overlaps,
+)
 from arrayclust.density import HDBSCAN
 from arrayclust.density.hdbscan.kernels import condense
 from arrayclust.density.hdbscan.selection import select_clusters
@@ -31,7 +39,7 @@ _RIDGE = 0.01
 
 
 class Proposal(NamedTuple):
-    """An estimator that is not fitted, and the labels that it gives."""
+    """An estimator, which may not be fitted, and the labels that it gives."""
 
     estimator: Estimator
     labels: np.ndarray
@@ -59,6 +67,25 @@ class Families:
 
     def _fitted(self, estimator: Estimator) -> Proposal:
         return Proposal(estimator, estimator.fit(self.X, sample_weight=self.weights).labels_)
+
+    def stability(self, proposal: Proposal, seeds: list[int]) -> np.ndarray:
+        """Each cluster's mean overlap with those of a fit to a subset, one for each seed."""
+        (estimator, labels), weights = proposal, self.weights
+        count, size = int(labels.max()) + 1, math.ceil(RESAMPLED_SHARE * len(labels))
+
+        def refit(seed: int) -> np.ndarray:
+            rows = np.sort(np.random.default_rng(seed).choice(len(labels), size, replace=False))
+            # A start from the first fit would favor its clusters.
+            fresh, model = {"random_state": seed, "means_init": None}, clone(estimator)
+            model.set_params(**{name: fresh[name] for name in fresh.keys() & model.get_params()})
+            subset = None if weights is None else weights[rows]
+            try:
+                again = model.fit(take_rows(self.X, rows), sample_weight=subset).labels_
+            except ValueError:  # there are enough distinct rows, but not in the subset
+                return np.zeros(count)
+            return best_overlaps(labels[rows], again, count)
+
+        return mean_overlaps(parallel_map(refit, seeds), count)
 
     def centers(self, count: int) -> Proposal:
         metric, params = self._metric.values()

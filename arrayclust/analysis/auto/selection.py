@@ -5,7 +5,7 @@ Its proposals then vote, since valleys alone decide little among many columns.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +59,10 @@ class Search:
     def __init__(self, spaces: list[Families]) -> None:
         self.spaces = spaces
         self.trials: list[Trial] = []
-        self._centers: dict[tuple[int, int], Trial] = {}
+        self.agreements: dict[int, float] = {}
+        """By place in `trials`, the mean adjusted Rand index with the others that voted."""
+        self.advance: Callable[[int], object] = lambda steps: None
+        self._centers: dict[tuple[int, int], int] = {}
         self._cut: set[tuple[int, int]] = set()
         self._tried: set[int] = set()
 
@@ -72,13 +75,15 @@ class Search:
     def _add(self, space: int, proposals: Iterable[Proposal]) -> list[Trial]:
         found = parallel_map(lambda proposal: self.measured(space, proposal), list(proposals))
         self.trials += found
+        self.advance(len(found))
         return found
 
-    def _add_centers(self, space: int, counts: Iterable[int]) -> None:
+    def centers(self, space: int, counts: Sequence[int]) -> list[int]:
+        """The places of the trials of so many centers."""
         new = [count for count in counts if (space, count) not in self._centers]
-        proposals = parallel_map(self.spaces[space].centers, new)
-        for count, trial in zip(new, self._add(space, proposals), strict=True):
-            self._centers[space, count] = trial
+        self._centers |= {(space, count): at for at, count in enumerate(new, len(self.trials))}
+        self._add(space, parallel_map(self.spaces[space].centers, new))
+        return [self._centers[space, count] for count in counts]
 
     def _add_tree_cuts(self, space: int, count: int) -> list[Trial]:
         if (space, count) in self._cut:
@@ -86,20 +91,19 @@ class Search:
         self._cut.add((space, count))
         return self._add(space, self.spaces[space].tree_cuts(count))
 
-    def try_count(self, count: int) -> None:
+    def _try_count(self, count: int) -> None:
         """Every family that can be asked for `count` clusters."""
         if count in self._tried:
             return
         self._tried.add(count)
         if count == 1:
-            self._add_centers(len(self.spaces) - 1, [1])
+            self.centers(len(self.spaces) - 1, [1])
             return
         for space, families in enumerate(self.spaces):
-            self._add_centers(space, [count])
+            centers = self.trials[self.centers(space, [count])[0]]
             self._add_tree_cuts(space, count)
             self._add(space, families.communities(count))
         # A mixture adapts to the columns' scales, so one space is enough.
-        centers = self._centers[space, count]
         self._add(space, families.mixtures(Proposal(centers.estimator, centers.labels)))
 
     def best_count(self, most: int) -> int:
@@ -112,7 +116,7 @@ class Search:
             self._add(space, [*families.densities(), *families.communities(None)])
         ranked = sorted(self._contenders(most), key=lambda trial: -trial.score)
         for count in list(dict.fromkeys(trial.n_clusters for trial in ranked))[:_N_FINALISTS]:
-            self.try_count(count)
+            self._try_count(count)
         best = max(self._contenders(most), key=lambda trial: trial.score, default=None)
         return best.n_clusters if best and best.score > LEAST_SCORE else 1
 
@@ -133,17 +137,18 @@ class Search:
         steps = np.arange(math.log(max(most, 2), _LADDER_STEP))
         counts = {count for count in np.round(2 * _LADDER_STEP**steps).astype(int) if count <= most}
         while counts:
-            self._add_centers(space, sorted(map(int, counts)))
+            self.centers(space, sorted(map(int, counts)))
             tried = sorted(count for at, count in self._centers if at == space)
-            best = max(tried, key=lambda count: self._centers[space, count].score)
+            best = max(tried, key=lambda count: self.trials[self._centers[space, count]].score)
             around = [1, *tried, most + 1][tried.index(best) :][:3:2]
             counts = {(best + count) // 2 for count in around} - {1, *tried}
 
-    def vote(self, count: int, *, needs_valleys: bool) -> tuple[int, dict[int, float]]:
-        """By position in `trials`: the one of `count` clusters that agrees most with the clear
-        ones, and each one's weighted mean adjusted Rand index with them.
-        """
+    def vote(self, count: int, *, needs_valleys: bool) -> int:
+        """The place of the trial of `count` clusters that agrees most with the clear ones."""
+        self._try_count(count)
         places = [at for at, trial in enumerate(self.trials) if trial.n_clusters == count]
+        if not places:
+            raise ValueError(f"X has too few distinct rows for n_clusters={count}.")
         trials = [self.trials[at] for at in places]
         families = [border_kind(trial.estimator) for trial in trials]
         # Where a few columns drown the others, as in unlike units, valleys among those say little.
@@ -162,7 +167,8 @@ class Search:
         if needs_valleys:  # the count must not go to clusters that have no part in its evidence
             keys.append(agreements[np.argmax([trial.score for trial in trials])] < _ALIKE)
         best = np.lexsort(keys)[0]
-        return places[best], dict(zip(places, support, strict=True))
+        self.agreements = dict(zip(places, support, strict=True))
+        return places[best]
 
 
 def _noise_apart(labels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,55 @@
+"""Segments of a table with categories, such as one of customers, where valleys are rare.
+
+Its null is a table of independent columns. Segments are worth having if they sum up the rows better
+than they would that table's, as in the gap statistic (Tibshirani, Walther and Hastie 2001).
+"""
+
+import math
+
+import numpy as np
+from sklearn.base import clone
+
+from arrayclust._core.threads import parallel_map
+from arrayclust.analysis.auto.families import Proposal
+from arrayclust.analysis.auto.selection import Search, Trial
+
+MOST_SEGMENTS = 8
+_LEAST_SHARE, _LEAST_STABILITY, _N_RESAMPLES = 0.02, 0.75, 2
+# The gap between two tables of independent columns stays under this, plus one over the rows' root.
+_LEAST_GAP = 0.01
+# The fewest segments that reach this share of the greatest gap are enough.
+_ENOUGH = 0.8
+
+
+def is_usable(trial: Trial) -> bool:
+    """Whether no segment is a crumb, and few rows are left out."""
+    return trial.shares.min() >= _LEAST_SHARE and trial.shares.sum() >= 1 - 5 * _LEAST_SHARE
+
+
+def best_segments(
+    search: Search, widths: list[int], most: int, rng: np.random.RandomState
+) -> int | None:
+    """The place among the trials of the k-means segments to use, if any beat the null.
+
+    Each column of the table takes so many `widths` of the encoded ones.
+    """
+    families = search.spaces[0]
+    blocks = np.split(families.X, np.cumsum(widths)[:-1], axis=1)
+    shuffled = np.hstack([block[rng.permutation(len(block))] for block in blocks])
+    places = [at for at in search.centers(0, range(2, most + 1)) if is_usable(search.trials[at])]
+    seeds = rng.randint(2**31, size=_N_RESAMPLES).tolist()
+
+    def judge(at: int) -> tuple[float, float]:
+        _, model, labels, *_ = search.trials[at]
+        null = clone(model).fit(shuffled, sample_weight=families.weights).inertia_
+        gap = math.log(null / model.inertia_) if null and model.inertia_ else float(null > 0)
+        return gap, families.stability(Proposal(model, labels), seeds).min()
+
+    if not places:
+        return None
+    gaps, stabilities = np.transpose(parallel_map(judge, places))
+    if not (is_real := gaps > _LEAST_GAP + 1 / math.sqrt(families.n_rows)).any():
+        return None
+    stabilities = np.where(is_real, np.nan_to_num(stabilities), -1)
+    gaps[stabilities < min(_LEAST_STABILITY, stabilities.max())] = 0
+    return places[np.argmax(gaps >= _ENOUGH * gaps.max())]
