@@ -26,3 +26,12 @@ def same_partition(a, b):
     a, b = np.asarray(a), np.asarray(b)
     pairs = set(zip(a.tolist(), b.tolist(), strict=True))
     return len(pairs) == len(set(a.tolist())) == len(set(b.tolist())) and ((a < 0) == (b < 0)).all()
+
+
+# Each draws rows of a shape from a density with one peak.
+CLOUDS = {
+    "gaussian": lambda rng, shape: rng.normal(size=shape) @ rng.normal(size=(shape[1],) * 2),
+    "uniform": lambda rng, shape: rng.uniform(size=shape),
+    "skewed": lambda rng, shape: rng.lognormal(size=shape),
+    "counts": lambda rng, shape: rng.poisson(3, shape),
+}

@@ -31,6 +31,8 @@ _MARGIN, _CHANCE = 0.15, 130.0
 _DEEP = 1.5
 # How much more a border without a valley counts against a labeling than one with a valley, for it.
 _PENALTY = 2.0
+# Each border after the clearest is one more try at a chance gap, and must pay this.
+_TOLL = 0.17
 # Spacings beyond so many times the usual count alike, so that no strength overflows.
 _DENSITY_RANGE = 1e6
 
@@ -126,7 +128,7 @@ class Valleys:
         depths = [self._depths(view, labels, totals, flexibility * _CHANCE) for view in self._views]
         borders = np.tanh((np.max(depths, axis=0) - _MARGIN) / _DEEP)
         is_group = np.bincount(labels, minlength=count) > 1
-        score = covered * _separated_information(borders, totals / totals.sum())
+        score = covered * _separated_information(borders, totals / totals.sum(), flexibility)
         return Evidence(np.where(is_group, borders.min(axis=1), -1), score)
 
     def _depths(
@@ -160,7 +162,7 @@ class Valleys:
         return np.where(across > 0, depths, np.inf)
 
 
-def _separated_information(borders: np.ndarray, shares: np.ndarray) -> float:
+def _separated_information(borders: np.ndarray, shares: np.ndarray, flexibility: float) -> float:
     """Clusters merge across their weakest borders first. Each merge undoes some of the labels'
     entropy, which counts in proportion to that border's separation.
     """
@@ -168,6 +170,7 @@ def _separated_information(borders: np.ndarray, shares: np.ndarray) -> float:
     for low, high in merges[:, :2].astype(int).tolist():
         sizes.append(sizes[low] + sizes[high])
     terms, separations = entr(sizes), merges[:, 2] - 1
+    separations[:-1] -= _TOLL * flexibility**2 * (separations[:-1] < 1)
     gains = terms[merges[:, :2].astype(int)].sum(axis=1) - terms[len(shares) :]
     return float(gains @ np.minimum(separations, _PENALTY * separations))
 

@@ -25,7 +25,7 @@ from arrayclust._core.progress import progress, showing_progress
 from arrayclust.analysis.auto.explanation import candidate_table, reason
 from arrayclust.analysis.auto.families import Families, Proposal
 from arrayclust.analysis.auto.preparation import encoders_for
-from arrayclust.analysis.auto.segments import MOST_SEGMENTS, best_segments, is_usable
+from arrayclust.analysis.auto.segments import MOST_SEGMENTS, better_segments
 from arrayclust.analysis.auto.selection import Search
 from arrayclust.distances import MetricLike, TableEncoder
 from arrayclust.distances.selection import local_table, take_rows
@@ -186,7 +186,11 @@ class AutoCluster(ClusterMixin, Estimator):
             labels = to_host(self._best.fit(families.X, sample_weight=families.weights).labels_)
             seeds = rng.randint(2**31, size=self.n_resamples).tolist()
             self.stability_ = families.stability(Proposal(estimator, labels), seeds)
-        winner = search.trials[best] = search.measured(space, Proposal(estimator, labels))
+        # A valley counts in whichever units it shows.
+        views = (search.measured(at, Proposal(estimator, labels)) for at in range(len(encoders)))
+        winner = search.trials[best] = max(views, key=lambda trial: trial.score)._replace(
+            space=space
+        )
         self.n_clusters_ = len(winner.shares)
         self.separation_ = winner.separations if self.n_clusters_ > 1 else np.full(1, np.nan)
         self.candidates_ = candidate_table(search.trials, best, search.agreements, encoders)
@@ -240,17 +244,15 @@ class AutoCluster(ClusterMixin, Estimator):
     ) -> tuple[int, str]:
         """The place of the winner among the trials, and what it won by."""
         if self.n_clusters is not None:
-            return search.vote(self.n_clusters, needs_valleys=False), "count"
+            return search.vote(int(self.n_clusters), needs_valleys=False), "count"
         n_rows, kinds = search.spaces[0].n_rows, getattr(encoder, "kinds_", [])
         has_categories = self.metric == "euclidean" and not {"nominal", "boolean"}.isdisjoint(kinds)
         usual = MOST_SEGMENTS if has_categories else int(4 * math.sqrt(n_rows))
-        count = search.best_count(most := min(self.max_clusters or usual, n_rows // 3))
+        count = search.best_count(most := min(int(self.max_clusters or usual), n_rows // 3))
         best = search.vote(count, needs_valleys=True)
         if encoder is not None and has_categories:
-            segments = best_segments(search, encoder._widths, most, rng)
-            if segments is not None and (
-                search.trials[segments].n_clusters > count or not is_usable(search.trials[best])
-            ):
+            segments = better_segments(search, best, encoder._widths, most, rng)
+            if segments is not None:
                 return segments, "segments"
         return best, "valleys"
 

@@ -151,10 +151,12 @@ class Families:
         rng = np.random.RandomState(self._seed)
         return neighbor_graph(self._points, N_NEIGHBORS, rng, weights=self.weights)
 
+    @property
+    def n_distinct(self) -> int:
+        return len(self._graph.points)
+
     def communities(self, count: int | None) -> Iterator[Proposal]:
         graph, rng = self._graph, np.random.RandomState(self._seed)
-        if count is not None and count > len(graph.points):
-            return
         adjacency = graph.adjacency if count is None else bridged(graph, count, rng, "auto")
         found = leiden(adjacency, rng, n_clusters=count, sizes=graph.sizes)
         yield Proposal(

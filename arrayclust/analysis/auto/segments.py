@@ -14,29 +14,32 @@ from arrayclust.analysis.auto.families import Proposal
 from arrayclust.analysis.auto.selection import Search, Trial
 
 MOST_SEGMENTS = 8
-_LEAST_SHARE, _LEAST_STABILITY, _N_RESAMPLES = 0.02, 0.75, 2
+_LEAST_SHARE, _MOST_SHARE = 0.02, 0.6
+_LEAST_STABILITY, _N_RESAMPLES = 0.75, 3
 # The gap between two tables of independent columns stays under this, plus one over the rows' root.
 _LEAST_GAP = 0.01
 # The fewest segments that reach this share of the greatest gap are enough.
 _ENOUGH = 0.8
 
 
-def is_usable(trial: Trial) -> bool:
+def _is_usable(trial: Trial) -> bool:
     """Whether no segment is a crumb, and few rows are left out."""
     return trial.shares.min() >= _LEAST_SHARE and trial.shares.sum() >= 1 - 5 * _LEAST_SHARE
 
 
-def best_segments(
-    search: Search, widths: list[int], most: int, rng: np.random.RandomState
+def better_segments(
+    search: Search, best: int, widths: list[int], most: int, rng: np.random.RandomState
 ) -> int | None:
-    """The place among the trials of the k-means segments to use, if any beat the null.
+    """The place among the trials of k-means segments that are of more use than the `best`.
 
     Each column of the table takes so many `widths` of the encoded ones.
     """
-    families = search.spaces[0]
+    families, rival = search.spaces[0], search.trials[best]
+    if _is_usable(rival) and rival.shares.max() <= _MOST_SHARE:
+        return None
     blocks = np.split(families.X, np.cumsum(widths)[:-1], axis=1)
     shuffled = np.hstack([block[rng.permutation(len(block))] for block in blocks])
-    places = [at for at in search.centers(0, range(2, most + 1)) if is_usable(search.trials[at])]
+    places = [at for at in search.centers(0, range(2, most + 1)) if _is_usable(search.trials[at])]
     seeds = rng.randint(2**31, size=_N_RESAMPLES).tolist()
 
     def judge(at: int) -> tuple[float, float]:
@@ -52,4 +55,6 @@ def best_segments(
         return None
     stabilities = np.where(is_real, np.nan_to_num(stabilities), -1)
     gaps[stabilities < min(_LEAST_STABILITY, stabilities.max())] = 0
-    return places[np.argmax(gaps >= _ENOUGH * gaps.max())]
+    found = places[np.argmax(gaps >= _ENOUGH * gaps.max())]
+    is_finer = search.trials[found].n_clusters > rival.n_clusters
+    return found if is_finer or not _is_usable(rival) else None

@@ -96,9 +96,6 @@ class Search:
         if count in self._tried:
             return
         self._tried.add(count)
-        if count == 1:
-            self.centers(len(self.spaces) - 1, [1])
-            return
         for space, families in enumerate(self.spaces):
             centers = self.trials[self.centers(space, [count])[0]]
             self._add_tree_cuts(space, count)
@@ -108,7 +105,7 @@ class Search:
 
     def best_count(self, most: int) -> int:
         """The count of the best score, up to `most`."""
-        if most < 2:
+        if (most := min(most, *(families.n_distinct for families in self.spaces))) < 2:
             return 1
         for space, families in enumerate(self.spaces):
             self._climb_tree(space, most)
@@ -145,10 +142,12 @@ class Search:
 
     def vote(self, count: int, *, needs_valleys: bool) -> int:
         """The place of the trial of `count` clusters that agrees most with the clear ones."""
+        if count == 1:
+            return self.centers(len(self.spaces) - 1, [1])[0]
+        if count > min(families.n_distinct for families in self.spaces):
+            raise ValueError(f"X has too few distinct rows for n_clusters={count}.")
         self._try_count(count)
         places = [at for at, trial in enumerate(self.trials) if trial.n_clusters == count]
-        if not places:
-            raise ValueError(f"X has too few distinct rows for n_clusters={count}.")
         trials = [self.trials[at] for at in places]
         families = [border_kind(trial.estimator) for trial in trials]
         # Where a few columns drown the others, as in unlike units, valleys among those say little.
