@@ -16,19 +16,34 @@ from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix, to_floats
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import spans, thread_limit
-from arrayclust.analysis.profiles import Grouped, Profile, profile_categories, profile_numbers
-from arrayclust.analysis.report import Report, Shown, percent, rounded
-from arrayclust.distances.selection import local_table, take_rows
+from arrayclust.analysis.profiles import (
+    Grouped,
+    Profile,
+    profile_categories,
+    profile_numbers,
+    profile_steps,
+)
+from arrayclust.analysis.report import Report, Shown
+from arrayclust.distances.selection import column_names, local_table, take_rows
 from arrayclust.distances.times import as_times
+from arrayclust.metrics.figures import moment, percent, rounded
 from arrayclust.metrics.groups import read_groups
 from arrayclust.metrics.kernels.summaries import FloatMatrix
-from arrayclust.metrics.kinds import chosen_kinds, infinity_refusal, read_columns
+from arrayclust.metrics.kinds import (
+    chosen_kinds,
+    infinity_refusal,
+    is_identifier,
+    read_columns,
+    used_positions,
+)
 from arrayclust.metrics.longitudes import circle_of, longitude_columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _LEAST_STRENGTH = 0.5
+# A cluster without such a trait gets weaker ones, if they are so many standard errors from none.
+_SLIGHT_STRENGTH, _CHANCE = 0.2, 4
 _MOST_TRAITS = 3
 _SHOWN_CLUSTERS = 20
 _SHOWN_COLUMNS = 12
@@ -89,14 +104,8 @@ class _Column(NamedTuple):
         return (mean if values[2] == values[3] else f"{mean} ± {std} ({low} to {high})") + gaps
 
     def _time_text(self, seconds: float, is_value: bool) -> str:
-        spread = self.spread or abs(seconds)
-        if is_value and self.time and self.time.kind is not np.timedelta64:
-            moment = as_times(np.floor(seconds), *self.time)
-            unit: Any = "D" if self.spread > 5 * 86400 else "s"
-            return str(moment if moment.dtype == object else np.datetime_as_string(moment, unit))
-        units = {"d": 86400, "h": 3600, "min": 60}
-        name, size = next((unit for unit in units.items() if spread >= unit[1]), ("s", 1))
-        return f"{rounded(seconds / size, spread / size)} {name}"
+        time = self.time if is_value and self.time else _Time(np.timedelta64)
+        return moment(seconds, self.spread, *time)
 
 
 class Description(Report):
@@ -143,7 +152,7 @@ class Description(Report):
             "share": rows.totals / rows.totals.sum(),
             "representative": typical if index is None else _index_labels(index[typical]),
             "representative_position": typical,
-            "set_apart_by": _traits(self._profiled, self._strengths),
+            "set_apart_by": _traits(self._profiled, self._strengths, groups.sizes),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -219,9 +228,9 @@ def describe(
     ----------
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         Numbers, text, flags, dates and gaps. The columns of an array are named x0, x1 and so on.
-    labels : array-like of shape (n_samples,), or a fitted estimator
+    labels : array-like of shape (n_samples,), str, or a fitted estimator
         The cluster of each row: any integers or strings, with -1 for noise. A pandas Series is
-        matched to a pandas X by index, as is `sample_weight`.
+        matched to a pandas X by index, as is `sample_weight`. A string names a column of X.
     sample_weight : array-like of shape (n_samples,), optional
         A row counts as that many copies, except in ``size`` and ``_missing``, which count rows.
         Rows of weight zero are left out altogether.
@@ -296,11 +305,24 @@ def _profile(X: Any, labels: Any, kinds: Any, rows: Grouped) -> Iterator[_Part]:
         # Reading a wide matrix column by column would copy it, and slowly.
         yield _numbers(_float_matrix(X, kinds), positions, names, [None] * len(names), rows)
         return
-    table = read_columns(X, positions, chosen)
-    names, plain = [str(cells.name) for cells in table] if is_frame else names, []
-    for position, cells in enumerate(table):
+    if not (positions := used_positions(X, chosen)):
+        raise ValueError("X has no column to describe, other than labels and identifiers.")
+    table = dict(zip(positions, read_columns(X, positions, chosen), strict=True))
+    names, plain = [*map(str, column_names(X))] if is_frame else names, []
+    for position, cells in table.items():
         alone = [position], [names[position]]
-        if cells.kind != "numeric":
+        if is_identifier(cells, chosen.get(position)):
+            # It has its statistics, but neither sets a cluster apart nor makes a row typical.
+            aside = rows._replace(costs=np.zeros(X.shape[0]))
+            if cells.kind == "numeric":
+                part = _numbers(cells.values[:, None], *alone, [None], aside)
+            else:
+                part = _Part(*alone, profile_categories(*cells.as_codes(), aside), [None])
+            part.profile.strengths[:] = 0
+            yield part
+        elif cells.kind == "ordered":
+            yield _Part(*alone, profile_steps(*cells.as_codes(), rows), [None])
+        elif cells.kind != "numeric":
             yield _Part(*alone, profile_categories(*cells.as_codes(), rows), [None])
         elif position in longitudes and (circle := circle_of(cells.values, labels)):
             angles = circle.unwrapped(cells.values, rows.groups.codes, rows.weights)
@@ -341,11 +363,17 @@ def _numbers(
     return _Part(positions, names, profile, times)
 
 
-def _traits(columns: list[_Column], strengths: np.ndarray) -> np.ndarray:
+def _traits(columns: list[_Column], strengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    chances = _CHANCE * np.sqrt(1 / sizes + 1 / np.maximum(sizes.sum() - sizes, 1))
+
     def words(group: int) -> str:
-        telling = np.flatnonzero(strengths[group] >= _LEAST_STRENGTH)
+        telling, prefix = np.flatnonzero(strengths[group] >= _LEAST_STRENGTH), ""
+        if not len(telling):
+            least = max(_SLIGHT_STRENGTH, chances[group])
+            telling, prefix = np.flatnonzero(strengths[group] >= least), "slightly: "
         order = (-strengths[group, telling].round(9)).argsort(kind="stable")[:_MOST_TRAITS]
         chosen = map(columns.__getitem__, telling[order])
-        return ", ".join(c.profile.traits[group, c.at].replace("{}", c.name, 1) for c in chosen)
+        found = ", ".join(c.profile.traits[group, c.at].replace("{}", c.name, 1) for c in chosen)
+        return found and prefix + found
 
     return np.array([*map(words, range(len(strengths)))], object)

@@ -155,6 +155,18 @@ def profile_categories(codes: np.ndarray, levels: list[Any], rows: Grouped) -> P
     return _with_gaps_as_trait(profile, n_known[:, None], rows.totals)
 
 
+def profile_steps(codes: np.ndarray, levels: list[Any], rows: Grouped) -> Profile:
+    """Profile ordered levels. A group may lean to one end, though no single level marks it."""
+    profile = profile_categories(codes, levels, rows)
+    ranks = profile_numbers(codes[:, None], rows._replace(costs=np.zeros(len(codes))))
+    # A level that nearly all of the group has says more than "high".
+    leans = (ranks.strengths > profile.strengths) & ~(profile.statistics["mode_share"] > 0.8)
+    return profile._replace(
+        strengths=np.maximum(ranks.strengths, profile.strengths),
+        traits=np.where(leans, ranks.traits, profile.traits),
+    )
+
+
 def _with_gaps_as_trait(profile: Profile, known: np.ndarray, totals: np.ndarray) -> Profile:
     """A group may stand out more by its gaps than by its values, which weigh `known`."""
     if not profile.gaps.any():

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from arrayclust.metrics.figures import percent as percent
+from arrayclust.metrics.figures import rounded as rounded
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -103,22 +106,3 @@ def _padded(column: Shown) -> list[str]:
 def _escaped(text: str) -> str:
     # Notebooks typeset what lies between two dollar signs, unless a tag cuts them off.
     return html.escape(text).replace("$", "<span>$</span>").replace("\n", "<br>")
-
-
-def percent(share: float) -> str:
-    """A share that is neither none nor all never reads as such."""
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
-
-
-def rounded(value: float, scale: float) -> str:
-    """`value`, to the digits that show differences of about a hundredth of `scale`."""
-    if not np.isfinite(value):
-        return "-" if np.isnan(value) else str(value)
-    scale = scale if scale > 0 else abs(value) or 100
-    decimals = 2 - int(np.floor(np.log10(scale)))
-    if decimals > 7 or abs(value) >= 1e12:
-        digits = 3 + int(np.log10(max(abs(value), scale)) - np.log10(scale))
-        return f"{value:.{digits if digits < 18 else 3}g}"
-    return f"{value:z,.{max(0, decimals)}f}"

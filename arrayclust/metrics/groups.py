@@ -6,6 +6,8 @@ import numpy as np
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import HOST
+from arrayclust._core.inputs import as_frame
+from arrayclust.distances.selection import column_names, find_columns
 from arrayclust.metrics.labels import read_labels
 from arrayclust.metrics.models import is_model, last_step
 
@@ -44,14 +46,28 @@ class Groups(NamedTuple):
 
 
 def read_groups(labels: Any, X: Any) -> Groups:
-    """Match `labels`, or the ``labels_`` of a fitted estimator or pipeline, to the rows of `X`."""
-    if is_model(labels):
-        if not hasattr(model := last_step(labels), "labels_"):
-            raise ValueError(f"This {type(model).__name__} has no labels_. Fit it, or pass labels.")
-        labels = model.labels_
-    coded = read_labels(aligned(labels, X, "labels"), "labels", HOST)
-    if len(coded.codes) != X.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows, but labels has {len(coded.codes)}.")
+    """Match `labels`, a model's ``labels_``, or the column of that name, to the rows of `X`."""
+    if isinstance(labels, str):
+        if (frame := as_frame(X)) is None:
+            raise ValueError(f"labels={labels!r} names a column, but X is no data frame.")
+        labels = frame[:, find_columns(column_names(X), labels)[0]].to_numpy()
+    groups = groups_of(aligned(labels_of(labels), X, "labels"), "labels")
+    if len(groups.codes) != X.shape[0]:
+        raise ValueError(f"X has {X.shape[0]} rows, but labels has {len(groups.codes)}.")
+    return groups
+
+
+def labels_of(given: Any) -> Any:
+    """The ``labels_`` of a fitted estimator or pipeline; anything else is the labels."""
+    if not is_model(given):
+        return given
+    if not hasattr(model := last_step(given), "labels_"):
+        raise ValueError(f"This {type(model).__name__} has no labels_. Fit it, or pass labels.")
+    return model.labels_
+
+
+def groups_of(labels: Any, name: str) -> Groups:
+    coded = read_labels(labels, name, HOST)
     noise = coded.levels == -1
     order = np.lexsort((coded.ranks(), noise))
     codes = np.argsort(order)[coded.codes]

@@ -149,11 +149,18 @@ def test_periods_and_clock_times_are_quantities():
 
 
 @pytest.mark.parametrize("show", [ac.describe, plot.clusters, plot.boxes, plot.histograms])
-def test_numbers_as_text_are_refused_with_a_mend(show):
-    table = TABLE.assign(paid=[" ", *(f"{value:.2f}" for value in X[1:, 0])])
-    with pytest.raises(ValueError, match="'paid': 'numeric'"):
+def test_text_that_reads_two_ways_is_refused_with_a_mend(show):
+    table = TABLE.assign(day=[f"{1 + at % 12:02}/{1 + at // 12:02}/2024" for at in range(120)])
+    with pytest.raises(ValueError, match="'day' holds dates or times as text.*'day': 'nominal'"):
         show(table, TRUTH)
-    show(table, TRUTH, kinds={"paid": "numeric"})
+    show(table, TRUTH, kinds={"day": "nominal"})
+
+
+@pytest.mark.parametrize("kinds", [None, {"paid": "numeric"}])
+def test_numbers_as_text_are_read_as_numbers(kinds):
+    table = TABLE.assign(paid=[" ", *(f"{value:.2f}" for value in X[1:, 0])])
+    clean = TABLE.assign(paid=[np.nan, *X[1:, 0].round(2)])
+    assert repr(ac.describe(table, TRUTH, kinds=kinds)) == repr(ac.describe(clean, TRUTH))
 
 
 def test_levels_are_read_as_the_models_read_them():
