@@ -29,6 +29,7 @@ _WIDE, _SHORTLIST = 100, 48
 _COMMON_LEVELS, _SHOWN_LEVELS = 50, 3
 # A rare level must not look telling just because its standard deviation is small.
 _LEAST_SPREAD = 0.25
+_SKEWNESS = 0.8
 
 
 class Telling(NamedTuple):
@@ -350,4 +351,4 @@ def is_skewed(values: np.ndarray, weights: np.ndarray | None = None) -> bool:
     values = (values - np.average(values, weights=weights)) / (np.ptp(values) or 1)
     squares = values * values
     second, third = (np.average(power, weights=weights) for power in (squares, squares * values))
-    return bool(abs(third) > second**1.5)
+    return bool(abs(third) > _SKEWNESS * second**1.5)
