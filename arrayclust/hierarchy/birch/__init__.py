@@ -1,0 +1,1 @@
+"""BIRCH: a summary of the rows in one pass, and a clustering of that summary."""
