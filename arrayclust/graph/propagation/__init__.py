@@ -1,0 +1,1 @@
+"""Affinity propagation: rows choose their exemplars by passing messages."""
