@@ -23,7 +23,7 @@ from arrayclust.graph import (
     spectral_clustering,
 )
 from arrayclust.grid import CLIQUE, STING, WaveCluster
-from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Genie, Lumbermark
+from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Birch, Genie, Lumbermark
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
@@ -41,6 +41,7 @@ __all__ = [
     "STING",
     "AgglomerativeClustering",
     "AutoCluster",
+    "Birch",
     "CategoricalHMM",
     "GaussianHMM",
     "GaussianMixture",
