@@ -16,9 +16,11 @@ from arrayclust.density import (
 from arrayclust.density.functions import compute_optics_graph, dbscan, get_bin_seeds, mean_shift
 from arrayclust.distances import TableEncoder, pairwise_distances
 from arrayclust.graph import (
+    AffinityPropagation,
     KNeighborsTransformer,
     Leiden,
     SpectralClustering,
+    affinity_propagation,
     kneighbors_graph,
     spectral_clustering,
 )
@@ -39,6 +41,7 @@ __all__ = [
     "HDBSCAN",
     "OPTICS",
     "STING",
+    "AffinityPropagation",
     "AgglomerativeClustering",
     "AutoCluster",
     "Birch",
@@ -58,6 +61,7 @@ __all__ = [
     "SpectralClustering",
     "TableEncoder",
     "WaveCluster",
+    "affinity_propagation",
     "check_gpu",
     "cluster_optics_dbscan",
     "cluster_optics_xi",
