@@ -100,6 +100,8 @@ class Rows(ABC):
     is_local = is_quick = True
     are_copied = False
     """Whether blocks are sure to share no memory with the input."""
+    has_gaps = False
+    """Set by an algorithm that reads NaN as a missing value, once it has found one."""
 
     n_rows: int
     n_weighted: int

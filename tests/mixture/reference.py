@@ -35,7 +35,28 @@ def matrices(kind, covariances, k, d):
     return np.array([np.eye(d) * own for own in covariances])
 
 
+def with_gaps(X, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def conditional(x, mean, covariance):
+    """A row with the conditional means in its gaps, and its conditional covariance."""
+    seen = ~np.isnan(x)
+    slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen])
+    row = np.where(seen, x, mean + (x - mean)[seen] @ slopes)
+    return row, (covariance - covariance[:, seen] @ slopes) * np.outer(~seen, ~seen)
+
+
 def log_densities(X, means, covariances):
+    """Marginal ones, where there is NaN."""
+    if np.isnan(X).any():
+        result = np.zeros((len(X), len(means)))
+        for row, x in zip(result, X, strict=True):
+            seen = ~np.isnan(x)
+            own, gaps = np.asarray(covariances)[:, seen][:, :, seen], (x - means)[:, seen, None]
+            squares = (gaps * np.linalg.solve(own, gaps)).sum(axis=(1, 2))
+            row[:] = -(squares + np.linalg.slogdet(2 * np.pi * own)[1]) / 2
+        return result
     columns = [multivariate_normal(m, c).logpdf(X) for m, c in zip(means, covariances, strict=True)]
     return np.column_stack(columns)
 

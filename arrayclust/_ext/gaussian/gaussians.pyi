@@ -17,6 +17,16 @@ class Components:
 class Workspace:
     def __init__(self, n: int, d: int, k: int, itemsize: int, matrices: bool) -> None: ...
 
+@disjoint_base
+class Marginals(Components):
+    def __init__(
+        self, means: _Doubles, factors: _Doubles, offsets: _Doubles, peaks: _Doubles
+    ) -> None: ...
+
+@disjoint_base
+class Gaps:
+    def __init__(self, model: Marginals, work: Workspace) -> None: ...
+
 def moments(
     X: _Floats,
     weights: _Doubles | None,

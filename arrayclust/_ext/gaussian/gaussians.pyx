@@ -221,7 +221,7 @@ cdef struct Sums:
 
 
 cdef void add_moments(Workspace work, const source* X, const real* about, double unit,
-                      Sums sums) noexcept nogil:
+                      Sums sums, Gaps missing) noexcept nogil:
     """Add each component's moments, row by row where its rows are few."""
     cdef Tile tile = work.tile, own
     cdef ptrdiff_t d = tile.d, n_dense = 0, c, n_rows
@@ -239,6 +239,8 @@ cdef void add_moments(Workspace work, const source* X, const real* about, double
             continue
         if sums.matrices:
             own = tile
+            if missing is not None:
+                fill_gaps(missing, c, not n_rows * alone < tile.n * together)
             if n_rows * alone < tile.n * together:
                 own = center_few(tile, X, resp, about + c * d, gaps, kept)
                 resp = kept
@@ -256,16 +258,21 @@ cdef void add_moments(Workspace work, const source* X, const real* about, double
                 sums.first, sums.second)
 
 
+include "gaps.pxi"
+
+
 def moments(const source[:, ::1] X, const double[::1] weights, const real[:, ::1] about,
             bint matrices, Components model, bint hard, const double[:, ::1] given):
     """Counts, first moments, second moments and the log-likelihood, in one flat array.
 
     Responsibilities come from `model`, in the dtype of `about`, or else they are `given`.
+    With `Marginals`, diagonal moments are of the observed values, whose counts follow them.
     """
     cdef ptrdiff_t n = X.shape[0], d = X.shape[1], k = about.shape[0], at = 0, size, c, i, j
     cdef Workspace work = Workspace(n, d, k, sizeof(real), matrices)
     cdef real* scores = <real*>work.scores
-    result = np.zeros(k * (1 + d + (d * d if matrices else d)) + 1)
+    cdef Gaps gaps = Gaps(model, work) if isinstance(model, Marginals) else None
+    result = np.zeros(k * (1 + d + (d * d if matrices else d if gaps is None else 2 * d)) + 1)
     cdef double[::1] flat = result
     cdef Sums sums = Sums(matrices, &flat[0], &flat[k], &flat[k + k * d])
     cdef const double* weight = NULL
@@ -273,20 +280,32 @@ def moments(const source[:, ::1] X, const double[::1] weights, const real[:, ::1
     with nogil:
         while at < n:
             size = min(work.capacity, n - at)
+            if gaps is not None:
+                size = find_patterns(gaps, &X[at, 0], size)
             if weights is not None:
                 weight = &weights[at]
             unit = load_rows(work, <real*>work.x, &X[at, 0], weight, size)
-            if model is not None:
+            if gaps is not None:
+                score_marginals(gaps, given is None, True)
+            elif given is None:
                 score_rows(work, <real*>work.x, model)
+            if given is None:
                 flat[flat.shape[0] - 1] += unit * responsibilities(work, scores, hard)
             elif real is double:
                 transpose(&given[at, 0], k, size, k, scores, work.tile.stride)
                 for c in range(k):
                     for i in range(0 if weight else size, work.tile.n):
                         scores[c * work.tile.stride + i] *= (<real*>work.weights)[i]
-            add_moments(work, &X[at, 0], &about[0, 0], unit, sums)
+            if gaps is None:
+                add_moments(work, &X[at, 0], &about[0, 0], unit, sums, gaps)
+            elif real is double:
+                add_incomplete(gaps, &about[0, 0], unit, sums)
             at += size
         for c in range(k if matrices else 0):
+            for i in range(d * d if gaps is not None else 0):
+                sums.second[c * d * d + i] += (
+                    gaps.squares[(c // LANES * d * d + i) * LANES + c % LANES]
+                )
             for i in range(d):
                 for j in range(i):
                     sums.second[(c * d + j) * d + i] = sums.second[(c * d + i) * d + j]
@@ -302,11 +321,17 @@ def evaluate(const source[:, ::1] X, Components model, int64_t[::1] labels=None,
     cdef ptrdiff_t stride = work.tile.stride
     cdef double* scores = <double*>work.scores
     cdef double* line = <double*>work.spare
+    cdef Gaps gaps = Gaps(model, work) if isinstance(model, Marginals) else None
     with nogil:
         while at < n:
             size = min(work.capacity, n - at)
+            if gaps is not None:
+                size = find_patterns(gaps, &X[at, 0], size)
             load_rows(work, <double*>work.x, &X[at, 0], NULL, size)
-            score_rows(work, <double*>work.x, model)
+            if gaps is None:
+                score_rows(work, <double*>work.x, model)
+            else:
+                score_marginals(gaps, True, False)
             if labels is not None:
                 find_best(work.tile, scores, line + stride, line)
                 for i in range(size):

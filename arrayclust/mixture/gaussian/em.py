@@ -169,6 +169,8 @@ def expectation_maximization(
     large = rows.n_rows * mixture.means.size > _SMALL_PASS
     single = FLOAT32_STEP.chosen(large) and rows.dtype == rows.backend.xp.float32
     tied = _TiedSteps(rows, floor) if TIED_STEP.chosen(large) and kind == "tied" else None
+    if rows.has_gaps:
+        single, tied = False, None
     with progress("EM", max_iter) as advance:
         for _ in range(max_iter):
             if tied is not None:

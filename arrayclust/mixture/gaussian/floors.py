@@ -135,6 +135,8 @@ def _sorted_sample(rows: Rows) -> np.ndarray:
 def _spike(values: np.ndarray) -> tuple[float, float]:
     """The commonest of sorted `values`, and how far its copies would reach if they lay as closely
     as their neighbors. That is zero unless distinct values crowd it from both sides."""
+    if not len(values := values[~np.isnan(values)]):
+        return 0.0, 0.0
     distinct, counts = np.unique(values, return_counts=True)
     at = counts.argmax()
     side = min(counts[at] // 2, len(values) // 40)
@@ -149,6 +151,7 @@ def _spike(values: np.ndarray) -> tuple[float, float]:
 def _spacing_floors(values: np.ndarray, bound: np.ndarray) -> np.ndarray:
     """From the lower quartile of the gaps between sorted, distinct `values`, which is blind to far
     values and to ties. Its square is taken once for each gap, as more rows lie closer."""
+    values = np.nan_to_num(np.fmax.accumulate(values, axis=1))  # NaN comes last, and becomes a tie
     gaps = np.diff(values, prepend=values[:, :1])
     # Values such as 0.3 - 0.2 and 0.1 are ties.
     gaps[gaps <= 1e-9 * np.minimum(np.abs(values), values[:, -1:] - values[:, :1])] = np.inf

@@ -9,11 +9,21 @@ import numpy as np
 from arrayclust._core.backend import to_host
 from arrayclust._core.rows import Block, Rows, require_finite
 from arrayclust.mixture.gaussian.covariances import diagonals, per_component, products
-from arrayclust.mixture.gaussian.kernels import algebra, expected_moments
+from arrayclust.mixture.gaussian.kernels import algebra, expected_moments, gaps
 from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Moments
 
 # How many times the rounding of float64 sums may be magnified by centering them.
 _MAGNIFICATION = 1e6
+
+
+class EmptyColumnError(ValueError):
+    """Its argument is the column's number or name."""
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.args[0]!r} of X has no observed value: it is NaN in every row that has "
+            "weight. Drop the column."
+        )
 
 
 class MeanAndCovariance(NamedTuple):
@@ -27,11 +37,11 @@ class MeanAndCovariance(NamedTuple):
         """The pairwise update of Chan, Golub and LeVeque (1979)."""
         counts = self.counts + later.counts
         share = later.counts / np.maximum(counts, 1e-300)
-        gaps = later.means - self.means
-        between = products(gaps, later.covariances.ndim == 3)
+        shifts = later.means - self.means
+        between = products(shifts, later.covariances.ndim == 3)
         new = per_component(share, between)
         covariances = (1 - new) * (self.covariances + new * between) + new * later.covariances
-        return type(self)(counts, self.means + share[:, None] * gaps, covariances)
+        return type(self)(counts, self.means + share[:, None] * shifts, covariances)
 
     def typical_variances(self, overall: Self) -> np.ndarray:
         """One variance for each column, which a few far rows do not inflate: the median, by weight,
@@ -71,7 +81,13 @@ def estimate(
 def estimate_under(
     rows: Rows, gaussians: Gaussians, matrices: bool, floor: np.ndarray, how: Assignment = "soft"
 ) -> tuple[MeanAndCovariance, float]:
-    """`estimate` under the responsibilities of `gaussians` (Bishop, 2006, eqs. 9.23 to 9.25)."""
+    """`estimate` under the responsibilities of `gaussians` (Bishop, 2006, eqs. 9.23 to 9.25).
+
+    Rows with gaps need soft ones, and have `matrices` exactly if the Gaussians do.
+    """
+    if rows.has_gaps:
+        incomplete = partial(rows.reduce, gaps.expected_moments, gaussians)
+        return estimate(incomplete, gaussians.means, floor)
     measure = partial(rows.reduce, expected_moments, gaussians)
     return estimate(lambda about: measure(about, matrices, how), gaussians.means, floor)
 
@@ -109,21 +125,45 @@ def estimate_about(
     return MeanAndCovariance((counts / shared)[owners], means, covariances)
 
 
-def estimate_overall(rows: Rows) -> MeanAndCovariance:
-    """Of all rows, as one diagonal component. Unweighted rows need no other check for NaN."""
+def estimate_overall(rows: Rows, allow_gaps: bool = False) -> MeanAndCovariance:
+    """Of all rows, as one diagonal component. Unweighted rows need no other check for NaN.
+
+    If it may find gaps and does, it sets `rows.has_gaps`.
+    """
     origin = max(rows.each(_heaviest_row), key=lambda found: found[0])[1]
     try:
         with np.errstate(invalid="ignore"):
-            sample = estimate_nearest(rows, origin, False, np.zeros(rows.n_columns))
+            if rows.has_gaps:
+                sample = _estimate_observed(rows, np.nan_to_num(origin))
+            else:
+                sample = estimate_nearest(rows, origin, False, np.zeros(rows.n_columns))
         # Squared distances saturate at 1e290.
         if not (largest := sample.covariances.max()) < 1e280:
             raise ValueError("The squares of X overflow float64. Rescale its columns.")
-        if largest < 1e-290 and (sample.means != origin).any():
+        if largest < 1e-290 and (abs(sample.means - origin) > 0).any():
             raise ValueError("The squares of X underflow float64. Rescale its columns.")
     except ValueError:
-        list(rows.each(require_finite))
+        if not allow_gaps:
+            list(rows.each(require_finite))
+        elif not rows.has_gaps and find_gaps(rows):
+            return estimate_overall(rows, allow_gaps)
         raise
     return sample
+
+
+def find_gaps(rows: Rows) -> bool:
+    """Set and return `rows.has_gaps`. Infinity is refused."""
+    rows.has_gaps = sum(rows.each(gaps.has_gaps)) > 0
+    return rows.has_gaps
+
+
+def _estimate_observed(rows: Rows, origin: np.ndarray) -> MeanAndCovariance:
+    """The mean and variance of each column's observed values, with the weight of all rows."""
+    columns, total = estimate(partial(rows.reduce, gaps.column_moments), origin.T, np.zeros(1))
+    if not columns.counts.all():
+        raise EmptyColumnError(int(columns.counts.argmin()))
+    variances = np.maximum(columns.covariances.T, 0)
+    return MeanAndCovariance(np.array([total]), columns.means.T, variances)
 
 
 def _heaviest_row(block: Block) -> tuple[float, np.ndarray]:

@@ -12,7 +12,7 @@ from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.dispatch import choose
 from arrayclust._core.rows import Block
 from arrayclust._ext.gaussian import algebra as algebra
-from arrayclust.mixture.gaussian.kernels import array_api, cpu, cuda
+from arrayclust.mixture.gaussian.kernels import array_api, cpu, cuda, gaps
 from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Moments, Output
 
 
@@ -49,10 +49,10 @@ def expected_moments(
     return kernels_for(block.X).expected_moments(block, gaussians, about, matrices, how)
 
 
-def evaluate(block: Block, gaussians: Gaussians, output: Output) -> Array:
+def evaluate(block: Block, gaussians: Gaussians, output: Output, has_gaps: bool = False) -> Array:
     """For `Rows.map`: the kernel's result in a new array."""
     (xp, device), n = backend_of(block.X), block.X.shape[0]
     shape = (n, len(gaussians.means)) if output in ("posteriors", "log_densities") else n
     out = xp.empty(shape, dtype=xp.int64 if output == "labels" else xp.float64, device=device)
-    kernels_for(block.X).evaluate(block.X, gaussians, output, out)
+    (gaps.evaluate if has_gaps else kernels_for(block.X).evaluate)(block.X, gaussians, output, out)
     return out

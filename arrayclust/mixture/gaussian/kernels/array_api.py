@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from arrayclust._core.backend import Array, backend_of
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.device import tile_spans
 from arrayclust._core.rows import Block
 from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Moments, Output
@@ -82,14 +82,96 @@ def moment_sums(block: Block, resp: Array, about: np.ndarray, matrices: bool) ->
     return _moments(block, about, matrices, lambda s, X: (resp[s, :], xp.zeros_like(X[:, 0])))
 
 
+def _finished(scores: Array, output: Output) -> Array:
+    if output == "labels":
+        return backend_of(scores).xp.argmax(scores, axis=1)
+    return scores if output == "log_densities" else _softmax(scores)[output == "log_likelihoods"]
+
+
 def evaluate(X: Array, gaussians: Gaussians, output: Output, out: Array) -> None:
-    xp = backend_of(X).xp
     score = _scorer(X, gaussians)
-    finishes: dict[Output, Callable[[Array], Array]] = {
-        "labels": lambda scores: xp.argmax(scores, axis=1),
-        "log_likelihoods": lambda scores: _softmax(scores)[1],
-        "posteriors": lambda scores: _softmax(scores)[0],
-        "log_densities": lambda scores: scores,
-    }
     for span, tile in _tiles(X, len(gaussians.means)):
-        out[span, ...] = finishes[output](score(tile))
+        out[span, ...] = _finished(score(tile), output)
+
+
+def _orthogonalized(patterns: np.ndarray, factors: Array) -> tuple[Array, Array, Array]:
+    """Modified Gram-Schmidt on the rows of `factors` for each pattern's missing columns.
+
+    Returns the orthonormal vectors Q, of shape (k, patterns, m, d) and padded with zeros, and the
+    `roots` for which ``roots @ factors = Q``, whose outer products sum to the conditional
+    covariance. Last comes what integrating those columns out adds to the offsets.
+    """
+    backend, counts, d = backend_of(factors), patterns.sum(axis=1), patterns.shape[1]
+    xp, m = backend.xp, max(counts.max(), 1)
+    columns = np.argsort(~patterns, axis=1, kind="stable")[:, :m, None]
+    chosen = backend.put(1.0 * ((columns == np.arange(d)) & patterns[:, None, :]))
+    both = xp.concat(xp.broadcast_arrays(chosen @ factors[:, None, ...], chosen), axis=3)
+    gains = backend.put(counts * np.log(2 * np.pi) / 2)
+    for a in range(m):
+        own, later = both[..., a : a + 1, :], both[..., a + 1 :, :]
+        norms = xp.sqrt(xp.sum(own[..., :d] ** 2, axis=3, keepdims=True))
+        norms = xp.where(norms > 0, norms, 1.0)
+        own = own / norms
+        both[..., a : a + 1, :] = own
+        both[..., a + 1 :, :] = later - (later[..., :d] @ own[..., :d].mT) * own
+        gains = gains - xp.log(norms[..., 0, 0])
+    return both[..., :d], both[..., d:], gains
+
+
+def _conditioned(X: Array, gaussians: Gaussians) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """Spans of rows with NaN, their marginal scores, and the rows as each component expects them.
+
+    Last come the roots of the conditional covariances. For diagonal factors the rows stay as they
+    are, and that is None.
+    """
+    backend, (k, d) = backend_of(X), gaussians.means.shape
+    xp, matrices = backend.xp, gaussians.factors.ndim == 3
+    means, factors, offsets = map(backend.put, gaussians)
+    peaks = backend.put(gaussians.peaks())
+    for span, tile in _tiles(X, k * d if matrices else k):
+        missing, roots = xp.isnan(tile), None
+        gaps = xp.where(missing, 0.0, tile[None, :, :] - means[:, None, :])
+        with np.errstate(over="ignore", invalid="ignore"):
+            if matrices:
+                patterns, owners = np.unique(to_host(missing), axis=0, return_inverse=True)
+                owners, parts = backend.put(owners.ravel()), _orthogonalized(patterns, factors)
+                Q, roots, gains = (xp.take(part, owners, axis=1) for part in parts)
+                # The conditional mean is where the whitened row is shortest. The second round
+                # mends the rounding of the first, where columns nearly depend on each other.
+                for _ in range(2):
+                    gaps = gaps - ((gaps @ factors)[:, :, None, :] @ Q.mT @ roots)[:, :, 0, :]
+                whitened, tile = gaps @ factors, xp.where(missing, means[:, None, :] + gaps, tile)
+            else:
+                whitened = gaps * factors[:, None, :]
+                gains = -peaks @ xp.astype(missing, xp.float64).T
+            distances = xp.sum(whitened * whitened, axis=2)
+        scores = offsets + (gains - 0.5 * xp.where(distances < 1e290, distances, 1e290)).T
+        yield span, scores, tile, roots
+
+
+def gap_sums(block: Block, gaussians: Gaussians, resp: Array | None, about: np.ndarray) -> Array:
+    backend, (k, d) = backend_of(block.X), about.shape
+    xp, origins = backend.xp, backend.put(about)
+    total: Array = 0.0
+    for span, scores, rows, roots in _conditioned(block.X, gaussians):
+        own, likelihoods = _softmax(scores) if resp is None else (resp[span, :], 0 * scores[:, 0])
+        if (weights := block.weights) is not None:
+            own, likelihoods = own * weights[span][:, None], likelihoods * weights[span]
+        gaps = xp.where(xp.isnan(rows), 0.0, rows - origins[:, None, :])
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = own.T[:, :, None] * gaps
+            if roots is None:
+                observed = own.T @ xp.astype(~xp.isnan(rows), xp.float64)
+                second = [xp.sum(parts * gaps, axis=1), observed]
+            else:
+                roots = xp.reshape(xp.sqrt(own.T)[:, :, None, None] * roots, (k, -1, d))
+                squares = parts.mT @ gaps + roots.mT @ roots
+                second = [(squares + squares.mT) / 2]
+            sums = xp.sum(own, axis=0), xp.sum(parts, axis=1), *second, xp.sum(likelihoods)
+        total = total + xp.concat([xp.reshape(part, (-1,)) for part in sums])
+    return total
+
+
+def evaluate_gaps(X: Array, gaussians: Gaussians, output: Output, out: Array) -> None:
+    for span, scores, _, _ in _conditioned(X, gaussians):
+        out[span, ...] = _finished(scores, output)

@@ -23,6 +23,11 @@ class Gaussians(NamedTuple):
     factors: np.ndarray
     offsets: np.ndarray
 
+    def peaks(self) -> np.ndarray:
+        """Each column's share of the log of a density's peak."""
+        factors = self.factors if self.factors.ndim == 2 else self.factors.diagonal(0, 1, 2)
+        return np.log(factors / np.sqrt(2 * np.pi), order="C")
+
 
 class Moments(NamedTuple):
     """Sufficient statistics: sums over rows of r, r g and r g^2, for weighted responsibilities r

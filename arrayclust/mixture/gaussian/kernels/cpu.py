@@ -9,9 +9,11 @@ from arrayclust._ext.gaussian import gaussians as compiled
 from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Moments, Output
 
 
-def _pieces(n: int, d: int, k: int, matrices: bool) -> list[slice]:
+def _pieces(n: int, d: int, k: int, matrices: bool, model: object) -> list[slice]:
     """Spans that repay a dispatch, even out over the threads, and end soon after Ctrl-C."""
     cost = (k + 1) * (16 + d * (d // 2 + 3 if matrices else 3))
+    if matrices and isinstance(model, compiled.Marginals):
+        cost *= 2 + d // 16
     if n * cost <= 2**23:
         return [slice(0, n)]
     size = min(max(n // 16, 2**23 // cost), 2**27 // cost)
@@ -22,18 +24,19 @@ def _summed(
     block: Block,
     about: np.ndarray,
     matrices: bool,
-    source: "compiled.Components | np.ndarray",
+    model: "compiled.Components | None",
+    resp: np.ndarray | None = None,
     hard: bool = False,
 ) -> np.ndarray:
-    """The packed moments under the responsibilities that `source` implies, or that it holds."""
+    """The packed moments under `resp`, or else under the responsibilities that `model` implies."""
 
     def task(span: slice) -> np.ndarray:
         weights = None if block.weights is None else block.weights[span]
-        model, resp = (None, source[span]) if isinstance(source, np.ndarray) else (source, None)
-        return compiled.moments(block.X[span], weights, about, matrices, model, hard, resp)
+        given = None if resp is None else resp[span]
+        return compiled.moments(block.X[span], weights, about, matrices, model, hard, given)
 
     k, d = about.shape
-    pieces = _pieces(len(block.X), d, k, matrices)
+    pieces = _pieces(len(block.X), d, k, matrices, model)
     if len(pieces) == 1:  # saves 0.4 ms in 100 steps
         return task(pieces[0])
     total = np.zeros(1)
@@ -50,17 +53,31 @@ def expected_moments(
     model = compiled.Components(*gaussians, how == "soft_float32" and block.X.dtype == np.float32)
     if model.single:
         about = about.astype(np.float32)
-    packed = _summed(block, about, matrices, model, how == "hard")
+    packed = _summed(block, about, matrices, model, None, how == "hard")
     return Moments.unpack(about.astype(np.float64, copy=False), packed, matrices)
 
 
 def moment_sums(block: Block, resp: Array, about: np.ndarray, matrices: bool) -> Array:
-    return _summed(block, about, matrices, resp)
+    return _summed(block, about, matrices, None, resp)
 
 
 def evaluate(X: np.ndarray, gaussians: Gaussians, output: Output, out: np.ndarray) -> None:
-    model = compiled.Components(*gaussians, False)
+    _evaluate(X, gaussians, compiled.Components(*gaussians, False), output, out)
+
+
+def gap_sums(block: Block, gaussians: Gaussians, resp: Array | None, about: np.ndarray) -> Array:
+    model = compiled.Marginals(*gaussians, gaussians.peaks())
+    return _summed(block, about, gaussians.factors.ndim == 3, model, resp)
+
+
+def evaluate_gaps(X: np.ndarray, gaussians: Gaussians, output: Output, out: np.ndarray) -> None:
+    _evaluate(X, gaussians, compiled.Marginals(*gaussians, gaussians.peaks()), output, out)
+
+
+def _evaluate(
+    X: np.ndarray, gaussians: Gaussians, model: "compiled.Components", output: Output, out: Array
+) -> None:
     parallel_map(
         lambda span: compiled.evaluate(X[span], model, **{str(output): out[span]}),
-        _pieces(len(X), X.shape[1], len(gaussians.means), gaussians.factors.ndim == 3),
+        _pieces(len(X), X.shape[1], len(gaussians.means), gaussians.factors.ndim == 3, model),
     )
