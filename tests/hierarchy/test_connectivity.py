@@ -58,7 +58,7 @@ def test_components_merge_last(linkage, kind):
         "no edges": np.eye(90),
     }[kind]
     count, components = connected_components(graph, directed=False)
-    with pytest.warns(UserWarning, match=f"{count} connected components"):
+    with pytest.warns(UserWarning, match=f"connected components .* is {count} >"):
         model = AGNES(count, linkage=linkage, connectivity=graph).fit(X)
     assert same_partition(model.labels_, components)
     assert hierarchy.is_valid_linkage(model.linkage_matrix_)

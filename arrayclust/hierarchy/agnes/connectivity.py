@@ -26,8 +26,8 @@ def check_connectivity(connectivity: Any, n_rows: int) -> csr_array:
         connectivity = to_host(numeric_matrix(connectivity, "connectivity"))
     if connectivity.shape != (n_rows, n_rows):
         raise ValueError(
-            f"connectivity must have a row and a column for each row of X, so shape "
-            f"{(n_rows, n_rows)}; got {connectivity.shape}."
+            f"Wrong shape for connectivity matrix: {connectivity.shape}. It must have a row and a "
+            f"column for each leaf of the tree, so shape {(n_rows, n_rows)}."
         )
     graph = csr_array(connectivity, dtype=np.float64)
     if np.isnan(graph.data).any():
@@ -47,8 +47,9 @@ def merge_connected(
     if n_components > 1:
         bridges = _bridges(points, components, n_components)
         warnings.warn(
-            f"The connectivity graph has {n_components} connected components. They merge last, as "
-            "if each two of them were joined at their nearest rows.",
+            f"the number of connected components of the connectivity matrix is {n_components} > 1. "
+            "Completing it to avoid stopping the tree early. They merge last, as if each two of "
+            "them were joined at their nearest rows.",
             stacklevel=7,
         )
     if linkage == "single":

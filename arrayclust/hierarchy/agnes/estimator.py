@@ -2,22 +2,34 @@
 
 import math
 from collections.abc import Callable
+from inspect import signature
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import XpLike
+from arrayclust._core.backend import HOST, XpLike, to_host
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import Seed, check_choice, check_flag, check_real, check_seed
-from arrayclust.distances import MetricLike
+from arrayclust.distances import MetricLike, Prepared
 from arrayclust.distances.names import parse_metric
+from arrayclust.distances.prepared import learn_points
 from arrayclust.distances.sparse import densified
 from arrayclust.hierarchy.agnes.agglomerate import LINKAGES, agglomerate
 from arrayclust.hierarchy.agnes.connectivity import check_connectivity
 from arrayclust.hierarchy.agnes.kernels.cpu import CENTER_LINKAGES
 from arrayclust.hierarchy.tree import TreeEstimator, clusters_left
+
+
+def _gives_matrix(metric: Any) -> bool:
+    """Whether `metric` is a function of all rows, as in scikit-learn, and not of two."""
+    try:
+        parameters = signature(metric).parameters.values() if callable(metric) else ()
+    except ValueError:  # a compiled function
+        return False
+    needed = [p for p in parameters if p.default is p.empty and p.kind < p.KEYWORD_ONLY]
+    return len(needed) == 1 and needed[0].kind != needed[0].VAR_POSITIONAL
 
 
 @public
@@ -34,6 +46,7 @@ class AGNES(TreeEstimator):
         Any metric of :func:`pairwise_distances`, or "precomputed": then X is a square matrix of
         distances, in which infinity or, if it is sparse, a missing entry means out of reach.
         Ward's, centroid and median linkage take "euclidean", or precomputed Euclidean distances.
+        A function with one required argument is given X, and returns the matrix of distances.
     metric_params : dict, optional
         Parameters of the metric, such as ``p`` for "minkowski".
     linkage : str, default="ward"
@@ -179,6 +192,18 @@ class AGNES(TreeEstimator):
         self._keep_labels(self._cut_labels(self._count_clusters()), rows.input_device)
         self._warn_of_infinite_merges()
         return self
+
+    def _points(self, X: Any, sample_weight: Any = None, *, fit: bool) -> Prepared:
+        if not _gives_matrix(self.metric):
+            return super()._points(X, sample_weight, fit=fit)
+        if not fit:
+            raise ValueError("To measure rows after the fit, metric must take two rows, not all X.")
+        self._check_columns(X, fit=True)
+        function: Any = self.metric
+        matrix = function(X if issparse(X) else to_host(X), **(self.metric_params or {}))
+        points = learn_points(matrix, sample_weight, HOST, "precomputed", infinite=True)
+        self._metric_state = points.state
+        return points
 
     def _with_coordinates(self, X: Any) -> Any:
         """`X`, made dense if the linkage needs centers."""
