@@ -14,6 +14,7 @@ from sklearn.neighbors import kneighbors_graph
 from arrayclust import AGNES, HDBSCAN, Genie, Lumbermark
 from arrayclust._core.backend import to_host
 from arrayclust._neighbors import spanning
+from arrayclust._neighbors.approximate.index import ApproximateKnn
 from arrayclust._neighbors.choice import KD_TREE
 from arrayclust.distances import Points
 from arrayclust.hierarchy.spanning.orders import genie, lumbermark, partitions
@@ -209,6 +210,13 @@ def test_refusals_name_their_cause():
     for model in Genie(gini_threshold=2), Genie(M=-1), Lumbermark(skip_leaves="yes"):
         with pytest.raises(ValueError, match="parameter must be"):
             model.fit(X)
+
+
+def test_an_approximate_smoothed_tree_lists_the_neighbors_once(monkeypatch):
+    search, calls = ApproximateKnn.neighbor_lists, []
+    monkeypatch.setattr(ApproximateKnn, "neighbor_lists", lambda *a: calls.append(1) or search(*a))
+    Lumbermark(6, approximate=True).fit(make_blobs(6000, 96, centers=6, random_state=0)[0])
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("kind", [Genie, Lumbermark, HDBSCAN])

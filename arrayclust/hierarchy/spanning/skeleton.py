@@ -5,11 +5,13 @@ import numpy as np
 from arrayclust._core.backend import backend_of, to_host
 from arrayclust._neighbors import (
     Edges,
+    NeighborLists,
     nearest_point,
     neighbor_lists,
     reachability_tree,
     spanning_tree,
 )
+from arrayclust._neighbors.approximate.spanning import list_width
 from arrayclust._neighbors.graph.symmetric import is_graph
 from arrayclust._neighbors.spanning import tilted_tree
 from arrayclust.distances.distinct import distinct_rows
@@ -76,7 +78,9 @@ def _smoothed_tree(
     # Breaking them during the search is twice as quick as listing the neighbors for it.
     if (tree := tilted_tree(points, k, placed)) is not None:
         return tree
-    lists = neighbor_lists(points, k - 1, approximate=approximate, rng=rng)
+    # An approximate tree needs longer lists, and would search again for them.
+    width = max(k - 1, list_width(k, weights) if approximate else 0)
+    lists = neighbor_lists(points, width, approximate=approximate, rng=rng)
     tree, cores = reachability_tree(
         points, k, placed, approximate=approximate, rng=rng, lists=lists
     )
@@ -85,7 +89,7 @@ def _smoothed_tree(
             f"M={k - 1} needs the distances from each row to so many neighbors, but X gives most "
             "rows fewer. Build the graph with more neighbors, or lower M."
         )
-    return with_nearest_ends(tree, cores, lists)
+    return with_nearest_ends(tree, cores, NeighborLists(*(part[:, : k - 1] for part in lists)))
 
 
 def _originals(points: Points) -> np.ndarray:
