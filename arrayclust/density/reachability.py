@@ -35,12 +35,16 @@ def sample_of(prepared: Prepared) -> Sample:
     return Sample(points.take(rows), weights, rows, weightless)
 
 
-def check_reachable(name: str, size: int, sample: Sample) -> int:
-    """Refuse a number of rows that the whole sample does not come to."""
+def check_reachable(
+    name: str, size: int, sample: Sample, rule: str = "must be no greater than"
+) -> int:
+    """Refuse a number of rows that the whole sample does not come to, in the words of `rule`."""
     total = len(sample.rows) if sample.weights is None else float(sample.host_weights().sum())
     if size > total:
         found = f"n_samples={total}" if sample.weights is None else f"a total weight of {total:g}"
-        raise ValueError(f"{name}={size} is more than X holds: {found}. Lower {name}.")
+        raise ValueError(
+            f"{name} {rule} the number of samples. {name}={size} is more than X holds: {found}."
+        )
     return size
 
 

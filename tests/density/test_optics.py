@@ -168,7 +168,7 @@ def test_predict_repeats_the_labels_and_knows_what_is_far(backend, options):
         ({"max_eps": -1}, "max_eps"),
         ({"xi": 2}, "xi"),
         ({"cluster_method": "eom"}, "cluster_method"),
-        ({"cluster_method": "dbscan", "eps": 2, "max_eps": 1}, "beyond max_eps"),
+        ({"cluster_method": "dbscan", "eps": 2, "max_eps": 1}, "larger max_eps"),
     ],
 )
 def test_bad_parameters(options, message):

@@ -1,5 +1,6 @@
 """The DBSCAN estimator."""
 
+import warnings
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -144,6 +145,13 @@ class DBSCAN(ClusterMixin, NeighborsEstimator):
         check_choice("algorithm", self.algorithm, ["auto", "ball_tree", "kd_tree", "brute"])
         check_int("leaf_size", self.leaf_size, 1)
         prepared = self._points(X, sample_weight, fit=True)
+        if self.p is not None and (self.metric_params or {}).get("p", self.p) != self.p:
+            warnings.warn(
+                "Parameter p is found in metric_params. The corresponding parameter from __init__ "
+                "is ignored.",
+                SyntaxWarning,
+                stacklevel=3,
+            )
         rows, self._eps = prepared.rows, eps
         self.__dict__.pop("_clustered", None)
         if not rows.is_local:

@@ -3,6 +3,11 @@
 BERTopic can get a column per topic only from two classes of other packages, and has no hook for a
 third. From any other it passes on ``probabilities_``. Its ``reduce_outliers`` then takes the argmax
 of each single number, and silently puts every outlier in topic 0.
+
+Only the caller's frame tells that this is about to happen. BERTopic calls ``fit`` and reads the
+attribute as any script does, and never shows its ``calculate_probabilities`` to the model. A
+parameter or a subclass could supply the table, but whoever left it out would get topic 0 in
+silence; a guard without frames would make ``probabilities_`` no plain array for everyone.
 """
 
 import sys

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
-from arrayclust._core.inputs import check_matrix
+from arrayclust._core.inputs import check_matrix, check_weights
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import (
     Seed,
@@ -31,6 +32,7 @@ from arrayclust.density.hdbscan.condensed import CondensedHierarchy
 from arrayclust.density.hdbscan.hierarchy import Density, anchors, density_hierarchy
 from arrayclust.density.hdbscan.kernels import condense
 from arrayclust.density.hdbscan.membership import Exemplars, memberships
+from arrayclust.density.hdbscan.non_finite import MISSING, non_finite_labels, with_stand_ins
 from arrayclust.density.hdbscan.selection import cut_at, select_clusters
 from arrayclust.density.reachability import (
     ReachabilityEstimator,
@@ -60,6 +62,12 @@ def _membership_block(
 ) -> Array:
     anchor, heights = anchors(fitted, density, queries)
     return backend_of(queries.X).put(memberships(exemplars, queries, rows[anchor], heights))
+
+
+def _marked(labels: Array, marks: np.ndarray | None) -> Array:
+    if marks is None:
+        return labels
+    return backend_of(labels).put(np.where(marks < 0, marks, to_host(labels)))
 
 
 def medoid(points: Points, strengths: np.ndarray) -> int:
@@ -130,9 +138,10 @@ class HDBSCAN(ReachabilityEstimator):
     Attributes
     ----------
     labels_ : array of shape (n_samples,)
-        Clusters, numbered from the largest down; -1 is noise.
+        Clusters, numbered from the largest down; -1 is noise. Rows that hold infinity get -2, and
+        those with NaN -3; they affect nothing.
     probabilities_ : array of shape (n_samples,)
-        How long each row stays in its cluster, from 0 (noise) to 1 (to the end).
+        How long each row stays in its cluster, from 0 (noise) to 1 (to the end). NaN for -3.
     outlier_scores_ : array of shape (n_samples,)
         From 0 at a peak of density to 1 for a row that is far from all (GLOSH).
     cluster_persistence_ : array of shape (n_clusters,)
@@ -264,11 +273,11 @@ class HDBSCAN(ReachabilityEstimator):
         self._check_hints()
         self._check_centers()
 
-        prepared = self._points(X, sample_weight, fit=True)
+        X, prepared, marks = self._finite_points(X, sample_weight, min_samples)
         sample = sample_of(prepared)
-        check_reachable(size_name, min_samples, sample)
+        check_reachable(size_name, min_samples, sample, f"({min_samples}) must be at most")
         merges, cores, weights = density_hierarchy(
-            prepared.whole(), sample, min_samples, alpha, *search
+            prepared.whole(), sample, min_samples, alpha, *search, marks
         )
         tree = condense(merges, cores, weights, min_size)
         selection = select_clusters(tree, weights, *choice)
@@ -287,7 +296,10 @@ class HDBSCAN(ReachabilityEstimator):
             rows, _ = CondensedHierarchy(tree, selection, weights).exemplars()
             self._exemplar_rows = original_rows(X, prepared, rows) if len(rows) else np.empty(0)
         put = prepared.rows.input_device.put
-        self.labels_, self.probabilities_ = put(labels), put(probabilities)
+        self.labels_ = _marked(put(labels), marks)
+        self.probabilities_ = put(
+            probabilities if marks is None else np.where(marks == MISSING, np.nan, probabilities)
+        )
         self.core_distances_, self.linkage_matrix_ = put(cores), put(merges)
         for name in ("centroids_", "medoids_", *_ON_DEMAND):
             self.__dict__.pop(name, None)
@@ -295,6 +307,33 @@ class HDBSCAN(ReachabilityEstimator):
             centers = self._centers(X, prepared.whole(), labels, probabilities * weights)
             self.__dict__.update({name: put(value) for name, value in centers.items()})
         return self
+
+    def _finite_points(
+        self, X: Any, sample_weight: Any = None, min_samples: int = 0
+    ) -> tuple[Any, Any, Any]:
+        """`X` and its points, in which rows that are not finite have weightless stand-ins; and the
+        `non_finite_labels`. A fit passes `min_samples`. Without a finite row there are no points.
+        """
+        fit = min_samples > 0
+        try:
+            return X, self._points(X, sample_weight, fit=fit), None
+        except ValueError:
+            marks = None if self.metric in ("precomputed", "gower") else non_finite_labels(X)
+            # Where too few rows are left, the fault is a column's, and the error names it.
+            if marks is None or np.count_nonzero(marks == 0) < min_samples:
+                raise
+        if marks.all():
+            self._check_columns(X, fit=False)
+            return X, None, marks
+        given = check_weights(sample_weight, len(marks))
+        weights = (marks == 0) * (1.0 if given is None else to_host(given))
+        X = with_stand_ins(X, marks)
+        return X, self._points(X, weights if fit else None, fit=fit), marks
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.metric != "precomputed"
+        return tags
 
     @needs_fit
     def predict(self, X: ArrayLike) -> Array:
@@ -313,9 +352,12 @@ class HDBSCAN(ReachabilityEstimator):
         -------
         labels : array of shape (n_samples,)
         """
-        prepared = self._points(X, fit=False)
+        _, prepared, marks = self._finite_points(X)
+        if prepared is None:
+            return backend_of(X).put(marks)
         fitted, density = self._fitted(self._fitted_points, prepared), self._density()
-        return prepared.map(_label_block, fitted, density, self._fitted_labels, self._radii)
+        found = prepared.map(_label_block, fitted, density, self._fitted_labels, self._radii)
+        return _marked(found, marks)
 
     @needs_fit
     def predict_proba(self, X: ArrayLike | None = None) -> Array:
@@ -344,7 +386,9 @@ class HDBSCAN(ReachabilityEstimator):
         """
         hierarchy = self._hierarchy()
         rows = np.flatnonzero(hierarchy.weights)
-        prepared = None if X is None else self._points(X, fit=False)
+        prepared, marks = (None, None) if X is None else self._finite_points(X)[1:]
+        if prepared is None and marks is not None:
+            return backend_of(X).put(np.zeros((len(marks), len(self._radii))))
         n, k = (
             len(hierarchy.weights) if prepared is None else prepared.rows.n_rows,
             len(self._radii),
@@ -354,7 +398,12 @@ class HDBSCAN(ReachabilityEstimator):
         if prepared is not None:
             fitted = self._fitted(self._fitted_points, prepared)
             exemplars = Exemplars(hierarchy, fitted.points)
-            return prepared.map(_membership_block, fitted, self._density(), rows, exemplars)
+            shares = prepared.map(_membership_block, fitted, self._density(), rows, exemplars)
+            return (
+                shares
+                if marks is None
+                else shares * backend_of(shares).put(1.0 * (marks == 0))[:, None]
+            )
         points = self._all_points(hierarchy.weights)
         exemplars = Exemplars(hierarchy, points if len(rows) == n else points.take(rows))
         found = memberships(exemplars, points, np.arange(n), hierarchy.tree.exit)
@@ -478,7 +527,8 @@ class HDBSCAN(ReachabilityEstimator):
         min_size = check_int("min_cluster_size", min_cluster_size, 1)
         merges = to_host(self.linkage_matrix_)
         weights = np.ones(len(merges) + 1) if self._weights is None else self._weights
-        return backend_of(self.labels_).put(cut_at(merges, weights, height, min_size))
+        found, fitted = cut_at(merges, weights, height, min_size), to_host(self.labels_)
+        return backend_of(self.labels_).put(np.where(fitted < -1, fitted, found))
 
     def _checked_choice(self) -> tuple[str, float, float, bool]:
         method, limit = self.cluster_selection_method, self.max_cluster_size
@@ -492,9 +542,10 @@ class HDBSCAN(ReachabilityEstimator):
     def _check_centers(self) -> None:
         check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
         if self.store_centers and self.metric in ("precomputed", "gower"):
+            source = "metric='gower'" if self.metric == "gower" else "a precomputed distance matrix"
             raise ValueError(
-                f"store_centers needs rows of coordinates, which metric={self.metric!r} does not "
-                "have. Use store_centers=None."
+                f"Cannot store centers when using {source}. store_centers needs rows of "
+                "coordinates: pass store_centers=None."
             )
 
     def _centers(

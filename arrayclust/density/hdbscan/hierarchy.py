@@ -39,8 +39,12 @@ def density_hierarchy(
     alpha: float,
     approximate: bool = False,
     rng: np.random.RandomState | None = None,
+    marks: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The linkage matrix under mutual reachability, and each row's core distance and weight."""
+    """The linkage matrix under mutual reachability, and each row's core distance and weight.
+
+    Rows of no weight with negative `marks` join at infinity.
+    """
     edges, cores = reachability_tree(
         sample.points, min_samples, sample.weights, alpha, approximate=approximate, rng=rng
     )
@@ -51,6 +55,8 @@ def density_hierarchy(
         density = Density(cores, weights, min_samples, alpha)
         weightless = points.take(sample.weightless)
         anchor, hanging = anchors(FittedPoints(sample.points), density, weightless)
+        if marks is not None:
+            hanging[marks[sample.weightless] < 0] = np.inf
         hooks = np.column_stack([sample.rows[anchor], sample.weightless])
         ends = np.vstack([sample.rows[np.column_stack(edges[:2])], np.sort(hooks)])
         edges = sorted_edges(ends, np.append(edges.weight, hanging))

@@ -65,7 +65,7 @@ def estimate_bandwidth(
     --------
     >>> from arrayclust import estimate_bandwidth
     >>> estimate_bandwidth([[0], [1], [10], [12]], quantile=0.5)
-    1.5
+    np.float64(1.5)
     """
     quantile = check_real("quantile", quantile, 0, 1, "[]")
     rng = check_seed(random_state)
@@ -74,7 +74,7 @@ def estimate_bandwidth(
         points, weights = weighty_points(rows)
         if n_samples is not None:
             points, weights = _sample(points, weights, check_int("n_samples", n_samples, 1), rng)
-        return _mean_radius(points, weights, quantile)
+        return np.float64(_mean_radius(points, weights, quantile))
 
 
 def default_bandwidth(points: Points, weights: Array | None) -> float:

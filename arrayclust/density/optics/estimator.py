@@ -1,6 +1,7 @@
 """OPTICS: one ordering of the rows that holds the clusters at every density."""
 
 import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -208,6 +209,9 @@ class OPTICS(ReachabilityEstimator):
         # Clusters are read off on the host, before the results go to the input's device.
         order = cluster_order(sample, self._min_samples, self._max_eps)
         self.ordering_, self.reachability_, self.predecessor_, self.core_distances_ = order
+        if np.isinf(self.reachability_).all() and self._max_eps < np.inf:
+            message = "All reachability values are inf. Set a larger max_eps. Every row is noise."
+            warnings.warn(message, stacklevel=3)
         found = self._by_steepness(min_size, *steepness) if is_xi else self._by_radius(eps)
         labels, put = self._labels(found), prepared.rows.input_device.put
         placed = map(put, order)
@@ -277,7 +281,7 @@ class OPTICS(ReachabilityEstimator):
     def _checked_eps(self, eps: object) -> float:
         if (radius := check_real("eps", eps, 0, closed="[]")) > self._max_eps:
             raise ValueError(
-                f"eps={radius} is beyond max_eps={self._max_eps}. Lower eps, or fit with a "
+                f"Specify an epsilon smaller than {self._max_eps}. Got {radius}. Or fit with a "
                 "larger max_eps."
             )
         return radius
