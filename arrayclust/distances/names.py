@@ -34,7 +34,8 @@ NAMES = sorted([*NORM_ORDERS, *WHITENED, *FLAG_AGREEMENTS, *_OTHERS])
 _PARAMETERS = {
     "minkowski": ["p", "w"],
     "gower": ["kinds", "weights"],
-    **{name: [parameter] for name, parameter in WHITENED.items()},
+    "seuclidean": ["V"],
+    "mahalanobis": ["VI", "V"],
     **{name: ["w"] for name in ("euclidean", "sqeuclidean", "manhattan")},
 }
 

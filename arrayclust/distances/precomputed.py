@@ -1,5 +1,6 @@
 """Checks the distance matrices that users bring."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,8 @@ def check_distances(
 
     An `infinite` matrix may hold infinity. So may an `incomplete` one, which may also lack pairs:
     if it is sparse, it is returned in CSR form, and need not be symmetric. If it is both, a
-    sparse one whose missing pairs could all be zeros between copies is ambiguous.
+    sparse one whose missing pairs could all be zeros between copies is ambiguous. The diagonal of
+    either is taken as 0, unless it shows that they are similarities.
     """
     if issparse(X):
         check_shape(X.shape, "X")
@@ -38,8 +40,8 @@ def check_distances(
         matrix = check_matrix(X, finite=False, compact=compact)
     if square and matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
-            f"With metric='precomputed', X must be a square matrix of distances; got shape "
-            f"{tuple(matrix.shape)}."
+            f"Distance matrix should be square, got matrix of shape {tuple(matrix.shape)}. The "
+            "precomputed distance matrix of n rows has shape (n, n)."
         )
     if issparse(matrix):
         if incomplete:
@@ -122,7 +124,8 @@ def _checked(matrix: Array, square: bool, infinite: bool) -> tuple[Array, bool]:
         _refuse_negative(matrix)
     diagonal = to_host(xp.linalg.diagonal(matrix)) if square else np.zeros(1)
     if has_diagonal := diagonal.any():
-        _refuse_diagonal(matrix, diagonal)
+        peaks_at_one = np.allclose(np.append(diagonal, greatest), 1, atol=_ROUNDING)
+        _check_diagonal(matrix, diagonal, infinite, peaks_at_one)
     if excess > 0:
         _refuse_asymmetry(matrix)
     if least >= 0 and not asymmetry and not has_diagonal:
@@ -140,18 +143,22 @@ def _refuse_negative(matrix: Array) -> None:
                 raise _bad_entry(lowest[i], band.start + i, rows[i].argmin())
 
 
-def _refuse_diagonal(matrix: Array, diagonal: np.ndarray) -> None:
-    if not (suspect := (diagonal > 0) & ~_is_cosine_rounding(diagonal, 0)).any():
-        return
-    for band, rows in _bands(matrix):
-        for i in np.flatnonzero(suspect[band]):
-            own = diagonal[band.start + i]
-            if own > _DIAGONAL_ROUNDING * _typical(rows[i][rows[i] != own]):
-                raise ValueError(
-                    "With metric='precomputed', X must hold distances, which are 0 on the "
-                    f"diagonal, but row {band.start + i} has {own} there. Is it a matrix of "
-                    "similarities?"
-                )
+def _check_diagonal(matrix: Array, diagonal: np.ndarray, lenient: bool, peaks_at_one: bool) -> None:
+    """Beyond rounding, a diagonal is refused. If `lenient`, only that of similarities is."""
+    message = ""
+    for row in np.flatnonzero((diagonal > 0) & ~_is_cosine_rounding(diagonal, 0)).tolist():
+        own, values = diagonal[row], to_host(matrix[row, :])
+        if own > _DIAGONAL_ROUNDING * (typical := _typical(values[values != own])):
+            message = (
+                f"The precomputed distance matrix contains non-zero elements on the diagonal: row "
+                f"{row} has {own} there. Is it a matrix of similarities?"
+            )
+            if not lenient or (peaks_at_one and typical > 0):
+                raise ValueError(f"{message} If not, use np.fill_diagonal(X, 0).")
+            if not peaks_at_one:
+                break
+    if message:
+        warnings.warn(f"{message} The diagonal is taken as 0.", stacklevel=2)
 
 
 def _refuse_asymmetry(matrix: Array) -> None:
@@ -167,9 +174,9 @@ def _refuse_asymmetry(matrix: Array) -> None:
             if errors[i, j := errors[i].argmax()] > _ROUNDING * _typical(rows[i]):
                 row = band.start + i
                 raise ValueError(
-                    f"With metric='precomputed', X must be symmetric, but X[{row}, {j}] is "
-                    f"{rows[i, j]} and X[{j}, {row}] is {mirrored[i, j]}. (X + X.T) / 2 is "
-                    "symmetric."
+                    f"The precomputed distance matrix must be symmetric, but has the values "
+                    f"{rows[i, j]} at X[{row}, {j}] and {mirrored[i, j]} at X[{j}, {row}]. "
+                    "(X + X.T) / 2 is symmetric."
                 )
 
 

@@ -151,8 +151,9 @@ def learn_points(
     elif name in WHITENED:
         state |= {"name": "euclidean", "p": 2.0}
         rows = _embedded(X, sample_weight, backend, state, fit=True).rows
-        given = in_column_order(params.get(WHITENED[name]), X, WHITENED[name])
-        state["whitening"] = learn_whitening(rows, name, given)
+        key = "V" if "V" in params and "VI" not in params else WHITENED[name]
+        given = in_column_order(params.get(key), X, key)
+        state["whitening"] = learn_whitening(rows, name, given, key)
     elif params.get("w") is not None:
         state["factors"] = _stretch_factors(in_column_order(params["w"], X, "w"), order)
     if sparse and issparse(X):

@@ -19,8 +19,8 @@ _INHERITED_ROUNDING = 1e-11
 _SAMPLE_ROWS = 64
 
 
-def learn_whitening(rows: Rows, name: str, given: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The origin and axes for `embedding.whitened`, from the `given` V or VI or else the rows."""
+def learn_whitening(rows: Rows, name: str, given: Any, key: str) -> tuple[np.ndarray, np.ndarray]:
+    """The origin and axes for `embedding.whitened`, from the V or VI (`key`) or else the rows."""
     first = rows.draw(1, np.random.RandomState(0)) if rows.weighted else np.zeros(1, np.intp)
     origin, d = to_host(rows.take(first))[0].astype(np.float64), rows.n_columns
     if name == "seuclidean":
@@ -33,6 +33,12 @@ def learn_whitening(rows: Rows, name: str, given: Any) -> tuple[np.ndarray, np.n
     require_memory(6 * 8 * d * d, "Decorrelating the columns", "Use metric='seuclidean'.")
     if given is None:
         return origin, _decorrelating_axes(rows, origin)
+    if key == "V":
+        expected = f"a positive-definite covariance matrix, of shape {(d, d)}"
+        values, vectors, spreads = _spectrum(_checked("V", given, (d, d), expected))
+        if values[0] <= d * np.finfo(float).eps * values[-1]:
+            raise ParameterError("V", expected, given)
+        return origin, (vectors / np.sqrt(values)).T / spreads
     expected = f"the inverse of a covariance matrix, of shape {(d, d)}"
     inverse = _checked("VI", given, (d, d), expected)
     values, vectors, spreads = _spectrum((inverse + inverse.T) / 2)

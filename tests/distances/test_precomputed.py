@@ -3,8 +3,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import metrics as sklearn_metrics
+from sklearn.datasets import load_iris
 
-from arrayclust import CLARANS, DBSCAN, KMedoids, metrics, pairwise_distances
+from arrayclust import (
+    AGNES,
+    CLARANS,
+    DBSCAN,
+    HDBSCAN,
+    OPTICS,
+    KMedoids,
+    metrics,
+    pairwise_distances,
+)
 from arrayclust._core.backend import to_host
 
 
@@ -97,3 +107,25 @@ def test_a_full_sparse_matrix_serves_as_a_dense_one():
         assert_array_equal(model.predict(csr_array(D[:2] + 0.1)), found[:2])
     with pytest.raises(ValueError, match="none in row 0, column 4"):
         metrics.silhouette_score(csr_array(D * (D < 9)), labels, metric="precomputed")
+
+
+@pytest.mark.parametrize("kind", [DBSCAN, HDBSCAN, OPTICS, AGNES])
+@pytest.mark.parametrize("value", [0.3, 9999, np.inf])
+def test_clusterers_ignore_a_diagonal_unless_it_is_that_of_similarities(kind, value):
+    distances = pairwise_distances(load_iris().data)
+    wanted, similarities = kind(metric="precomputed").fit_predict(distances), np.exp(-distances)
+    np.fill_diagonal(distances, value)
+    with pytest.warns(UserWarning, match="taken as 0"):
+        np.testing.assert_array_equal(kind(metric="precomputed").fit_predict(distances), wanted)
+    assert distances[0, 0] == value
+    with pytest.raises(ValueError, match="similarities"):
+        kind(metric="precomputed").fit(similarities)
+
+
+def test_mahalanobis_takes_the_covariance_or_its_inverse():
+    V = np.cov((data := load_iris().data * [1, 1e4, 1, 1e-3])[:50].T)
+    found = pairwise_distances(data, metric="mahalanobis", V=V)
+    wanted = pairwise_distances(data, metric="mahalanobis", VI=np.linalg.inv(V))
+    np.testing.assert_allclose(found, wanted, 1e-7)
+    with pytest.raises(ValueError, match="positive-definite"):
+        pairwise_distances(data, metric="mahalanobis", V=np.ones((4, 4)))
