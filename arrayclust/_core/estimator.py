@@ -108,8 +108,8 @@ def needs_fit(method: Method) -> Method:
     def wrapper(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before "
-                f"{method.__name__!r}."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
             )
         call = _aligned_arguments(parameters, self, *args, **kwargs)
         origin = view_arguments(call)

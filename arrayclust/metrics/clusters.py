@@ -97,10 +97,10 @@ def cluster_means(X: Array, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray
 def require_several(sizes: np.ndarray, n_rows: int) -> None:
     k, n = len(sizes), sizes.sum()
     if not 1 < k < n:
-        left_out = " (noise, or rows outside the sample, were left out)"
+        left_out = ", once noise and rows outside the sample are left out"
         raise ValueError(
-            f"Number of labels is {k} for {n} rows{left_out * bool(n < n_rows)}. "
-            "Valid values are 2 to n_samples - 1 (inclusive)."
+            f"Number of labels is {k}. Valid values are 2 to n_samples - 1 (inclusive). There are "
+            f"{n} rows{left_out * bool(n < n_rows)}."
         )
 
 

@@ -56,7 +56,7 @@ def contingency_matrix(
            [0, 1, 1]])
     """
     if sparse and eps is not None:
-        raise ValueError("eps cannot be added to a sparse table.")
+        raise ValueError("Cannot set 'eps' when sparse=True: it would fill the table.")
     table = tabulate(labels_true, labels_pred, xp)
     most = table.counts.max(initial=0)
     if np.issubdtype(dtype, np.integer) and most > np.iinfo(np.dtype(dtype).name).max:

@@ -14,6 +14,10 @@ from arrayclust.metrics.kernels import label_kernels_for
 from arrayclust.metrics.labels import Coded, read_labels
 
 # Two threads compare a million labels in 7 ms, against 15 ms for one.
+UNEQUAL_LENGTHS = (
+    "Found input variables with inconsistent numbers of samples: [{0}, {1}]. labels_true has {0} "
+    "labels, but labels_pred has {1}."
+)
 _THREADED_LABELS = 2**16
 
 
@@ -51,7 +55,7 @@ def count_cells(labels_true: object, labels_pred: object, xp: XpLike) -> Conting
     with on_input_device(labels_true):
         first, second = (parallel_map if threaded else map)(lambda task: read_labels(*task), given)
     if (lengths := (first.codes.shape[0], second.codes.shape[0]))[0] != lengths[1]:
-        raise ValueError("labels_true has {} labels, but labels_pred has {}.".format(*lengths))
+        raise ValueError(UNEQUAL_LENGTHS.format(*lengths))
     shape = len(first.levels), len(second.levels)
     if not lengths[0]:
         none = np.empty(0, np.int64)

@@ -7,7 +7,12 @@ from arrayclust._core.dask.inputs import cut_like, read_column
 from arrayclust._core.params import check_flag
 from arrayclust._core.rows import Block, Rows
 from arrayclust.metrics.clusters import Means, cluster_means
-from arrayclust.metrics.contingency_table import ContingencyTable, count_cells, table_of
+from arrayclust.metrics.contingency_table import (
+    UNEQUAL_LENGTHS,
+    ContingencyTable,
+    count_cells,
+    table_of,
+)
 from arrayclust.metrics.kernels import Deviations, deviations
 from arrayclust.metrics.labels import read_labels
 
@@ -16,7 +21,7 @@ def tabulate_chunks(labels_true: object, labels_pred: object, xp: XpLike) -> Con
     """The table of two labelings, either of which may be lazy."""
     first, second = read_column(labels_true, "labels_true"), read_column(labels_pred, "labels_pred")
     if (lengths := (sum(first.lengths), sum(second.lengths)))[0] != lengths[1]:
-        raise ValueError("labels_true has {} labels, but labels_pred has {}.".format(*lengths))
+        raise ValueError(UNEQUAL_LENGTHS.format(*lengths))
     sizes = (first if is_dask(labels_true) else second).lengths
     cells = cut_like(first, sizes).map(_cells, cut_like(second, sizes), module_name(xp))
     found = cells.pick(np.flatnonzero(sizes)).compute()

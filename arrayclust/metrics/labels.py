@@ -45,7 +45,9 @@ def read_labels(labels: Any, name: str, backend: Backend) -> Coded:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"{name} must be 1D, one label per row; got shape {tuple(labels.shape)}.")
+        raise ValueError(
+            f"{name} must be 1D: shape is {tuple(labels.shape)}. Give a row one label."
+        )
     if not labels.shape[0]:
         return Coded(backend.put(np.empty(0, np.int64)), np.empty(0))
     kind = labels.dtype.kind if isinstance(labels, np.ndarray) else "i"
