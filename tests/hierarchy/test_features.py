@@ -49,8 +49,8 @@ def test_containers(container, tmp_path):
 
 def test_frames_come_back_and_no_rows_are_kept():
     frame = pd.DataFrame(X, index=range(5, len(X) + 5)).add_prefix("pixel")
-    model = FeatureAgglomeration(3).fit(frame)
-    assert len(pickle.dumps(model := through_pickle(model))) < X.nbytes / 50
+    model = through_pickle(FeatureAgglomeration(3).fit(frame))
+    assert len(pickle.dumps(model)) < X.nbytes / 50
     pooled = model.set_output(transform="pandas").transform(frame)
     assert pooled.index.equals(frame.index)
     assert pooled.columns[2] == "featureagglomeration2"

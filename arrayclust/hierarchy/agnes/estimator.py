@@ -201,7 +201,7 @@ class AGNES(TreeEstimator):
         self._check_columns(X, fit=True)
         function: Any = self.metric
         matrix = function(X if issparse(X) else to_host(X), **(self.metric_params or {}))
-        points = learn_points(matrix, sample_weight, HOST, "precomputed", infinite=True)
+        points = learn_points(matrix, sample_weight, HOST, "precomputed", incomplete=True)
         self._metric_state = points.state
         return points
 

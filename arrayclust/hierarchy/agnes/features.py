@@ -73,6 +73,10 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     --------
     AGNES : The same tree over the rows.
 
+    References
+    ----------
+    L. Kaufman and P. J. Rousseeuw, *Finding Groups in Data*, chapter 5, 1990.
+
     Examples
     --------
     >>> from arrayclust import FeatureAgglomeration
