@@ -20,6 +20,8 @@ class MetricEstimator(Estimator):
     """Whether a precomputed matrix may be sparse with pairs missing, or hold infinity."""
     _takes_infinite_distances = False
     """Whether it may hold infinity, even though it must have every pair."""
+    _takes_directed_distances = False
+    """Whether a dense one may be asymmetric."""
     _takes_sparse_rows = False
     _mixed_table_advice = GOWER_ADVICE
 
@@ -30,6 +32,7 @@ class MetricEstimator(Estimator):
             params, p = getattr(self, "metric_params", None), getattr(self, "p", None)
             takes = {"empty": True, "incomplete": self._takes_incomplete_distances}
             takes["infinite"] = self._takes_infinite_distances
+            takes["directed"] = self._takes_directed_distances
             takes["sparse"] = self._takes_sparse_rows
             points = learn_points(X, sample_weight, backend, self.metric, params, p, **takes)
             self._check_columns(_with_columns(X, points.state), fit=True)

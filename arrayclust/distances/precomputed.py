@@ -21,8 +21,18 @@ _COSINE_ROUNDING = 2.0**-18
 _BAND_CELLS = 2**20
 
 
+class _AsymmetryError(ValueError):
+    """A distance differs with the direction, by more than rounding."""
+
+
 def check_distances(
-    X: Any, *, square: bool, incomplete: bool = False, infinite: bool = False, compact: bool = False
+    X: Any,
+    *,
+    square: bool,
+    incomplete: bool = False,
+    infinite: bool = False,
+    directed: bool = False,
+    compact: bool = False,
 ) -> tuple[Array, bool]:
     """`X` as a float matrix of distances, where it lives, with rounding errors mended; and
     whether it may have a pair that is out of reach.
@@ -30,7 +40,8 @@ def check_distances(
     An `infinite` matrix may hold infinity. So may an `incomplete` one, which may also lack pairs:
     if it is sparse, it is returned in CSR form, and need not be symmetric. If it is both, a
     sparse one whose missing pairs could all be zeros between copies is ambiguous. The diagonal of
-    either is taken as 0, unless it shows that they are similarities.
+    an incomplete matrix is taken as 0, unless it is that of similarities. A dense one that may be
+    `directed`, and is not symmetric, is returned in CSR form too.
     """
     if issparse(X):
         check_shape(X.shape, "X")
@@ -49,7 +60,21 @@ def check_distances(
                 _refuse_lost_zeros(matrix)
             return _checked_sparse(matrix, float_dtype(X, HOST)), True
         matrix = _completed(matrix)
-    return _checked(matrix, square, incomplete or infinite)
+    try:
+        return _checked(matrix, square, incomplete or infinite, lenient=incomplete)
+    except _AsymmetryError:
+        # One triangle alone is a way to write a symmetric matrix. Its zeros are no distances.
+        if not directed or not (
+            np.triu(rows := to_host(matrix), 1).any() and np.tril(rows, -1).any()
+        ):
+            raise
+    n = len(rows)
+    require_memory(
+        24 * n * n, "Distances that are not symmetric", "Pass a sparse matrix of the near pairs."
+    )
+    values = np.maximum(rows, 0, dtype=np.float64)
+    np.fill_diagonal(values, 0)
+    return csr_array((values.ravel(), np.tile(np.arange(n), n), n * np.arange(n + 1))), True
 
 
 def _checked_sparse(matrix: csr_array, given_dtype: Any) -> csr_array:
@@ -111,7 +136,7 @@ def _completed(matrix: csr_array) -> np.ndarray:
     return matrix.toarray()
 
 
-def _checked(matrix: Array, square: bool, infinite: bool) -> tuple[Array, bool]:
+def _checked(matrix: Array, square: bool, infinite: bool, *, lenient: bool) -> tuple[Array, bool]:
     backend, kernels = backend_of(matrix), kernels_for(matrix)
     bands = np.array(kernels.survey(matrix, square))
     least, (greatest, excess, asymmetry) = bands[:, 0].min(), bands[:, 1:].max(axis=0).tolist()
@@ -125,7 +150,7 @@ def _checked(matrix: Array, square: bool, infinite: bool) -> tuple[Array, bool]:
     diagonal = to_host(xp.linalg.diagonal(matrix)) if square else np.zeros(1)
     if has_diagonal := diagonal.any():
         peaks_at_one = np.allclose(np.append(diagonal, greatest), 1, atol=_ROUNDING)
-        _check_diagonal(matrix, diagonal, infinite, peaks_at_one)
+        _check_diagonal(matrix, diagonal, lenient, peaks_at_one)
     if excess > 0:
         _refuse_asymmetry(matrix)
     if least >= 0 and not asymmetry and not has_diagonal:
@@ -173,9 +198,9 @@ def _refuse_asymmetry(matrix: Array) -> None:
         for i in np.flatnonzero(errors.any(axis=1)):
             if errors[i, j := errors[i].argmax()] > _ROUNDING * _typical(rows[i]):
                 row = band.start + i
-                raise ValueError(
-                    f"The precomputed distance matrix must be symmetric, but has the values "
-                    f"{rows[i, j]} at X[{row}, {j}] and {mirrored[i, j]} at X[{j}, {row}]. "
+                raise _AsymmetryError(
+                    "The precomputed distance matrix must be symmetric, but two values differ: "
+                    f"X[{row}, {j}] is {rows[i, j]} and X[{j}, {row}] is {mirrored[i, j]}. "
                     "(X + X.T) / 2 is symmetric."
                 )
 

@@ -116,19 +116,22 @@ def learn_points(
     *,
     incomplete: bool = False,
     infinite: bool = False,
+    directed: bool = False,
     sparse: bool = False,
     empty: bool = False,
 ) -> Prepared:
     """Check `X`, learn what the metric needs from it, and prepare its rows on `backend`.
 
     With `incomplete`, a precomputed matrix may lack pairs or hold infinity; with `infinite`, only
-    the latter. With `sparse`, the rows may be sparse; they can then be `SparsePoints`,
-    which have no coordinates. With `empty`, a row of gaps gets weight zero under "gower".
+    the latter; with `directed`, it need not be symmetric. With `sparse`, the rows may be sparse;
+    they can then be `SparsePoints`, which have no coordinates. With `empty`, a row of gaps gets
+    weight zero under "gower".
     """
     name, order, params = parse_metric(metric, params, p)
     state: State = {"name": name, "p": order}
     if name == "precomputed":
-        state |= {"incomplete": incomplete, "infinite": infinite, **learn_labels(X)}
+        state |= {"incomplete": incomplete, "infinite": infinite, "directed": directed}
+        state |= learn_labels(X)
         return _numbered(X, sample_weight, backend, state, square=True)
     if sparse and issparse(X) and not stays_sparse(X, name):
         X = densified(X)
@@ -300,7 +303,7 @@ def _coded(
 def _numbered(
     X: Any, sample_weight: Any, backend: Backend, state: State, *, square: bool
 ) -> Prepared:
-    takes = {key: state.get(key, False) for key in ("incomplete", "infinite")}
+    takes = {key: state.get(key, False) for key in ("incomplete", "infinite", "directed")}
     matrix, has_gaps = check_distances(in_row_order(X, state), square=square, compact=True, **takes)
     if square:
         state["unreachable"] = has_gaps

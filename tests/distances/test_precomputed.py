@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import metrics as sklearn_metrics
@@ -129,3 +130,15 @@ def test_mahalanobis_takes_the_covariance_or_its_inverse():
     np.testing.assert_allclose(found, wanted, 1e-7)
     with pytest.raises(ValueError, match="positive-definite"):
         pairwise_distances(data, metric="mahalanobis", V=np.ones((4, 4)))
+
+
+def test_dbscan_follows_distances_that_differ_with_the_direction(backend):
+    distances = pairwise_distances(load_iris().data)
+    times = distances * np.random.default_rng(0).uniform(0.7, 1.3, distances.shape)
+    model = DBSCAN(0.4, metric="precomputed").fit(backend.put(times))
+    peer = sklearn.cluster.DBSCAN(0.4, metric="precomputed").fit(times)
+    for name in "labels_", "core_sample_indices_", "components_":
+        np.testing.assert_array_equal(to_host(getattr(model, name)), getattr(peer, name))
+    assert model.predict(times[:5]).shape == (5,)
+    with pytest.raises(ValueError, match="symmetric"):
+        DBSCAN(metric="precomputed").fit(np.triu(distances))

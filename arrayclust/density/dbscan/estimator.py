@@ -94,7 +94,7 @@ class DBSCAN(ClusterMixin, NeighborsEstimator):
     """
 
     _instead_on_dask = None
-    _takes_incomplete_distances = _takes_sparse_rows = True
+    _takes_incomplete_distances = _takes_directed_distances = _takes_sparse_rows = True
 
     def __init__(
         self,
@@ -200,7 +200,9 @@ class DBSCAN(ClusterMixin, NeighborsEstimator):
         if issparse(X):
             return X.tocsr()[rows]
         if isinstance(points := prepared.whole(), MatrixPoints):
-            return prepared.rows.input_device.put(take_rows(points.matrix, rows))
+            matrix = points.matrix
+            found = matrix[rows].toarray() if issparse(matrix) else take_rows(matrix, rows)
+            return prepared.rows.input_device.put(found)
         return original_rows(X, prepared, rows)
 
     @needs_fit
