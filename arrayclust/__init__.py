@@ -26,6 +26,7 @@ from arrayclust.graph import (
 )
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Birch, Genie, Lumbermark
+from arrayclust.hierarchy.agnes.features import FeatureAgglomeration
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
@@ -46,6 +47,7 @@ __all__ = [
     "AutoCluster",
     "Birch",
     "CategoricalHMM",
+    "FeatureAgglomeration",
     "GaussianHMM",
     "GaussianMixture",
     "Genie",
