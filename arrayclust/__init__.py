@@ -27,6 +27,7 @@ from arrayclust.graph import (
 from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Birch, Genie, Lumbermark
 from arrayclust.hierarchy.agnes.features import FeatureAgglomeration
+from arrayclust.hierarchy.agnes.functions import linkage_tree, ward_tree
 from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
@@ -75,6 +76,7 @@ __all__ = [
     "k_means",
     "kmeans_plusplus",
     "kneighbors_graph",
+    "linkage_tree",
     "mean_shift",
     "metrics",
     "pairwise_distances",
@@ -82,4 +84,5 @@ __all__ = [
     "show_versions",
     "spectral_clustering",
     "sweep",
+    "ward_tree",
 ]
