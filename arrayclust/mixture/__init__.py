@@ -2,7 +2,19 @@
 
 from arrayclust.mixture.gaussian.estimator import GaussianMixture
 from arrayclust.mixture.hmm.categorical_hmm import CategoricalHMM
+from arrayclust.mixture.hmm.count_hmms import MultinomialHMM, PoissonHMM
+from arrayclust.mixture.hmm.custom_hmm import BaseHMM
 from arrayclust.mixture.hmm.gaussian_hmm import GaussianHMM
+from arrayclust.mixture.hmm.gmm_hmm import GMMHMM
 from arrayclust.mixture.sequence_mixture.estimator import SequenceMixture
 
-__all__ = ["CategoricalHMM", "GaussianHMM", "GaussianMixture", "SequenceMixture"]
+__all__ = [
+    "GMMHMM",
+    "BaseHMM",
+    "CategoricalHMM",
+    "GaussianHMM",
+    "GaussianMixture",
+    "MultinomialHMM",
+    "PoissonHMM",
+    "SequenceMixture",
+]

@@ -3,11 +3,12 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import Array, backend_of, to_host
@@ -42,13 +43,16 @@ from arrayclust.mixture.hmm.sequence_input import lengths_by_position, sequence_
 from arrayclust.mixture.hmm.sequences import Sequences
 
 DECODERS = ("viterbi", "map")
-_ATTRIBUTES = {
-    "s": "startprob_",
-    "t": "transmat_",
-    "m": "means_",
-    "c": "_covars_",
-    "e": "emissionprob_",
-}
+CHAIN_ATTRIBUTES = {"s": "startprob_", "t": "transmat_"}
+HOOKS = ("log_emissions", "fit_emissions", "sample_emissions", "count_emission_parameters")
+_HMMLEARN_HOOKS = (
+    *("_compute_log_likelihood", "_compute_likelihood", "_generate_sample_from_state", "_init"),
+    *("_do_mstep", "_do_estep", "_estep_begin", "_initialize_sufficient_statistics", "_check"),
+    *(f"_accumulate_sufficient_statistics{way}" for way in ("", "_log", "_scaling")),
+    *("_get_n_fit_scalars_per_param", "_check_and_set_n_features", "_compute_lower_bound"),
+    *("_needs_init", "_fit_log", "_fit_scaling", "_decode_viterbi", "_decode_map"),
+    *("_compute_posteriors_log", "_compute_posteriors_scaling", "_score_log", "_score_scaling"),
+)
 
 
 class Monitor(NamedTuple):
@@ -65,6 +69,8 @@ class HiddenMarkovModel(Estimator, ABC):
     """The methods read the public attributes, so a model whose attributes are set needs no fit."""
 
     _instead_on_dask = "GaussianMixture if the order of the rows does not matter"
+    _attributes: ClassVar[dict[str, str]] = CHAIN_ATTRIBUTES  # by their letters in `params`
+    _idle_hooks: ClassVar[frozenset[str]] = frozenset(HOOKS + _HMMLEARN_HOOKS)
     n_components: int
     startprob_prior: ArrayLike
     transmat_prior: ArrayLike
@@ -89,6 +95,10 @@ class HiddenMarkovModel(Estimator, ABC):
     @abstractmethod
     def _keep_emission(self, emission: Any, sequences: Sequences) -> None: ...
 
+    def _learnable(self, sequences: Sequences) -> Sequences:
+        """The sequences of positive weight, as a fit can read them."""
+        return sequences
+
     def _readable(self, sequences: Sequences) -> Sequences:
         """Sequences that had no part in the fit, as the fitted emissions can read them."""
         return sequences
@@ -96,17 +106,31 @@ class HiddenMarkovModel(Estimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "startprob_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _refuse_idle_hooks(self) -> None:
+        owners = (self, *type(self).__mro__)
+        if found := set().union(*(vars(owner).keys() & self._idle_hooks for owner in owners)):
+            raise TypeError(
+                f"{type(self).__name__} defines {', '.join(sorted(found))}, which would never be "
+                "called. For emissions of your own, subclass arrayclust.BaseHMM, and define only "
+                "log_emissions(X) and fit_emissions(X, weights)."
+            )
+
     def _given(self, letter: str) -> bool:
-        return letter not in self.init_params and hasattr(self, _ATTRIBUTES[letter])
+        return letter not in self.init_params and hasattr(self, self._attributes[letter])
 
     def _keeps_attributes(self) -> bool:
-        return any(map(self._given, _ATTRIBUTES))
+        return any(map(self._given, self._attributes))
 
     def _warn_of_replacing(self) -> None:
         """Attributes of a model that was never fitted are the user's own."""
-        lost = [key for key in self.init_params if hasattr(self, _ATTRIBUTES.get(key, ""))]
+        lost = [key for key in self.init_params if hasattr(self, self._attributes.get(key, ""))]
         if lost and not hasattr(self, "n_iter_"):
-            names = ", ".join(_ATTRIBUTES[letter].lstrip("_") for letter in lost)
+            names = ", ".join(self._attributes[letter].lstrip("_") for letter in lost)
             kept = "".join(letter for letter in self.init_params if letter not in lost)
             advice = f"To start from what you set, pass init_params={kept!r}."
             warnings.warn(f"fit replaces {names}. {advice}", stacklevel=4)
@@ -120,12 +144,15 @@ class HiddenMarkovModel(Estimator, ABC):
         return check_probabilities(name, self._attribute(name), shape)
 
     def _model(self) -> HMM:
+        self._refuse_idle_hooks()
         k = check_int("n_components", self.n_components, 1)
         start = self._probabilities("startprob_", k)
         return HMM(start, self._probabilities("transmat_", k, k), self._emission())
 
     def _starts(self, sequences: Sequences, learning: Learning) -> ChainStarts:
         k = self.n_components
+        if not sequences.n_observed:
+            raise ValueError("X holds nothing but gaps.")
         return ChainStarts(
             self._emission_starts(sequences),
             learning,
@@ -139,6 +166,7 @@ class HiddenMarkovModel(Estimator, ABC):
 
     def _learning(self) -> Learning:
         """Check the parameters that all fits share."""
+        self._refuse_idle_hooks()
         k = check_int("n_components", self.n_components, 1)
         require_memory(200.0 * k * k, "The transition matrix", "Use fewer states.")
         check_choice("algorithm", self.algorithm, DECODERS)
@@ -176,7 +204,7 @@ class HiddenMarkovModel(Estimator, ABC):
         Parameters
         ----------
         X : array of shape (n_samples, n_features), or list of sequences
-            The steps of all sequences end to end, or one array for each sequence.
+            The steps of all sequences end to end, or one array for each sequence. NaN is a gap.
         y : ignored, or the lengths
             As in hmmlearn, `lengths` may be passed here. A value with an entry for each row is
             taken for a scikit-learn target and ignored.
@@ -192,7 +220,7 @@ class HiddenMarkovModel(Estimator, ABC):
         learning = self._learning()
         everything = self._sequences(X, lengths_by_position(y, lengths, X), fit=True)
         weights = sequence_weights(aligned(sequence_weight, X, "sequence_weight"), len(everything))
-        sequences = everything.weighted(weights)
+        sequences = self._learnable(everything.weighted(weights))
         self._warn_of_replacing()
         starts, rng = self._starts(sequences, learning), check_seed(self.random_state)
         models = (starts.draw(sequences, rng, attempt) for attempt in range(self.n_init))
@@ -201,7 +229,7 @@ class HiddenMarkovModel(Estimator, ABC):
             lambda run: -float(sequences.weights @ log_likelihoods(run.model, sequences)),
         )
         self._keep(best, everything)
-        readable = everything if weights.all() else self._readable(everything)
+        readable = sequences if weights.all() else self._readable(everything)
         self.labels_ = everything.input_device.put(_decode(best.model, readable, self.algorithm)[2])
         # No step can meet a negative tol, which asks for exactly n_iter of them.
         if not best.converged and self.n_iter > 0 and self.tol >= 0:
@@ -364,7 +392,7 @@ class HiddenMarkovModel(Estimator, ABC):
 
     @needs_fit
     def bic(self, X: object, lengths: object = None) -> float:
-        """The Bayesian information criterion, with each step as a sample; lower is better.
+        """The Bayesian information criterion, with observed steps as samples; lower is better.
 
         Parameters
         ----------
@@ -375,7 +403,7 @@ class HiddenMarkovModel(Estimator, ABC):
         float
         """
         model, sequences = self._model(), self._new_sequences(X, lengths)
-        penalty = self._n_parameters() * math.log(sequences.offsets[-1])
+        penalty = self._n_parameters() * math.log(max(sequences.n_observed, 1))
         return penalty - 2 * float(log_likelihoods(model, sequences).sum())
 
     @needs_fit

@@ -8,15 +8,20 @@ from sklearn.utils import Tags
 
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import public
-from arrayclust._core.inputs import numeric_matrix, refuse_non_finite
+from arrayclust._core.inputs import numeric_matrix
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import Seed, check_int
 from arrayclust.mixture.gaussian.checks import check_prior
-from arrayclust.mixture.hmm.base import HiddenMarkovModel
+from arrayclust.mixture.hmm.base import CHAIN_ATTRIBUTES, HiddenMarkovModel
 from arrayclust.mixture.hmm.emission_starts import CategoricalStarts
 from arrayclust.mixture.hmm.emissions import CategoricalEmission
-from arrayclust.mixture.hmm.sequence_input import join, sequences_of
-from arrayclust.mixture.hmm.sequences import Sequences
+from arrayclust.mixture.hmm.sequence_input import (
+    join,
+    plain_symbols,
+    sequences_of,
+    unobserved_steps,
+)
+from arrayclust.mixture.hmm.sequences import GAP, Sequences
 
 
 @public
@@ -24,7 +29,8 @@ class CategoricalHMM(HiddenMarkovModel):
     """A hidden Markov model whose states emit the symbols 0, 1, 2, ...
 
     X is a column or flat list of symbols, a list of sequences, or a matrix with a sequence in each
-    row. A symbol that no state emits, such as one that `fit` did not see, counts as unobserved.
+    row. NaN or None is a step that was not observed. So is a symbol that no state emits, such as
+    one that `fit` did not see.
 
     Parameters
     ----------
@@ -65,6 +71,8 @@ class CategoricalHMM(HiddenMarkovModel):
     >>> model.predict([0, 1, 0, 0, 1, 1, 1])
     array([0, 0, 0, 0, 1, 1, 1])
     """
+
+    _attributes = CHAIN_ATTRIBUTES | {"e": "emissionprob_"}
 
     def __init__(
         self,
@@ -123,8 +131,21 @@ class CategoricalHMM(HiddenMarkovModel):
 
     def _sequences(self, X: object, lengths: object, *, fit: bool) -> Sequences:
         steps, lengths = join(X, lengths, symbols=True)
-        symbols = _checked_symbols(steps, self._n_symbols() if fit else None)
-        return sequences_of(self._backend(steps, fit=fit).put(symbols), lengths, backend_of(steps))
+        symbols, unobserved = _checked_symbols(steps, self._n_symbols() if fit else None)
+        symbols = self._backend(steps, fit=fit).put(symbols)
+        return replace(sequences_of(symbols, lengths, backend_of(steps)), unobserved=unobserved)
+
+    def _learnable(self, sequences: Sequences) -> Sequences:
+        if sequences.unobserved is None:
+            return sequences
+        symbols, xp = sequences.steps, backend_of(sequences.steps).xp
+        return replace(sequences, steps=xp.where(symbols < GAP, symbols, self._count(sequences)))
+
+    def _count(self, sequences: Sequences) -> int:
+        """How many symbols `fit` is to learn from these sequences."""
+        symbols, unobserved = sequences.steps, sequences.unobserved
+        seen = symbols if unobserved is None else to_host(symbols) * ~unobserved
+        return self._n_symbols() or int(backend_of(seen).xp.max(seen)) + 1
 
     def _readable(self, sequences: Sequences) -> Sequences:
         backend, symbols = backend_of(sequences.steps), sequences.steps
@@ -137,16 +158,15 @@ class CategoricalHMM(HiddenMarkovModel):
         return replace(sequences, steps=symbols)
 
     def _emission_starts(self, sequences: Sequences) -> CategoricalStarts:
-        k, symbols = self.n_components, sequences.steps
-        m = self._n_symbols() or int(backend_of(symbols).xp.max(symbols)) + 1
+        k, m = self.n_components, self._count(sequences)
         require_memory(1000.0 * (k + 1) * m, f"Emitting {m} symbols", "Number them 0, 1, 2, ...")
         prior = check_prior("emissionprob_prior", self.emissionprob_prior, (k, m))
         given = self._emission().probabilities if self._given("e") else None
         return CategoricalStarts(prior, given)
 
 
-def _checked_symbols(steps: Array, n_symbols: int | None) -> Array:
-    """A column or vector of whole numbers as a contiguous int64 vector."""
+def _checked_symbols(steps: Array, n_symbols: int | None) -> tuple[Array, np.ndarray | None]:
+    """A column or vector of whole numbers as a contiguous int64 vector, and where its gaps are."""
     backend = backend_of(steps)
     xp = backend.xp
     may_be_text = backend is HOST and steps.dtype.kind in "OUST"
@@ -155,11 +175,13 @@ def _checked_symbols(steps: Array, n_symbols: int | None) -> Array:
             "X holds text, but symbols are the numbers 0, 1, 2, ... Number them with "
             "numpy.unique(X, return_inverse=True)."
         )
+    steps, unobserved = plain_symbols(steps)[0] if may_be_text else steps, None
     column = numeric_matrix(steps[:, None] if steps.ndim == 1 else steps)
     if column.shape[1] != 1:
         raise ValueError(f"Each step must be one symbol, but X has {column.shape[1]} per step.")
     if xp.isdtype(column.dtype, "real floating"):
-        refuse_non_finite(column)
+        if (unobserved := unobserved_steps(column)) is not None:
+            column = xp.where(xp.isnan(column), 0.0, column)
         column = xp.astype(column, xp.float64, copy=False)
         if not xp.all((column == xp.round(column)) & (xp.abs(column) < 2.0**63)):
             raise ValueError("Symbols must be whole numbers, but X holds fractions or huge values.")
@@ -172,4 +194,6 @@ def _checked_symbols(steps: Array, n_symbols: int | None) -> Array:
             f"X holds the symbol {largest}, but the model is to emit only 0 to {n_symbols - 1}. "
             "Raise n_features, or widen the emissionprob_ that you set."
         )
-    return symbols
+    if unobserved is not None:
+        symbols = xp.where(backend.put(unobserved), GAP, symbols)
+    return symbols, unobserved

@@ -1,6 +1,6 @@
 """Starting points for Baum-Welch, which finds only the maximum that is nearest to its start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -50,7 +50,7 @@ class ChainStarts:
     @property
     def _free(self) -> Learning:
         k = len(self.learning.start_prior)
-        return Learning("stmce", np.ones(k), np.ones((k, k)))
+        return Learning("stmcelw", np.ones(k), np.ones((k, k)))
 
     def _best_guess(self, sequences: Sequences, rng: np.random.RandomState, attempt: int) -> HMM:
         first = self.emissions.guess(sequences, rng, attempt)
@@ -59,7 +59,7 @@ class ChainStarts:
         size = max(_SUBSAMPLE_STEPS, 50 * first.emission.count_parameters())
         part = _subsample(sequences, size, rng)
         guesses = [first, *self.emissions.alternatives(part, rng)]
-        learning = self._free._replace(letters="tmce")
+        learning = self._free._replace(letters="tmcelw")
         # What the race has all but ruled out could hardly come back, and the rest may need it.
         best = _race(guesses, part, learning, self.n_steps).smoothed(0.01)
         # The subsample may have missed far rows, for which only the first guess has a state.
@@ -103,7 +103,7 @@ def _race(models: list[HMM], sequences: Sequences, learning: Learning, n_steps: 
 
 def _on_host(sequences: Sequences) -> Sequences:
     """Many short passes would mostly wait for a device."""
-    return Sequences(to_host(sequences.steps), sequences.offsets, sequences.weights, HOST)
+    return replace(sequences, steps=to_host(sequences.steps), input_device=HOST, workspace={})
 
 
 def _subsample(sequences: Sequences, n_steps: int, rng: np.random.RandomState) -> Sequences:
@@ -112,7 +112,7 @@ def _subsample(sequences: Sequences, n_steps: int, rng: np.random.RandomState) -
         return _on_host(sequences)
     cuts = np.union1d(sequences.offsets, np.arange(0, total, _STRETCH_STEPS))
     weights = sequences.weights[sequences.offsets.searchsorted(cuts[:-1], "right") - 1]
-    pieces = Sequences(sequences.steps, cuts, weights, sequences.input_device)
+    pieces = replace(sequences, offsets=cuts, weights=weights)
     return _on_host(pieces.where(rng.permutation(len(pieces)) < len(pieces) * n_steps / total))
 
 

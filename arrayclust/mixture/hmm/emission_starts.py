@@ -1,5 +1,6 @@
 """First guesses at what the states of a hidden Markov model emit."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,9 +10,10 @@ from scipy.spatial.distance import cdist
 
 from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import HOST, backend_of, to_host
+from arrayclust._core.memory import require_memory
 from arrayclust._core.rows import Rows
 from arrayclust.mixture.gaussian.covariances import compact, expand, has_matrices, precision_factors
-from arrayclust.mixture.gaussian.floors import Floor
+from arrayclust.mixture.gaussian.floors import FLOOR_SHARE, Floor, Minimum, SpikeFloor, check_floor
 from arrayclust.mixture.gaussian.kernels import kernels_for
 from arrayclust.mixture.gaussian.kernels.base import Moments
 from arrayclust.mixture.gaussian.moments import (
@@ -19,6 +21,7 @@ from arrayclust.mixture.gaussian.moments import (
     estimate,
     estimate_about,
     estimate_nearest,
+    estimate_overall,
 )
 from arrayclust.mixture.gaussian.starts import cross_entropies
 from arrayclust.mixture.hmm.baum_welch import HMM
@@ -103,7 +106,7 @@ class CategoricalStarts:
         self, sequences: Sequences, rng: np.random.RandomState, patterns: Iterable[int]
     ) -> list[HMM]:
         k, m = self.prior.shape
-        counts = np.bincount(to_host(sequences.steps), sequences.step_weights, m)
+        counts = np.bincount(to_host(sequences.steps), sequences.step_weights, m)[:m]
         counts += sequences.weights.min() / m
         return [
             hmm_of(_transitions(k, pattern, rng), self._of(counts * rng.exponential(size=(k, m))))
@@ -112,8 +115,9 @@ class CategoricalStarts:
 
     def of_states(self, sequences: Sequences, states: np.ndarray) -> CategoricalEmission:
         k, m = self.prior.shape
-        counts = np.bincount(states * m + to_host(sequences.steps), sequences.step_weights, k * m)
-        return self._of(counts.reshape(k, m) + sequences.weights.min() / m)
+        cells = states * (m + 1) + to_host(sequences.steps)
+        counts = np.bincount(cells, sequences.step_weights, k * (m + 1)).reshape(k, -1)
+        return self._of(counts[:, :m] + sequences.weights.min() / m)
 
     def costs(self, emission: CategoricalEmission, counts: np.ndarray) -> np.ndarray:
         return np.zeros((len(counts), len(counts)))
@@ -125,9 +129,85 @@ class CategoricalStarts:
         return CategoricalEmission(counts / counts.sum(axis=1, keepdims=True), self.prior)
 
 
-def rows_of(sequences: Sequences) -> Rows:
+def fill(X: np.ndarray, spare: np.ndarray | float = 0.0) -> np.ndarray:
+    """Each run of NaN in a column mirrors the values before it, or else takes the `spare` one.
+
+    That is only for starts. A repeated value would make a state without spread.
+    """
+    X, places = X.copy(), np.arange(len(X))
+    for column, last_resort in zip(X.T, np.broadcast_to(spare, X.shape[1]), strict=True):
+        gaps = np.isnan(column)
+        known, missing = places[~gaps], places[gaps]
+        if not len(known):
+            column[:] = last_resort
+            continue
+        before = np.maximum(known.searchsorted(missing) - 1, 0)
+        mirrored = np.abs(before + 1 - np.abs(missing - known[before])) % len(known)
+        column[missing] = column[known[mirrored]]
+    return X
+
+
+def filled(sequences: Sequences) -> np.ndarray:
+    X = to_host(sequences.steps)
+    return X if sequences.unobserved is None else fill(X)
+
+
+def rows_of(sequences: Sequences, overall: MeanAndCovariance | None = None) -> Rows:
+    """The steps as weighted rows without gaps."""
     by_step = None if (sequences.weights == 1).all() else sequences.step_weights
-    return as_rows(sequences.steps, by_step, backend_of(sequences.steps), finite=False)
+    X = sequences.steps
+    if sequences.unobserved is not None:
+        X = fill(to_host(X), 0.0 if overall is None else overall.means[0])
+    return as_rows(X, by_step, backend_of(sequences.steps), finite=False)
+
+
+def overall_and_floor(
+    sequences: Sequences, min_covar: object, kind: str, n_gaussians: int
+) -> tuple[MeanAndCovariance, Floor]:
+    rows, d = rows_of(sequences), sequences.steps.shape[1]
+    if has_matrices(kind):
+        require_memory(80 * n_gaussians * d * d, "Fitting covariance matrices", "Use 'diag' ones.")
+    overall = estimate_overall(rows)
+    if (amount := check_floor("min_covar", min_covar)) is None:
+        return overall, SpikeFloor(rows, FLOOR_SHARE * overall.covariances[0])
+    return overall, Minimum(amount, d)
+
+
+class SplitStarts(ABC):
+    """Starts for any emissions that can be estimated once the steps are split among the states."""
+
+    k: int
+    n_seeded = 0  # how many more guesses to make around random steps
+    is_partial = False
+
+    @abstractmethod
+    def of_states(self, sequences: Sequences, states: np.ndarray) -> Emission: ...
+
+    def coordinates(self, sequences: Sequences) -> np.ndarray:
+        """The steps as points for k-means."""
+        return filled(sequences)
+
+    def posteriors(self, sequences: Sequences, states: np.ndarray) -> np.ndarray:
+        """Each state also gets one average step, so that none starts empty or at an extreme."""
+        return (np.eye(self.k)[states] + 1 / len(states)) * sequences.step_weights[:, None]
+
+    def guess(self, sequences: Sequences, rng: np.random.RandomState, attempt: int) -> HMM:
+        states = cluster_labels(self.coordinates(sequences), self.k, rng, polish=attempt == 0)
+        return hmm_of(np.full((self.k, self.k), 1 / self.k), self.of_states(sequences, states))
+
+    def alternatives(self, sequences: Sequences, rng: np.random.RandomState) -> list[HMM]:
+        X, k = self.coordinates(sequences), self.k
+        splits = _splits(X, k, rng) + [
+            (_transitions(k, pattern, rng), cluster_labels(X, k, rng, polish=False))
+            for pattern in range(self.n_seeded)
+        ]
+        return [hmm_of(matrix, self.of_states(sequences, states)) for matrix, states in splits]
+
+    def costs(self, emission: Any, counts: np.ndarray) -> np.ndarray:
+        return np.zeros((self.k, self.k))
+
+    def completed(self, emission: Any) -> Emission:
+        return emission
 
 
 @dataclass
@@ -150,38 +230,23 @@ class GaussianStarts:
             return None
         if self.covariances is not None:
             return self._emission(self.means, self.covariances)
-        rows = rows_of(sequences)
+        rows = rows_of(sequences, self.overall)
         return self._of(estimate_about(rows, self.means, has_matrices(self.kind), self.overall))
 
     def guess(self, sequences: Sequences, rng: np.random.RandomState, attempt: int) -> HMM:
-        rows, k = rows_of(sequences), len(self.priors.mean)
-        centers = _centers(rows, k, rng, polish=attempt == 0)
+        rows, k = rows_of(sequences, self.overall), len(self.priors.mean)
+        centers = cluster_centers(rows, k, rng, polish=attempt == 0)
         sample = estimate_nearest(rows, centers, has_matrices(self.kind), self.floor.least)
         emission = self._of(sample.with_pseudo_row(self.overall, rows.n_rows))
         return hmm_of(np.full((k, k), 1 / k), emission)
 
     def alternatives(self, sequences: Sequences, rng: np.random.RandomState) -> list[HMM]:
-        """For states that k-means cannot see: those that differ in columns of small units, in
-        their variance, or in anything else that lasts."""
-        X, k = sequences.steps.astype(np.float64), len(self.priors.mean)
-        if (n_windows := len(X) // _WINDOW) < 2 * k:
-            return []
-        X = (X - X[0]) / np.where((scales := X.std(axis=0)) > 0, scales, np.inf)
-        windows = X[: n_windows * _WINDOW].reshape(n_windows, _WINDOW, -1)
-        widths = windows.std(axis=1)
-        widths = np.log(np.maximum(widths, np.median(widths, axis=0) / 100 + 1e-12))
-        lasting = _labels(np.hstack([windows.mean(axis=1), widths]), k, rng)
-        even, numbers = np.full((k, k), 1 / k), np.arange(len(X))
-        lingering = 0.9 * np.eye(k) + 0.1 * even
-        splits = [
-            (even, _labels(X, k, rng)),
-            (lingering, lasting[np.minimum(numbers // _WINDOW, n_windows - 1)]),
-            (lingering, numbers * 3 * k // len(X) % k),
-        ]
+        splits = _splits(filled(sequences), len(self.priors.mean), rng)
         return [hmm_of(matrix, self.of_states(sequences, states)) for matrix, states in splits]
 
     def of_states(self, sequences: Sequences, states: np.ndarray) -> GaussianEmission:
-        rows, k, matrices = rows_of(sequences), len(self.priors.mean), has_matrices(self.kind)
+        rows, k = rows_of(sequences, self.overall), len(self.priors.mean)
+        matrices = has_matrices(self.kind)
         resp = rows.backend.put(np.eye(k)[states])
 
         def measure(about: np.ndarray) -> Moments:
@@ -211,12 +276,36 @@ class GaussianStarts:
         return GaussianEmission(self.kind, means, covariances, self.priors, self.floor)
 
 
-def _labels(X: np.ndarray, k: int, rng: np.random.RandomState) -> np.ndarray:
-    centers = _centers(as_rows(X, None, HOST, finite=False), k, rng, polish=True)
+def _splits(
+    X: np.ndarray, k: int, rng: np.random.RandomState
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Transitions and states, for states that k-means cannot see: those that differ in columns of
+    small units, in their variance, or in anything else that lasts."""
+    X = X.astype(np.float64)
+    if (n_windows := len(X) // _WINDOW) < 2 * k:
+        return []
+    X = (X - X[0]) / np.where((scales := X.std(axis=0)) > 0, scales, np.inf)
+    windows = X[: n_windows * _WINDOW].reshape(n_windows, _WINDOW, -1)
+    widths = windows.std(axis=1)
+    widths = np.log(np.maximum(widths, np.median(widths, axis=0) / 100 + 1e-12))
+    lasting = cluster_labels(np.hstack([windows.mean(axis=1), widths]), k, rng)
+    even, numbers = np.full((k, k), 1 / k), np.arange(len(X))
+    lingering = 0.9 * np.eye(k) + 0.1 * even
+    return [
+        (even, cluster_labels(X, k, rng)),
+        (lingering, lasting[np.minimum(numbers // _WINDOW, n_windows - 1)]),
+        (lingering, numbers * 3 * k // len(X) % k),
+    ]
+
+
+def cluster_labels(
+    X: np.ndarray, k: int, rng: np.random.RandomState, *, polish: bool = True
+) -> np.ndarray:
+    centers = cluster_centers(as_rows(X, None, HOST, finite=False), k, rng, polish=polish)
     return cdist(X, centers, "sqeuclidean").argmin(axis=1)
 
 
-def _centers(rows: Rows, k: int, rng: np.random.RandomState, *, polish: bool) -> np.ndarray:
+def cluster_centers(rows: Rows, k: int, rng: np.random.RandomState, *, polish: bool) -> np.ndarray:
     """The best of a few k-means results or, to differ from it, k-means++ seeds."""
     if rows.n_rows < k:
         raise ValueError(

@@ -21,7 +21,7 @@ from arrayclust.mixture.gaussian.covariances import (
     products,
 )
 from arrayclust.mixture.gaussian.floors import Floor
-from arrayclust.mixture.gaussian.kernels import algebra, kernels_for
+from arrayclust.mixture.gaussian.kernels import algebra, gaps, kernels_for
 from arrayclust.mixture.gaussian.kernels.base import Moments
 from arrayclust.mixture.gaussian.moments import MeanAndCovariance, estimate
 from arrayclust.mixture.hmm.sequences import Sequences
@@ -133,13 +133,16 @@ class GaussianEmission:
 
     def log_likelihoods(self, sequences: Sequences) -> Array:
         out = sequences.buffer("log_emissions", len(self.means))
-        kernels_for(out).evaluate(sequences.steps, self.gaussians, "log_densities", out)
+        evaluate = kernels_for(out).evaluate if sequences.unobserved is None else gaps.evaluate
+        evaluate(sequences.steps, self.gaussians, "log_densities", out)
         return out
 
     def statistics(self, sequences: Sequences, posteriors: Array, about: Array = None) -> Array:
         about = self.means if about is None else about
-        block, matrices = Block(sequences.steps), has_matrices(self.kind)
-        return kernels_for(block.X).moment_sums(block, posteriors, about, matrices)
+        block = Block(sequences.steps, sequences.observed_weights())
+        if sequences.unobserved is not None:
+            return gaps.moment_sums(block, self.gaussians, posteriors, about)
+        return kernels_for(block.X).moment_sums(block, posteriors, about, has_matrices(self.kind))
 
     def m_step(self, sums: np.ndarray, e_step: EStep, letters: str) -> "GaussianEmission":
         """Rabiner (1989), eqs. 53 and 54, with priors."""

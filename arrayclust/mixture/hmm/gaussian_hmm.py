@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import public
-from arrayclust._core.memory import require_memory
-from arrayclust._core.params import Seed, check_choice, check_int, check_real
+from arrayclust._core.params import Seed, check_choice, check_real
 from arrayclust.mixture.gaussian.checks import check_definite, check_numbers, check_prior
 from arrayclust.mixture.gaussian.covariances import (
     COVARIANCE_TYPES,
@@ -14,20 +13,20 @@ from arrayclust.mixture.gaussian.covariances import (
     expand,
     has_matrices,
 )
-from arrayclust.mixture.gaussian.floors import FLOOR_SHARE, Floor, Minimum, SpikeFloor, check_floor
-from arrayclust.mixture.gaussian.moments import estimate_overall
-from arrayclust.mixture.hmm.base import HiddenMarkovModel
-from arrayclust.mixture.hmm.emission_starts import GaussianStarts, rows_of
+from arrayclust.mixture.hmm.base import CHAIN_ATTRIBUTES
+from arrayclust.mixture.hmm.emission_starts import GaussianStarts, overall_and_floor
 from arrayclust.mixture.hmm.emissions import GaussianEmission, GaussianPriors
-from arrayclust.mixture.hmm.sequence_input import join, sequences_of
+from arrayclust.mixture.hmm.row_hmm import RowHMM
 from arrayclust.mixture.hmm.sequences import Sequences
 
 _USUAL_COVARS_PRIOR = 1e-2  # hmmlearn's
 
 
 @public
-class GaussianHMM(HiddenMarkovModel):
+class GaussianHMM(RowHMM):
     """A hidden Markov model whose states emit Gaussian rows.
+
+    NaN is a value that was not observed, and is marginalized exactly.
 
     Parameters
     ----------
@@ -109,6 +108,9 @@ class GaussianHMM(HiddenMarkovModel):
     array([1., 1., 9.])
     """
 
+    _attributes = CHAIN_ATTRIBUTES | {"m": "means_", "c": "_covars_"}
+    _by_column = "m"
+
     def __init__(
         self,
         n_components: int = 1,
@@ -180,15 +182,6 @@ class GaussianHMM(HiddenMarkovModel):
         d = array.shape[-1] if array.ndim else 1
         self._covars_ = check_definite("covars_", array, kind, self.n_components, d)
 
-    @property
-    def n_features(self) -> int:
-        """hmmlearn's name for the number of columns. It follows `means_`, whatever is assigned."""
-        return np.shape(self.means_)[-1]
-
-    @n_features.setter
-    def n_features(self, value: int) -> None:
-        check_int("n_features", value, 1)
-
     def _kind(self) -> str:
         return check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
 
@@ -205,28 +198,11 @@ class GaussianHMM(HiddenMarkovModel):
         self.means_ = sequences.input_device.put(emission.means)
         self._covars_ = sequences.input_device.put(emission.covariances)
 
-    def _sequences(
-        self, X: object, lengths: object, *, fit: bool, several: bool = False
-    ) -> Sequences:
-        """`several` says that X, without `lengths`, would hardly be a single sequence."""
-        width = np.shape(self.means_)[-1] if not fit or self._given("m") else None
-        steps, lengths = join(X, lengths, width=1 if several and width is None else width)
-        rows = self._rows(steps, fit=fit)
-        if not fit and rows.n_columns != (d := np.shape(self.means_)[-1]):
-            raise ValueError(f"X has {rows.n_columns} features, but means_ has {d}.")
-        return sequences_of(rows.whole().X, lengths, rows.input_device)
-
     def _emission_starts(self, sequences: Sequences) -> GaussianStarts:
         kind, k, d = self._kind(), self.n_components, sequences.steps.shape[1]
-        if matrices := has_matrices(kind):
-            require_memory(80 * k * d * d, "Fitting covariance matrices", "Use 'diag' ones.")
+        matrices = has_matrices(kind)
         sequences.require_buffers(int(sequences.lengths.max()), 2 * k)
-        rows = rows_of(sequences)
-        overall = estimate_overall(rows)
-        if (amount := check_floor("min_covar", self.min_covar)) is None:
-            floor: Floor = SpikeFloor(rows, FLOOR_SHARE * overall.covariances[0])
-        else:
-            floor = Minimum(amount, d)
+        overall, floor = overall_and_floor(sequences, self.min_covar, kind, k)
         fades = isinstance(self.covars_prior, str) and self.covars_prior == "auto"
         scatter = _USUAL_COVARS_PRIOR if fades else self.covars_prior
         shape = {"full": (k, d, d), "tied": (1, d, d)}.get(kind, (k, d))

@@ -1,6 +1,7 @@
 """Turns sequences as users hold them into steps laid end to end."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import HOST, Backend, backend_of, dask_refusal, is_dask, to_host
-from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix, refuse_non_finite
+from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix
+from arrayclust._core.rows import Block
+from arrayclust.mixture.gaussian.kernels.gaps import has_gaps, is_empty
 from arrayclust.mixture.hmm.sequences import Sequences
 
 
@@ -27,7 +30,7 @@ def join(
     if symbols:
         _refuse_masked([X])
     ragged = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1
-    if (ragged or isinstance(X, list | tuple)) and len(X) and not np.isscalar(X[0]):
+    if (ragged or isinstance(X, list | tuple)) and len(X) and not _is_single(X[0]):
         items = list(X)
         sizes = _lengths(items)
         if not (_is_rectangle(items, sizes) and (symbols or _are_rows(X, lengths, width))):
@@ -42,6 +45,25 @@ def join(
         steps = backend_of(X).xp.reshape(X, (shape[0] * shape[1], *shape[2:]))
         return steps, _agreeing(np.full(shape[0], shape[1]), lengths)
     return X, lengths
+
+
+def _is_gap(value: object) -> bool:
+    """None, NaN or pandas' NA."""
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
+    )
+
+
+def _is_single(value: object) -> bool:
+    return np.isscalar(value) or _is_gap(value)
+
+
+def unobserved_steps(steps: Any) -> np.ndarray | None:
+    """Which rows of a matrix are all NaN; None if it has no NaN. Infinity is refused."""
+    block = Block(steps)
+    return to_host(is_empty(block)) if has_gaps(block) else None
 
 
 def _agreeing(found: np.ndarray, lengths: Any) -> np.ndarray:
@@ -68,8 +90,9 @@ def symbol_sequences(X: Any, lengths: object, *, words: bool = False) -> Sequenc
         X = [list(item) for item in X]
     steps, found = join(X, lengths, symbols=True)
     values = to_host(steps)
+    unobserved = None
     if values.dtype == object:
-        values = _plain_symbols(values)
+        values, unobserved = plain_symbols(values)
     if not values.size:
         numeric_matrix(np.empty(values.shape))
     if values.ndim > 2 or values.size != len(values) or (found is None and values.ndim < 2):
@@ -78,14 +101,14 @@ def symbol_sequences(X: Any, lengths: object, *, words: bool = False) -> Sequenc
             "for steps of several numbers, use component=GaussianHMM(...)."
         )
     if values.dtype.kind not in "US":
-        refuse_non_finite(numeric_matrix(values.reshape(-1, 1)))
-    if values.dtype.kind == "f" and float(np.abs(values).max()) >= 2**53:
+        unobserved = unobserved_steps(numeric_matrix(values.reshape(-1, 1)))
+    if values.dtype.kind == "f" and (np.abs(values, dtype=float) >= 2**53).any():
         raise ValueError(
             "Symbols this large may have been rounded onto each other. Pass them as text, or in "
             "arrays of one integer dtype."
         )
     found = np.ones(len(values), int) if found is None else found
-    return sequences_of(values.ravel(), found, backend_of(steps))
+    return replace(sequences_of(values.ravel(), found, backend_of(steps)), unobserved=unobserved)
 
 
 def _as_array(values: Any) -> np.ndarray:
@@ -94,14 +117,19 @@ def _as_array(values: Any) -> np.ndarray:
     return np.array(values, object) if array.dtype.kind == "U" and array is not values else array
 
 
-def _plain_symbols(values: np.ndarray) -> np.ndarray:
-    is_text = np.array([isinstance(value, str) for value in values.flat])
-    if is_text.any() and not is_text.all():
-        step = is_text.argmin()
+def plain_symbols(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Objects as text or as floats, and where the gaps are, if there are any."""
+    is_text = np.array([isinstance(value, str) for value in values.flat], bool)
+    gaps = np.zeros(values.size, bool)
+    gaps[~is_text] = list(map(_is_gap, values.ravel()[~is_text]))
+    if is_text.any() and not (is_text | gaps).all():
+        step = (is_text | gaps).argmin()
         raise ValueError(
             f"X mixes text with {values.flat[step]!r}, at step {step}. Fill or drop it."
         )
-    return values.astype(str if is_text.any() else np.float64)
+    filler, dtype = ("", np.str_) if is_text.any() else (np.nan, np.float64)
+    plain = np.where(gaps.reshape(values.shape), filler, values).astype(dtype)
+    return plain, gaps if gaps.any() else None
 
 
 def _unless_series(X: Any) -> Any:
@@ -118,7 +146,7 @@ def _is_series(X: object) -> bool:
 
 def _refuse_masked(items: list[Any]) -> None:
     if np.ma.MaskedArray in map(type, items) and any(map(np.ma.is_masked, items)):
-        raise ValueError("X has masked values. Fill or drop them.")
+        raise ValueError("X has masked values. Give them as NaN.")
 
 
 def _lengths(items: list[Any]) -> np.ndarray:

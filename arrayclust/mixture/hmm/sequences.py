@@ -10,19 +10,22 @@ from arrayclust._core.backend import Array, Backend, backend_of
 from arrayclust._core.memory import require_memory
 
 Buffer = Literal["log_emissions", "posteriors"]
+GAP = 2**62  # stands for a missing symbol until the others are counted
 
 
 @dataclass
 class Sequences:
     """Sequence i is ``steps[offsets[i]:offsets[i + 1]]``: rows of a matrix, or int64 symbols.
 
-    It counts as ``weights[i]`` copies of itself. `offsets` and `weights` are on the host.
+    It counts as ``weights[i]`` copies of itself. If there are gaps, `unobserved` marks the steps
+    that hold nothing else. It is on the host, like `offsets` and `weights`.
     """
 
     steps: Array
     offsets: np.ndarray
     weights: np.ndarray
     input_device: Backend
+    unobserved: np.ndarray | None = None
     workspace: dict[Buffer, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -36,6 +39,16 @@ class Sequences:
     def step_weights(self) -> np.ndarray:
         return self.weights.repeat(self.lengths)
 
+    @property
+    def n_observed(self) -> int:
+        return self.steps.shape[0] - (0 if self.unobserved is None else int(self.unobserved.sum()))
+
+    def observed_weights(self) -> Array | None:
+        """If there are gaps, 0 for a step that holds nothing else, and 1 for the others."""
+        if self.unobserved is None:
+            return None
+        return backend_of(self.steps).put(1.0 - self.unobserved)
+
     def batches(self, n_steps: int) -> Iterator["Sequences"]:
         """Runs of whole sequences, with at most `n_steps` steps unless one has more."""
         first, offsets = 0, self.offsets
@@ -44,9 +57,14 @@ class Sequences:
             return
         while first < len(self):
             stop = max(first + 1, int(offsets.searchsorted(offsets[first] + n_steps, "right")) - 1)
-            steps = self.steps[int(offsets[first]) : int(offsets[stop]), ...]
-            own = offsets[first : stop + 1] - offsets[first]
-            yield replace(self, steps=steps, offsets=own, weights=self.weights[first:stop])
+            span = slice(int(offsets[first]), int(offsets[stop]))
+            yield replace(
+                self,
+                steps=self.steps[span, ...],
+                offsets=offsets[first : stop + 1] - offsets[first],
+                weights=self.weights[first:stop],
+                unobserved=None if self.unobserved is None else self.unobserved[span],
+            )
             first = stop
 
     def buffer(self, name: Buffer, k: int) -> Array:
@@ -70,10 +88,11 @@ class Sequences:
         if chosen.all():
             return self
         backend = backend_of(self.steps)
-        kept = backend.put(np.flatnonzero(chosen.repeat(self.lengths)))
-        steps = backend.xp.take(self.steps, kept, axis=0)
+        kept = np.flatnonzero(chosen.repeat(self.lengths))
+        steps = backend.xp.take(self.steps, backend.put(kept), axis=0)
+        unobserved = None if self.unobserved is None else self.unobserved[kept]
         offsets = np.cumulative_sum(self.lengths[chosen], include_initial=True)
-        return Sequences(steps, offsets, self.weights[chosen], self.input_device)
+        return Sequences(steps, offsets, self.weights[chosen], self.input_device, unobserved)
 
     def weighted(self, weights: np.ndarray) -> "Sequences":
         """With these `weights`, and without the sequences of weight zero."""

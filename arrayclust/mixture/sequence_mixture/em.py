@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from arrayclust._core.progress import progress
 from arrayclust.mixture.hmm.baum_welch import HMM, baum_welch_step, log_likelihoods
@@ -131,51 +130,6 @@ def restarted(
             if (weights[own] * (family.log_likelihoods(fresh)[own] - scores[c, own])).sum() > 0:
                 models[c] = fresh
     return models
-
-
-class MarkovChains:
-    """First-order chains over `n_symbols` symbols; higher ones are skipped.
-
-    The states are observed, so a sequence is just its transition counts. A model is the weighted
-    sum of those. The start is a transition from the extra symbol `n_symbols`.
-    """
-
-    def __init__(self, sequences: Sequences, n_symbols: int, smoothing: float) -> None:
-        self.n_symbols, self.smoothing = n_symbols, smoothing
-        targets, lengths = sequences.steps, sequences.lengths
-        sources = np.roll(targets, 1)
-        known = (sources < n_symbols) & (targets < n_symbols)
-        firsts = sequences.offsets[:-1]
-        sources[firsts], known[firsts] = n_symbols, targets[firsts] < n_symbols
-        pairs, columns = np.unique((sources * n_symbols + targets)[known], return_inverse=True)
-        self.sources, self.targets = np.divmod(pairs, n_symbols)
-        owners = np.arange(len(lengths)).repeat(lengths)[known]
-        shape = len(lengths), len(pairs)
-        self.counts = csr_array((np.ones(len(owners)), (owners, columns)), shape=shape)
-        self._by_pair = self.counts.T
-
-    def fitted(self, weights: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        return self._by_pair @ weights
-
-    def seeded_by(self, seed: int, weights: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        return self.counts[[seed]].toarray()[0] * weights.mean()
-
-    def m_step(self, model: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._by_pair @ weights
-
-    def log_likelihoods(self, model: np.ndarray) -> np.ndarray:
-        totals = np.bincount(self.sources, model) + self.smoothing
-        smoothed = model + self.smoothing / self.n_symbols
-        return self.counts @ np.log(smoothed / totals[self.sources])
-
-    def probabilities(self, model: np.ndarray) -> np.ndarray:
-        """The transition probabilities, with the start as a last row."""
-        counts = np.full((self.n_symbols + 1, self.n_symbols), self.smoothing / self.n_symbols)
-        counts[self.sources, self.targets] += model
-        return counts / counts.sum(axis=1, keepdims=True)
-
-    def log_likelihoods_under(self, start: np.ndarray, transition: np.ndarray) -> np.ndarray:
-        return self.counts @ np.log(np.vstack([transition, start])[self.sources, self.targets])
 
 
 class HiddenMarkovModels(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
@@ -18,7 +19,7 @@ from arrayclust._core.restarts import best_of
 from arrayclust.mixture.hmm.base import HiddenMarkovModel
 from arrayclust.mixture.hmm.baum_welch import BaumWelchResult, log_likelihoods, refuse_impossible
 from arrayclust.mixture.hmm.emission_starts import CategoricalStarts
-from arrayclust.mixture.hmm.gaussian_hmm import GaussianHMM
+from arrayclust.mixture.hmm.row_hmm import RowHMM
 from arrayclust.mixture.hmm.sequence_input import (
     lengths_by_position,
     sequence_weights,
@@ -26,6 +27,7 @@ from arrayclust.mixture.hmm.sequence_input import (
 )
 from arrayclust.mixture.hmm.sequences import Sequences
 from arrayclust.mixture.sequence_mixture import em
+from arrayclust.mixture.sequence_mixture.chains import MarkovChains
 
 
 @public
@@ -34,13 +36,13 @@ class SequenceMixture(Estimator):
 
     X is a list of sequences, an array with a sequence in each row, or steps laid end to end with
     `lengths`. Symbols may be numbers or text, and a string is a sequence of characters. A symbol
-    that `fit` did not see counts for no cluster.
+    that `fit` did not see counts for no cluster. NaN or None is a gap, and is marginalized exactly.
 
     Parameters
     ----------
     n_clusters : int, default=2
         The number of clusters.
-    component : CategoricalHMM, GaussianHMM or None, default=None
+    component : hidden Markov model or None, default=None
         The model of one cluster, whose states, priors and `params` are used. None is a first-order
         Markov chain over the symbols.
     smoothing : float, default=1.0
@@ -66,7 +68,7 @@ class SequenceMixture(Estimator):
     labels_ : array of shape (n_sequences,)
     weights_ : array of shape (n_clusters,)
     symbols_ : ndarray of shape (n_symbols,)
-        The sorted symbols, unless the steps are Gaussian. The models number them in this order.
+        The sorted symbols, unless the steps are rows. The models number them in this order.
     startprob_ : array of shape (n_clusters, n_symbols)
         For Markov chains.
     transmat_ : array of shape (n_clusters, n_symbols, n_symbols)
@@ -134,6 +136,11 @@ class SequenceMixture(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     @fitting
     def fit(
         self, X: object, y: object = None, sample_weight: object = None, *, lengths: object = None
@@ -159,7 +166,7 @@ class SequenceMixture(Estimator):
         check_real("smoothing", self.smoothing, 0, closed="()")
         if not isinstance(self.component, HiddenMarkovModel | None):
             raise ParameterError(
-                "component", "a GaussianHMM, a CategoricalHMM or None", self.component
+                "component", "a hidden Markov model, such as a GaussianHMM, or None", self.component
             )
         if self.component is not None and self.component._keeps_attributes():
             raise ValueError(
@@ -183,7 +190,7 @@ class SequenceMixture(Estimator):
         if template is None:
             m = len(self.symbols_)
             require_memory(16.0 * k * m * m, f"Chains over {m} symbols", "Merge rare symbols.")
-            chains = em.MarkovChains(sequences, m, self.smoothing)
+            chains = MarkovChains(sequences, m, self.smoothing)
             best: em.SequenceEMResult = self._best_run(chains, weights, None)
             rows = np.array([chains.probabilities(model) for model in best.models])
             self.startprob_, self.transmat_ = put(rows[:, -1]), put(rows[:, :-1])
@@ -241,14 +248,19 @@ class SequenceMixture(Estimator):
     def _sequences(
         self, X: object, lengths: object, model: object, weights: object = None, *, fit: bool
     ) -> Sequences:
-        if isinstance(model, GaussianHMM):
+        if isinstance(model, RowHMM):
             return model._sequences(X, lengths, fit=fit, several=True)
         words = not fit and self.symbols_.dtype.kind == "U" and self.symbols_.itemsize > 4
         everything = symbol_sequences(X, lengths, words=words)
-        values = everything.steps
+        values, unobserved = everything.steps, everything.unobserved
         if fit:
-            counted = sequence_weights(weights, len(everything)) > 0
-            self.symbols_ = np.unique(everything.where(counted).steps)
+            counted = everything.where(sequence_weights(weights, len(everything)) > 0)
+            if not counted.n_observed:
+                raise ValueError("X holds nothing but gaps.")
+            seen = slice(None) if counted.unobserved is None else ~counted.unobserved
+            self.symbols_ = np.unique(counted.steps[seen])
+        elif not everything.n_observed:
+            values = self.symbols_[:1].repeat(len(values))
         elif (values.dtype.kind == "U") != (self.symbols_.dtype.kind == "U"):
             raise ValueError(
                 f"X holds {values.dtype} symbols, but the fit saw {self.symbols_.dtype}."
@@ -256,6 +268,8 @@ class SequenceMixture(Estimator):
         m = len(self.symbols_)
         numbers: Array = self.symbols_.searchsorted(values)
         numbers[self.symbols_[np.minimum(numbers, m - 1)] != values] = m
+        if unobserved is not None:
+            numbers[unobserved] = m
         backend = self._backend(everything.input_device.put(np.zeros(1)), fit=fit)
         return replace(everything, steps=numbers if model is None else backend.put(numbers))
 
@@ -264,7 +278,7 @@ class SequenceMixture(Estimator):
         if hasattr(self, "components_"):
             scores = [log_likelihoods(part._model(), sequences) for part in self.components_]
         else:
-            chains = em.MarkovChains(sequences, len(self.symbols_), self.smoothing)
+            chains = MarkovChains(sequences, len(self.symbols_), self.smoothing)
             parameters = to_host(self.startprob_), to_host(self.transmat_)
             scores = list(map(chains.log_likelihoods_under, *parameters))
         return em.responsibilities(np.array(scores), to_host(self.weights_))

@@ -306,7 +306,7 @@ def changed(model, **attributes):
         (lambda: GaussianHMM(min_covar="none").fit(X), "must be 'auto' or"),
         (lambda: categorical().score([0, -1]), "count from 0"),
         (lambda: categorical().score([0, 0.5]), "whole numbers"),
-        (lambda: categorical().score([0, np.nan]), "NaN in row 1"),
+        (lambda: categorical().score([0, np.inf]), "infinity in row 1"),
         (lambda: categorical().score(["a", "b"]), "holds text"),
         (lambda: CategoricalHMM(2).fit([0, 10**12]), "Number them"),
         (lambda: one_way().predict([1, 0]), "Sequence 0 is impossible"),
