@@ -62,7 +62,9 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize(("name", "options"), FAMILIES)
-def test_steps_match_hmmlearn(backend, force, name, options):
+def test_steps_match_hmmlearn(backend, force, monkeypatch, name, options):
+    # Its k-means runs are slow, and their result is not used.
+    monkeypatch.setattr(hmm.GMMHMM, "_init", hmm.BaseHMM._init)
     force(BATCH_CELLS, 100)
     ours, theirs = (started(getattr(library, name), **options) for library in (mixture, hmm))
     X = ours.sample(80, random_state=0)[0]
@@ -206,7 +208,7 @@ def test_hooks_that_would_never_be_called_are_refused(parent, hook):
 
 def test_faults_of_own_emissions_are_named():
     with pytest.raises(ValueError, match="log_emissions returned nan"):
-        started(OwnPoissonHMM).score([[1, np.nan, 2]])
+        started(OwnPoissonHMM).score(np.array([[1, np.nan, 2]]))
     with pytest.raises(ValueError, match=r"shape \(1, 2\)"):
         started(type("Poisson", (BaseHMM,), {"log_emissions": lambda _, X: X})).score([[1]])
     with pytest.raises(NotImplementedError, match="fit_emissions"):
