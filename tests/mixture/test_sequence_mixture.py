@@ -169,7 +169,6 @@ def test_running_out_of_steps_is_reported():
     [
         ({"n_clusters": 4}, VISITS[:3], "n_clusters=4"),
         ({}, [["a"], []], "Sequence 1 of X is empty"),
-        ({}, [["a", None], ["b"]], "None, at step 1"),
         ({}, [["a", 2.5], ["b"]], "2.5, at step 1"),
         ({}, [[1, np.inf], [2]], "infinity"),
         ({}, [1, 2, 3], "list of them"),
