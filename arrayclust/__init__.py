@@ -28,7 +28,15 @@ from arrayclust.grid import CLIQUE, STING, WaveCluster
 from arrayclust.hierarchy import AGNES, DIANA, AgglomerativeClustering, Birch, Genie, Lumbermark
 from arrayclust.hierarchy.agnes.features import FeatureAgglomeration
 from arrayclust.hierarchy.agnes.functions import linkage_tree, ward_tree
-from arrayclust.mixture import CategoricalHMM, GaussianHMM, GaussianMixture, SequenceMixture
+from arrayclust.mixture import (
+    GMMHMM,
+    CategoricalHMM,
+    GaussianHMM,
+    GaussianMixture,
+    MultinomialHMM,
+    PoissonHMM,
+    SequenceMixture,
+)
 from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
 
@@ -40,6 +48,7 @@ __all__ = [
     "CLIQUE",
     "DBSCAN",
     "DIANA",
+    "GMMHMM",
     "HDBSCAN",
     "OPTICS",
     "STING",
@@ -60,6 +69,8 @@ __all__ = [
     "Lumbermark",
     "MeanShift",
     "MiniBatchKMeans",
+    "MultinomialHMM",
+    "PoissonHMM",
     "SequenceMixture",
     "SpectralClustering",
     "TableEncoder",
