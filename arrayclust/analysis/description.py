@@ -1,9 +1,11 @@
 """One row per cluster, in the units of the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import tzinfo
 from functools import cached_property
 from itertools import chain
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,9 @@ from arrayclust._core.backend import to_host
 from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.inputs import as_frame, check_weights, numeric_matrix, to_floats
 from arrayclust._core.memory import require_memory
+from arrayclust._core.params import check_int
 from arrayclust._core.threads import spans, thread_limit
+from arrayclust.analysis.page.source import Source, known_evidence
 from arrayclust.analysis.profiles import (
     Grouped,
     Profile,
@@ -111,7 +115,8 @@ class _Column(NamedTuple):
 class Description(Report):
     """What :func:`describe` returns: a table with one row per cluster, and a last one for noise.
 
-    Print it, index it by column name, or call ``to_pandas()`` or ``to_dict()``. Its columns:
+    Print it, index it by column name, or call ``to_pandas()`` or ``to_dict()``; ``to_html()`` writes
+    a report. Its columns:
 
     - ``cluster``, ``size`` and ``share``. The label of the noise is -1.
     - ``weight``, if the rows have weights. ``share`` is then that of the weight.
@@ -134,7 +139,10 @@ class Description(Report):
     -1          1     50.0
     """
 
-    def __init__(self, rows: Grouped, parts: list[_Part], typical: np.ndarray, index: Any) -> None:
+    _source: Source | None = None
+
+    def __init__(self, source: Source, parts: list[_Part], typical: np.ndarray) -> None:
+        self._source, rows, index = source, source.rows, source.index
         self._has_index = index is not None
         self._groups = groups = rows.groups._replace(codes=np.empty(0))
         order = np.argsort(np.concatenate([part.positions for part in parts]))
@@ -154,6 +162,10 @@ class Description(Report):
             "representative_position": typical,
             "set_apart_by": _traits(self._profiled, self._strengths, groups.sizes),
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A description may be passed on to those who must not have the rows.
+        return {name: value for name, value in vars(self).items() if name != "_source"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Older pickles know no index, and keep only the type of a time.
@@ -183,6 +195,51 @@ class Description(Report):
                     table[key] = as_times(seconds[:, column.at], np.datetime64)
                     table[key] = table[key].dt.tz_localize("UTC").dt.tz_convert(column.time.zone)
         return table.set_index("cluster")
+
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        total: Any = None,
+        title: str = "Segments",
+        names: Mapping[Any, str] | None = None,
+        n_members: int = 3,
+    ) -> str | None:
+        """Write a report for a reader who does not program, as one self-contained page.
+
+        It names each cluster, says whether it is real and stable, and has a heat map of the telling
+        columns, a picture and typical members. It reads X again, so leave that unchanged till then.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            The file to write.
+        total : str, list of str, or array-like of shape (n_samples,), optional
+            Amounts, such as revenue, of which to show each cluster's share: one or more columns by
+            name, or a value for each row.
+        title : str, default="Segments"
+        names : dict, optional
+            Your own names for some or all clusters, by label.
+        n_members : int, default=3
+            How many typical rows of each cluster are shown, with their identifiers. 0 shows none.
+
+        Returns
+        -------
+        str or None
+            The page, if there is no `path`.
+        """
+        from arrayclust.analysis.page.content import render  # Jinja is slow to import
+
+        if self._source is None:
+            raise ValueError("A stored description has no rows to report on. Call describe again.")
+        with thread_limit(self._source.n_jobs):
+            page = render(
+                self._source, total, title, names or {}, check_int("n_members", n_members, 0)
+            )
+        if path is None:
+            return page
+        Path(path).write_text(page, "utf-8", "replace")
+        return None
 
     def _shown(self) -> tuple[str, list[Shown]]:
         groups = self._groups
@@ -271,13 +328,19 @@ def describe(
     require_memory(_CELL_BYTES * n_groups * X.shape[1], job, "Pass fewer columns.")
     totals = groups.sizes if weights is None else np.bincount(groups.codes, weights)
     rows = Grouped(groups, weights, totals, costs := np.zeros(X.shape[0]))
+    if issparse(X) and kinds is not None:
+        raise TypeError("The columns of sparse X are numbers. For kinds, pass X.toarray().")
+    chosen = chosen_kinds(X, labels, kinds)
     with thread_limit(n_jobs):
-        parts = list(_profile(X, labels, kinds, rows))
+        parts = list(_profile(X, labels, chosen, rows))
     least = np.full(n_groups, np.inf)
     np.minimum.at(least, groups.codes, costs)
     typical = np.flatnonzero(costs <= (least * (1 + 1e-9) + 1e-9).take(groups.codes))
     typical = typical[np.unique(groups.codes[typical], return_index=True)[1]]
-    return Description(rows, parts, typical if kept is None else kept[typical], index)
+    # Columns that are added to the frame or dropped from it later must not shift the others.
+    X = X.copy(deep=False) if is_pandas_dataframe(X) else X
+    source = Source(X, labels, chosen, rows, kept, index, n_jobs, *known_evidence(labels))
+    return Description(source, parts, typical if kept is None else kept[typical])
 
 
 def _own_index(X: object) -> "pd.Index | None":
@@ -296,14 +359,14 @@ def _index_labels(index: "pd.Index") -> np.ndarray:
     return np.fromiter(index, object, len(index))
 
 
-def _profile(X: Any, labels: Any, kinds: Any, rows: Grouped) -> Iterator[_Part]:
+def _profile(X: Any, labels: Any, chosen: dict[int, Any], rows: Grouped) -> Iterator[_Part]:
     is_frame, positions = as_frame(X) is not None, list(range(X.shape[1]))
     names = [f"x{position}" for position in positions]
-    chosen, longitudes = chosen_kinds(X, labels, kinds), longitude_columns(X, labels)
+    longitudes = longitude_columns(X, labels)
     is_plain = not (chosen or longitudes or is_frame)
     if issparse(X) or (is_plain and getattr(X.dtype, "kind", "f") in "iuf"):
         # Reading a wide matrix column by column would copy it, and slowly.
-        yield _numbers(_float_matrix(X, kinds), positions, names, [None] * len(names), rows)
+        yield _numbers(_float_matrix(X), positions, names, [None] * len(names), rows)
         return
     if not (positions := used_positions(X, chosen)):
         raise ValueError("X has no column to describe, other than labels and identifiers.")
@@ -339,12 +402,10 @@ def _profile(X: Any, labels: Any, kinds: Any, rows: Grouped) -> Iterator[_Part]:
         yield _numbers(matrix, plain[span], [names[at] for at in plain[span]], times, rows)
 
 
-def _float_matrix(X: Any, kinds: object) -> FloatMatrix:
+def _float_matrix(X: Any) -> FloatMatrix:
     if not issparse(X):
         matrix = to_host(numeric_matrix(X))
         return matrix if matrix.dtype in (np.float32, np.float64) else to_floats(matrix)
-    if kinds is not None:
-        raise TypeError("The columns of sparse X are numbers. For kinds, pass X.toarray().")
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported in X.")
     matrix = csr_array(X, dtype=np.float64)

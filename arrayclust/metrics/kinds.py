@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from arrayclust._core.backend import to_host
+from arrayclust._core.inputs import as_frame
 from arrayclust._core.params import check_choice
 from arrayclust.distances import TableEncoder
 from arrayclust.distances.cells import Cells, look_up, read_cells
@@ -125,11 +127,28 @@ def infinity_refusal(name: str | int, X: Any) -> ValueError:
 def chosen_kinds(X: Any, labels: Any, kinds: Any) -> dict[int, Any]:
     """By position: the user's `kinds`, and then those of the model that stands for the `labels`."""
     found = _kinds_of_model(X, labels) | _kinds_of_encoder(X, labels) if is_model(labels) else {}
+    found |= dict.fromkeys(_copies_of_labels(X, labels), _LABELS)
     if kinds is not None:
         found |= _by_position(kinds, column_names(X))
     if isinstance(labels, str):
         found[find_columns(column_names(X), labels)[0]] = _LABELS
     return found
+
+
+def _copies_of_labels(X: Any, model: Any) -> list[int]:
+    """The columns that were added to a frame since the fit, and hold the model's labels."""
+    if not (is_model(model) and hasattr(model, "feature_names_in_")):
+        return []
+    if (frame := as_frame(X)) is None or not hasattr(last := last_step(model), "labels_"):
+        return []
+    fitted = set(model.feature_names_in_)
+    added = (at for at, name in enumerate(frame.columns) if name not in fitted)
+    return [
+        at
+        for at in added
+        if frame[:, at].dtype.is_integer()
+        and np.array_equal(frame[:, at].to_numpy(), to_host(last.labels_))
+    ]
 
 
 def encoder_of(model: Any) -> TableEncoder | None:

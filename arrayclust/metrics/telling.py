@@ -25,7 +25,7 @@ from arrayclust.metrics.longitudes import Circle, circle_of, longitude_columns
 
 _SAMPLED_ROWS, _FEWEST_PER_GROUP, _SAMPLED_CELLS = 20_000, 20, 2**23
 # Of more columns of numbers than the first, the second so many are picked by their means alone.
-_WIDE, _SHORTLIST = 100, 48
+WIDE_COLUMNS, _SHORTLIST = 100, 48
 _COMMON_LEVELS, _SHOWN_LEVELS = 50, 3
 # A rare level must not look telling just because its standard deviation is small.
 _LEAST_SPREAD = 0.25
@@ -95,7 +95,7 @@ def telling_rows(
 def candidates(X: Any, kinds: dict[int, Any], groups: Groups) -> dict[int, Cells]:
     """By position, the columns that may be telling, given the `chosen_kinds`."""
     positions = used_positions(X, kinds)
-    if len(positions) > _WIDE and holds_numbers(X):
+    if len(positions) > WIDE_COLUMNS and holds_numbers(X):
         positions = _shortlist(X, positions, groups)
     table = zip(positions, read_columns(X, positions, kinds) if positions else [], strict=True)
     return {at: cells for at, cells in table if not is_identifier(cells, kinds.get(at))}
@@ -189,9 +189,13 @@ def _all_rows(
     found: list[Telling] = []
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         for at, cells in table.items():
-            name = f"x{cells.name}" if isinstance(cells.name, int) else cells.name
-            found += _column_rows(at, cells._replace(name=name), rows, circles.get(at))
+            cells = cells._replace(name=column_title(cells))
+            found += _column_rows(at, cells, rows, circles.get(at))
     return found
+
+
+def column_title(cells: Cells) -> str:
+    return f"x{cells.name}" if isinstance(cells.name, int) else str(cells.name)
 
 
 def _column_rows(at: int, cells: Cells, rows: _Rows, circle: Circle | None) -> Iterator[Telling]:
@@ -229,10 +233,9 @@ def _level_rows(at: int, cells: Cells, rows: _Rows) -> list[Telling]:
     common = np.sort(np.argsort(-totals, kind="stable")[: min(len(held), _COMMON_LEVELS)])
     found = []
     if cells.kind == "ordered":
+        words = f"low {name}", f"high {name}"
         for code in common[common > held[0]].tolist():
-            title = f"{name}: {levels[code]}{' or above' * (code < held[-1])}"
-            below = max(other for other in held if other < code)
-            words = f"{name}: {levels[below]}{' or below' * (below > held[0])}", title
+            title = f"{name}: {levels[code]}" + f" to {levels[held[-1]]}" * (code < held[-1])
             found.append(_share_row(at, title, rows.sums(codes >= code), rows, words))
         return [max(found, key=lambda row: row.strength)]
     for code in sorted(common.tolist(), key=lambda code: level_order(levels[code])):

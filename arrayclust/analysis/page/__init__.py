@@ -1,0 +1,1 @@
+"""The report that `Description.to_html` writes."""
