@@ -115,8 +115,8 @@ class _Column(NamedTuple):
 class Description(Report):
     """What :func:`describe` returns: a table with one row per cluster, and a last one for noise.
 
-    Print it, index it by column name, or call ``to_pandas()`` or ``to_dict()``; ``to_html()`` writes
-    a report. Its columns:
+    Print it, index it by column name, or call ``to_pandas()`` or ``to_dict()``; ``to_html()``
+    writes a report. Its columns:
 
     - ``cluster``, ``size`` and ``share``. The label of the noise is -1.
     - ``weight``, if the rows have weights. ``share`` is then that of the weight.

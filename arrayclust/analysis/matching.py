@@ -24,7 +24,7 @@ _SHOWN_CLUSTERS = 20
 
 @takes_tensors
 def match_labels(reference: Any, labels: Any, *, min_overlap: float = 0.0) -> Any:
-    """Rename the clusters in `labels` so that as many rows as possible keep their `reference` label.
+    """Rename the clusters in `labels` so that the most rows keep their `reference` label.
 
     Each old label goes to at most one cluster, by an optimal assignment. The other clusters get new
     numbers above all the old ones, the largest cluster first. No row changes its cluster.

@@ -151,7 +151,7 @@ def test_periods_and_clock_times_are_quantities():
 @pytest.mark.parametrize("show", [ac.describe, plot.clusters, plot.boxes, plot.histograms])
 def test_text_that_reads_two_ways_is_refused_with_a_mend(show):
     table = TABLE.assign(day=[f"{1 + at % 12:02}/{1 + at // 12:02}/2024" for at in range(120)])
-    with pytest.raises(ValueError, match="'day' holds dates or times as text.*'day': 'nominal'"):
+    with pytest.raises(ValueError, match=r"'day' holds dates or times as text.*'day': 'nominal'"):
         show(table, TRUTH)
     show(table, TRUTH, kinds={"day": "nominal"})
 
