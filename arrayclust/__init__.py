@@ -4,6 +4,7 @@ from arrayclust import metrics, plot
 from arrayclust._check_gpu import check_gpu
 from arrayclust._versions import show_versions
 from arrayclust.analysis import AutoCluster, describe, sweep
+from arrayclust.analysis.matching import count_moves, match_labels
 from arrayclust.density import (
     DBSCAN,
     HDBSCAN,
@@ -80,6 +81,7 @@ __all__ = [
     "cluster_optics_dbscan",
     "cluster_optics_xi",
     "compute_optics_graph",
+    "count_moves",
     "dbscan",
     "describe",
     "estimate_bandwidth",
@@ -88,6 +90,7 @@ __all__ = [
     "kmeans_plusplus",
     "kneighbors_graph",
     "linkage_tree",
+    "match_labels",
     "mean_shift",
     "metrics",
     "pairwise_distances",
