@@ -5,6 +5,7 @@ from arrayclust._check_gpu import check_gpu
 from arrayclust._versions import show_versions
 from arrayclust.analysis import AutoCluster, describe, sweep
 from arrayclust.analysis.matching import count_moves, match_labels
+from arrayclust.analysis.view import novel_rows
 from arrayclust.density import (
     DBSCAN,
     HDBSCAN,
@@ -93,6 +94,7 @@ __all__ = [
     "match_labels",
     "mean_shift",
     "metrics",
+    "novel_rows",
     "pairwise_distances",
     "plot",
     "show_versions",
