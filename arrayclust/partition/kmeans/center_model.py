@@ -64,6 +64,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     """A model that is its ``cluster_centers_``."""
 
     _random_restarts: ClassVar[int]
+    _metrics: ClassVar[tuple[str, ...]] = ("euclidean", "cosine")
     _mixed_table_advice = "For categories and gaps, use KPrototypes, or KMedoids(metric='gower')."
 
     n_clusters: int
@@ -109,10 +110,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     @property
     def _spherical(self) -> bool:
-        if not isinstance(self.metric, str) or self.metric not in ("euclidean", "l2", "cosine"):
-            expected = "'euclidean' or 'cosine', the metrics that means suit (KMedoids takes any)"
+        if not isinstance(self.metric, str) or self.metric not in ("l2", *self._metrics):
+            expected = " or ".join(map(repr, self._metrics)) + " (KMedoids takes any metric)"
             raise ParameterError("metric", expected, self.metric)
-        return self.metric == "cosine"
+        return self.metric in ("cosine", "geo_km")
 
     @property
     def _inertia_factor(self) -> float:
@@ -144,27 +145,35 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return 1
         return n_init
 
-    def _start(self, rows: Rows, rng: np.random.RandomState) -> Array:
-        """Float64 starting centers on the rows' backend."""
+    def _as_given(self, points: Array) -> Array:
+        """Points of the space in which the fit runs, in the columns of X."""
+        return points
+
+    def _as_fitted(self, points: Array) -> Array:
+        """The inverse of `_as_given`."""
+        return points
+
+    def _start(self, rows: Rows, rng: np.random.RandomState, count: int | None = None) -> Array:
+        """Float64 starting centers on the rows' backend; by default ``n_clusters`` of them."""
+        count = count or self.n_clusters
         if isinstance(self.init, str):
-            in_cells = self.init == "k-means++" and suits_cells(rows, self.n_clusters)
+            in_cells = self.init == "k-means++" and suits_cells(rows, count)
             start = start_in_cells if in_cells else STARTS[self.init]
-            return start(rows, self.n_clusters, rng, self._spherical)
+            return start(rows, count, rng, self._spherical)
         given = self.init
         if callable(given):
-            X = rows.whole().X
-            given = given(
-                X if issparse(X) else rows.input_device.put(X), self.n_clusters, random_state=rng
-            )
+            X = self._as_given(rows.whole().X)
+            given = given(X if issparse(X) else rows.input_device.put(X), count, random_state=rng)
         centers = check_matrix(given.toarray() if issparse(given) else given, "init")
-        sizes = {"clusters": self.n_clusters, "features of the data": rows.n_columns}
+        sizes = {"clusters": count, "features of the data": self.n_features_in_}
         for found, (what, expected) in zip(centers.shape, sizes.items(), strict=True):
             if found != expected:
                 raise ValueError(
                     f"The shape of the initial centers {tuple(centers.shape)} does not match the "
                     f"number of {what} {expected}."
                 )
-        return as_centers(rows.backend.put(centers, rows.backend.xp.float64), self._spherical)
+        centers = self._as_fitted(rows.backend.put(centers, rows.backend.xp.float64))
+        return as_centers(centers, self._spherical)
 
     def _keep_centers(self, rows: Rows, centers: Array) -> None:
         xp = backend_of(centers).xp
@@ -178,6 +187,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         Users assign and edit it, so nothing that follows from it is kept between calls.
         """
         centers = check_matrix(self.cluster_centers_, "cluster_centers_", finite=False)
+        centers = self._as_fitted(centers)
         if centers.shape[1] != rows.n_columns:
             raise ValueError(
                 f"X has {rows.n_columns} features, but cluster_centers_ has {centers.shape[1]}."
@@ -197,6 +207,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return rows.map(nearest_directions, self._centers_for(rows))
         return rows.map(nearest_centers, self._centers_for(rows), False)
 
+    def _distances(self, X: object) -> Array:
+        rows = self._rows(X, fit=False).widened()
+        return rows.map(center_distances, self._centers_for(rows), self._spherical)
+
     def _inertia(self, rows: Rows) -> float:
         by_block = rows.each(block_inertia, self._centers_for(rows), self._spherical)
         return self._inertia_factor * sum(by_block)
@@ -204,6 +218,8 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     @needs_fit
     def predict(self, X: object) -> Array:
         """The number of the nearest center for each row of `X`; the lowest, on a tie.
+
+        `BisectingKMeans` takes the nearer center at each of its splits instead.
 
         Parameters
         ----------
@@ -214,6 +230,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         -------
         int32 array of shape (n_samples,)
             Under cosine, -1 for a document that is empty or shares no word with any center.
+            Size limits play no part here, so on the fitted rows this may differ from ``labels_``.
         """
         return self._labels(self._rows(X, fit=False))
 
@@ -231,8 +248,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         array of shape (n_samples, n_clusters)
             In float32 if X is, and otherwise in float64.
         """
-        rows = self._rows(X, fit=False).widened()
-        return rows.map(center_distances, self._centers_for(rows), self._spherical)
+        return self._distances(X)
 
     @needs_fit
     def score(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> float:

@@ -63,7 +63,7 @@ def _nearest(block: Block, centers: np.ndarray, spherical: bool) -> tuple[np.nda
     return last[2]
 
 
-def _squared_distances(block: Block, centers: np.ndarray, spherical: bool) -> np.ndarray:
+def squared_distances(block: Block, centers: np.ndarray, spherical: bool) -> np.ndarray:
     kernel, pieces = _distances(block, centers, spherical)
     distances = np.empty((block.X.shape[0], len(centers)))
     parallel_map(partial(kernel.write_all, distances), pieces)
@@ -71,7 +71,7 @@ def _squared_distances(block: Block, centers: np.ndarray, spherical: bool) -> np
 
 
 def center_distances(block: Block, centers: np.ndarray, spherical: bool) -> np.ndarray:
-    squares = _squared_distances(block, centers, spherical)
+    squares = squared_distances(block, centers, spherical)
     return (squares / 2 if spherical else np.sqrt(squares)).astype(block.X.dtype, copy=False)
 
 
@@ -112,7 +112,7 @@ class ClosestDistances(array_api.ClosestDistances):
 
     def add(self, block: Block, seed: np.ndarray, tried_as: int | None) -> None:
         if self._closest is None:
-            self._closest = _squared_distances(block, seed, self._spherical)[:, 0]
+            self._closest = squared_distances(block, seed, self._spherical)[:, 0]
             return
         if tried_as is None:
             self.gains(block, seed)
