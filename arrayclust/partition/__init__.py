@@ -1,5 +1,6 @@
 """Clustering into a given number of groups around centers or medoids."""
 
+from arrayclust.partition.kmeans.bisecting import BisectingKMeans
 from arrayclust.partition.kmeans.estimator import KMeans
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
 from arrayclust.partition.kmeans.minibatch import MiniBatchKMeans
@@ -8,6 +9,7 @@ from arrayclust.partition.kprototypes.estimator import KPrototypes
 
 __all__ = [
     "CLARANS",
+    "BisectingKMeans",
     "KMeans",
     "KMedoids",
     "KPrototypes",

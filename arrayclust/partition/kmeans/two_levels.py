@@ -54,9 +54,15 @@ class Cell(NamedTuple):
     seed: int
 
     def rows_of(self, rows: Rows) -> Rows:
-        if isinstance(rows, SparseRows):
-            return SparseRows(rows.whole().X[self.members], self.weights)
-        return ArrayRows(rows.take(self.members), self.weights, rows.backend, finite=False)
+        return weighted_subset(rows, self.members, self.weights)
+
+
+def weighted_subset(rows: Rows, members: np.ndarray, weights: np.ndarray | None) -> Rows:
+    if weights is None:
+        return rows.subset(members)
+    if isinstance(rows, SparseRows):
+        return SparseRows(rows.whole().X[members], weights)
+    return ArrayRows(rows.take(members), weights, rows.backend, finite=False)
 
 
 def fit_in_cells(
