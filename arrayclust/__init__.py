@@ -39,7 +39,14 @@ from arrayclust.mixture import (
     PoissonHMM,
     SequenceMixture,
 )
-from arrayclust.partition import CLARANS, KMeans, KMedoids, KPrototypes, MiniBatchKMeans
+from arrayclust.partition import (
+    CLARANS,
+    BisectingKMeans,
+    KMeans,
+    KMedoids,
+    KPrototypes,
+    MiniBatchKMeans,
+)
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
 
 __version__ = "0.1.0"
@@ -58,6 +65,7 @@ __all__ = [
     "AgglomerativeClustering",
     "AutoCluster",
     "Birch",
+    "BisectingKMeans",
     "CategoricalHMM",
     "FeatureAgglomeration",
     "GaussianHMM",
