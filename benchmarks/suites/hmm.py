@@ -20,7 +20,8 @@ class Problem(NamedTuple):
     X: np.ndarray
     lengths: np.ndarray | None
     start: dict[str, np.ndarray]
-    kind: str | None
+    name: str
+    options: dict[str, Any]
 
 
 def _chain(k: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -38,11 +39,43 @@ def made_up(kind: str | None, n: int, k: int, mean_length: int | None = None) ->
     if kind is None:
         symbols = (3 * states + rng.geometric(0.3, n)) % 20
         emission = {"emissionprob_": rng.dirichlet(np.ones(20), k)}
-        return Problem(symbols[:, None], lengths, _chain(k, rng) | emission, None)
+        return Problem(symbols[:, None], lengths, _chain(k, rng) | emission, "CategoricalHMM", {})
     means = rng.normal(0, 2, (k, 3))
     X = means[states] + rng.standard_normal((n, 3))
     emission = {"means_": means + 0.5, "covars_": np.full((k, 3), 2.0)}
-    return Problem(X, lengths, _chain(k, rng) | emission, kind)
+    return Problem(X, lengths, _chain(k, rng) | emission, "GaussianHMM", {"covariance_type": kind})
+
+
+def mixtures(kind: str, n: int, k: int) -> Problem:
+    """The same steps, with three Gaussians in each state."""
+    X, lengths, start, _, options = made_up(kind, n, k)
+    means = start["means_"][:, None] + np.linspace(-0.5, 0.5, 3)[:, None]
+    covariances = np.tile(np.eye(3), (k, 3, 1, 1)) if kind == "full" else np.ones((k, 3, 3))
+    emission = {"weights_": np.full((k, 3), 1 / 3), "means_": means, "covars_": covariances}
+    return Problem(X, lengths, start | emission, "GMMHMM", options | {"n_mix": 3})
+
+
+def counts(name: str, n: int, k: int, d: int) -> Problem:
+    """Poisson counts, or 30 trials, in each step."""
+    rng = np.random.default_rng(0)
+    states = rng.integers(k, size=n)[(rng.random(n) < 0.2).cumsum()]
+    if name == "PoissonHMM":
+        rates = rng.gamma(2, 5, (k, d))
+        X, emission = rng.poisson(rates[states]), {"lambdas_": rates + 1}
+        return Problem(X, None, _chain(k, rng) | emission, name, {})
+    shares = rng.dirichlet(np.ones(d), k)
+    X, emission = rng.multinomial(30, shares[states]), {"emissionprob_": (shares + 1 / d) / 2}
+    return Problem(X, None, _chain(k, rng) | emission, name, {"n_trials": 30})
+
+
+def departures(k: int) -> Problem:
+    """Flights in each hour of a year from three airports."""
+    table = nyc_flights("flights.csv.zip")
+    hours = table["time_hour"].str[:13].to_numpy().astype("datetime64[h]").astype(int)
+    X = np.zeros((np.ptp(hours) + 1, 3), int)
+    np.add.at(X, (hours - hours.min(), table["origin"].factorize()[0]), 1)
+    emission = {"lambdas_": np.linspace([1.0] * 3, 25, k)}
+    return Problem(X, None, _chain(k, np.random.default_rng(0)) | emission, "PoissonHMM", {})
 
 
 def weather(k: int) -> Problem:
@@ -52,17 +85,15 @@ def weather(k: int) -> Problem:
     means = np.array([part.mean(axis=0) for part in np.array_split(X[X[:, 0].argsort()], k)])
     emission = {"means_": means, "covars_": np.tile(np.cov(X.T), (k, 1, 1))}
     lengths = table.groupby("origin", sort=False).size().to_numpy()
-    return Problem(X, lengths, _chain(k, np.random.default_rng(0)) | emission, "full")
+    start = _chain(k, np.random.default_rng(0)) | emission
+    return Problem(X, lengths, start, "GaussianHMM", {"covariance_type": "full"})
 
 
 def _job(library: Any, problem: Problem, X: Any, task: str) -> Job:
     def model() -> Any:
         options = {"n_iter": STEPS, "tol": -np.inf, "init_params": "", "implementation": "scaling"}
         k = len(problem.start["startprob_"])
-        if problem.kind is None:
-            made = library.CategoricalHMM(k, **options)
-        else:
-            made = library.GaussianHMM(k, problem.kind, **options)
+        made = getattr(library, problem.name)(k, **options | problem.options)
         for name, value in problem.start.items():
             setattr(made, name, value)
         return made
@@ -95,7 +126,7 @@ def agree(our: np.ndarray, their: np.ndarray) -> Agreement:
 
 def case(task: str, name: str, data: Callable[[], Problem], smoke: bool = False) -> Case:
     peers = {"hmmlearn": partial(hmmlearn, task=task)}
-    target = None if smoke or name == SMALL else 5
+    target = None if smoke or name == SMALL else 10 if name in FAMILIES else 5
     return Case(f"{task}-{name}", data, partial(ours, task=task), peers, agree, target, smoke)
 
 
@@ -110,7 +141,17 @@ PROBLEMS = {
     "categorical-2000x20-k32": partial(made_up, None, 40_000, 32, 20),
     "weather-3x8700-k6": partial(weather, 6),
 }
+FAMILIES = {
+    "poisson-one-100-k2": partial(counts, "PoissonHMM", 100, 2, 1),
+    "poisson-one-200k-k4": partial(counts, "PoissonHMM", 200_000, 4, 1),
+    "poisson-departures-k6": partial(departures, 6),
+    "multinomial-one-300-k3": partial(counts, "MultinomialHMM", 300, 3, 5),
+    "multinomial-one-50k-k4": partial(counts, "MultinomialHMM", 50_000, 4, 10),
+    "gmm-diag-one-300-k3": partial(mixtures, "diag", 300, 3),
+    "gmm-full-one-30k-k4": partial(mixtures, "full", 30_000, 4),
+}
 CASES = [
-    *(case(task, name, data) for name, data in PROBLEMS.items() for task in ("fit", "decode")),
+    *(case(task, *named) for named in (PROBLEMS | FAMILIES).items() for task in ("fit", "decode")),
+    case("fit", "poisson-smoke", partial(counts, "PoissonHMM", 2000, 3, 2), smoke=True),
     case("fit", "smoke", partial(made_up, "diag", 2000, 4, 100), smoke=True),
 ]
