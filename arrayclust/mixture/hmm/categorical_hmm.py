@@ -165,6 +165,11 @@ class CategoricalHMM(HiddenMarkovModel):
         return CategoricalStarts(prior, given)
 
 
+def _refuse_negative(symbols: Array) -> None:
+    if (least := float(backend_of(symbols).xp.min(symbols))) < 0:
+        raise ValueError(f"Negative values in data: symbols count from 0, but X holds {least:g}.")
+
+
 def _checked_symbols(steps: Array, n_symbols: int | None) -> tuple[Array, np.ndarray | None]:
     """A column or vector of whole numbers as a contiguous int64 vector, and where its gaps are."""
     backend = backend_of(steps)
@@ -183,12 +188,12 @@ def _checked_symbols(steps: Array, n_symbols: int | None) -> tuple[Array, np.nda
         if (unobserved := unobserved_steps(column)) is not None:
             column = xp.where(xp.isnan(column), 0.0, column)
         column = xp.astype(column, xp.float64, copy=False)
+        _refuse_negative(column)
         if not xp.all((column == xp.round(column)) & (xp.abs(column) < 2.0**63)):
             raise ValueError("Symbols must be whole numbers, but X holds fractions or huge values.")
     symbols = backend.put(xp.reshape(column, (-1,)), xp.int64)
     symbols = np.ascontiguousarray(symbols) if backend is HOST else symbols
-    if (least := int(xp.min(symbols))) < 0:
-        raise ValueError(f"Negative values in data: symbols count from 0, but X holds {least}.")
+    _refuse_negative(symbols)
     if n_symbols is not None and (largest := int(xp.max(symbols))) >= n_symbols:
         raise ValueError(
             f"X holds the symbol {largest}, but the model is to emit only 0 to {n_symbols - 1}. "

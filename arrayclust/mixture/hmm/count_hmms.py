@@ -18,18 +18,21 @@ from arrayclust.mixture.hmm.counts import (
     CountStarts,
     MultinomialEmission,
     PoissonEmission,
+    as_symbols,
     multinomial_steps,
     poisson_steps,
 )
 from arrayclust.mixture.hmm.row_hmm import RowHMM
 from arrayclust.mixture.hmm.sequences import Sequences
 
+Steps = tuple[np.ndarray, np.ndarray | None]  # rows, or symbols and their alphabet
+
 
 class CountHMM(RowHMM):
     n_features_in_: int
 
     @abstractmethod
-    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> np.ndarray: ...
+    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> Steps: ...
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -53,8 +56,8 @@ class CountHMM(RowHMM):
                 f"are nonnegative integers, but row {row}, column {column} has "
                 f"{counts[row, column]:g}. Give a missing count as NaN, or use GaussianHMM."
             )
-        steps = backend_of(sequences.steps).put(self._steps(counts, gaps, fit))
-        return replace(sequences, steps=steps)
+        steps, alphabet = self._steps(counts, gaps, fit)
+        return replace(sequences, steps=backend_of(sequences.steps).put(steps), alphabet=alphabet)
 
     def _keep_emission(self, emission: CountEmission, sequences: Sequences) -> None:
         name = self._attributes[self._by_column]
@@ -156,8 +159,8 @@ class PoissonHMM(CountHMM):
         self.xp = xp
         self.n_jobs = n_jobs
 
-    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> np.ndarray:
-        return poisson_steps(counts, gaps)
+    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> Steps:
+        return as_symbols(counts, gaps) or (poisson_steps(counts, gaps), None)
 
     def _emission(self) -> PoissonEmission:
         rates = self._attribute("lambdas_")
@@ -254,7 +257,7 @@ class MultinomialHMM(CountHMM):
         self.xp = xp
         self.n_jobs = n_jobs
 
-    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> np.ndarray:
+    def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> Steps:
         totals, trials = np.einsum("ij->i", counts), None
         complete = np.ones(len(counts), bool) if gaps is None else ~gaps.any(axis=1)
         if self.n_trials is not None:
@@ -269,7 +272,7 @@ class MultinomialHMM(CountHMM):
                 raise ParameterError("n_trials", "whole numbers", self.n_trials)
         if fit:
             self.n_trials_ = _only_value(totals[complete])
-        return multinomial_steps(counts, gaps, trials)
+        return multinomial_steps(counts, gaps, trials), None
 
     def _emission(self) -> MultinomialEmission:
         d = np.shape(self._attribute("emissionprob_"))[-1]

@@ -29,6 +29,36 @@ def _log_factorials(counts: np.ndarray) -> np.ndarray:
     return np.einsum("ij->i", table.take(counts.astype(np.intp)))
 
 
+def as_symbols(counts: np.ndarray, gaps: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """If few rows are possible, the number of each among them, and their `poisson_steps`.
+
+    Emissions are then computed once for each, which makes a step of Baum-Welch 3x as fast.
+    """
+    if counts.shape[1] > 8:
+        return None
+    sizes = np.array([column.max() for column in counts.T]) + (1 if gaps is None else 2)
+    if sizes.prod() > min(len(counts) / 4, 4096):
+        return None
+    digits = counts if gaps is None else np.where(gaps, sizes - 1, counts)
+    symbols = np.ravel_multi_index(tuple(digits.T.astype(np.int64)), shape := sizes.astype(int))
+    rows = np.indices(shape.tolist(), float).reshape(len(sizes), -1).T
+    missing = rows == sizes - (gaps is not None)
+    return symbols, poisson_steps(np.where(missing, 0, rows), None if gaps is None else missing)
+
+
+def _rows(sequences: Sequences) -> Array:
+    """What the emissions are of: each step or, if those are symbols, each symbol."""
+    steps, alphabet = sequences.steps, sequences.alphabet
+    return steps if alphabet is None else backend_of(steps).put(alphabet)
+
+
+def _spelled_out(sequences: Sequences) -> Sequences:
+    if sequences.alphabet is None:
+        return sequences
+    steps = sequences.alphabet.take(to_host(sequences.steps), axis=0)
+    return replace(sequences, steps=steps, alphabet=None)
+
+
 def poisson_steps(counts: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
     """The counts are followed by which of them were observed, or by a single 1."""
     observed = np.ones(len(counts)) if gaps is None else ~gaps
@@ -77,7 +107,7 @@ class CountEmission(ABC):
     def log_likelihoods(self, sequences: Sequences) -> Array: ...
 
     def statistics(self, sequences: Sequences, posteriors: Array) -> Array:
-        return posteriors.T @ sequences.steps
+        return posteriors.T @ _rows(sequences)
 
     @abstractmethod
     def m_step(self, sums: np.ndarray, e_step: EStep | None, letters: str) -> Self: ...
@@ -108,7 +138,7 @@ class PoissonEmission(CountEmission):
 
     def log_likelihoods(self, sequences: Sequences) -> Array:
         expected = self.rates.sum(axis=1) if sequences.unobserved is None else self.rates.T
-        return self._linear(sequences.steps, -expected)
+        return self._linear(_rows(sequences), -expected)
 
     def m_step(self, sums: np.ndarray, e_step: EStep | None, letters: str) -> Self:
         if "l" not in letters:
@@ -193,13 +223,14 @@ class CountStarts(SplitStarts):
         return self.emission if self.is_given else None
 
     def coordinates(self, sequences: Sequences) -> np.ndarray:
-        roots = self.emission.coordinates(to_host(sequences.steps))
+        roots = self.emission.coordinates(to_host(_spelled_out(sequences).steps))
         return roots if sequences.unobserved is None else fill(roots)
 
     def of_states(self, sequences: Sequences, states: np.ndarray) -> CountEmission:
         return self._learnt(sequences, self.posteriors(sequences, states))
 
     def _learnt(self, sequences: Sequences, posteriors: np.ndarray) -> CountEmission:
+        sequences = _spelled_out(sequences)
         posteriors = backend_of(sequences.steps).put(np.ascontiguousarray(posteriors))
         sums = to_host(self.emission.statistics(sequences, posteriors))
         return self.emission.m_step(sums, None, "el")

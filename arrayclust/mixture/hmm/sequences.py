@@ -18,7 +18,8 @@ class Sequences:
     """Sequence i is ``steps[offsets[i]:offsets[i + 1]]``: rows of a matrix, or int64 symbols.
 
     It counts as ``weights[i]`` copies of itself. If there are gaps, `unobserved` marks the steps
-    that hold nothing else. It is on the host, like `offsets` and `weights`.
+    that hold nothing else. It is on the host, like `offsets` and `weights`, and like the
+    `alphabet` of rows that the symbols may stand for.
     """
 
     steps: Array
@@ -26,6 +27,7 @@ class Sequences:
     weights: np.ndarray
     input_device: Backend
     unobserved: np.ndarray | None = None
+    alphabet: np.ndarray | None = None
     workspace: dict[Buffer, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -92,7 +94,9 @@ class Sequences:
         steps = backend.xp.take(self.steps, backend.put(kept), axis=0)
         unobserved = None if self.unobserved is None else self.unobserved[kept]
         offsets = np.cumulative_sum(self.lengths[chosen], include_initial=True)
-        return Sequences(steps, offsets, self.weights[chosen], self.input_device, unobserved)
+        return Sequences(
+            steps, offsets, self.weights[chosen], self.input_device, unobserved, self.alphabet
+        )
 
     def weighted(self, weights: np.ndarray) -> "Sequences":
         """With these `weights`, and without the sequences of weight zero."""

@@ -20,6 +20,7 @@ from arrayclust.mixture import (
     PoissonHMM,
     SequenceMixture,
 )
+from arrayclust.mixture.hmm import count_hmms
 from arrayclust.mixture.hmm.kernels import BATCH_CELLS
 from tests.contract import through_pickle
 from tests.mixture.reference import KINDS, identity, lingering
@@ -105,6 +106,18 @@ def test_a_sequence_weight_is_a_number_of_copies(name, options):
     a, b, c = np.split(weighted.sample(300, random_state=0)[0], 3)
     weighted.fit([a, b, c], sequence_weight=[2, 0, 1])
     assert_allclose(weighted.log_likelihoods_, repeated.fit([a, a, c]).log_likelihoods_)
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_counts_from_a_small_alphabet_give_the_same_fit(backend, monkeypatch, share):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(RATES[np.arange(400) // 20 % 2, :2] / 3).astype(float)
+    X[rng.random(X.shape) < share] = np.nan
+    model, lengths = PoissonHMM(2, n_iter=3, random_state=0), [20] * 20
+    assert model._sequences(X, lengths, fit=True).alphabet is not None
+    by_symbol = model.fit(backend.put(X), lengths).log_likelihoods_
+    monkeypatch.setattr(count_hmms, "as_symbols", lambda counts, gaps: None)
+    assert_allclose(by_symbol, model.fit(X, lengths).log_likelihoods_)
 
 
 def test_zero_rates_are_exact_but_never_learnt():
