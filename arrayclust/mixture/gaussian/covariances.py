@@ -21,8 +21,10 @@ class SingularCovarianceError(ValueError):
 
     def __str__(self) -> str:
         return (
-            "A component collapsed onto rows that have no spread in some direction. Use fewer "
-            "components, or raise reg_covar (min_covar in a hidden Markov model) above 0."
+            "Fitting the mixture model failed because some components have ill-defined empirical "
+            "covariance (for instance caused by singleton or collapsed samples). Try to decrease "
+            "the number of components, increase reg_covar, or scale the input data. In a hidden "
+            "Markov model, increase min_covar."
         )
 
 

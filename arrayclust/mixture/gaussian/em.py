@@ -1,7 +1,8 @@
 """Expectation-maximization for Gaussian mixtures (Dempster, Laird and Rubin, 1977)."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -33,6 +34,8 @@ _SMALL_PASS = 2**19
 # How many times the rounding of float32 arithmetic may be magnified.
 _MAGNIFICATION = 300.0
 _FAR_APART = 300.0  # standard deviations
+
+Model = TypeVar("Model")
 
 
 class Mixture(NamedTuple):
@@ -165,28 +168,43 @@ def expectation_maximization(
 
     `total` is the rows' weight, and `earlier` is the mean log-likelihood one step before `mixture`.
     """
-    kind, history = mixture.kind, []
-    large = rows.n_rows * mixture.means.size > _SMALL_PASS
+    kind, large = mixture.kind, rows.n_rows * mixture.means.size > _SMALL_PASS
     single = FLOAT32_STEP.chosen(large) and rows.dtype == rows.backend.xp.float32
     tied = _TiedSteps(rows, floor) if TIED_STEP.chosen(large) and kind == "tied" else None
     if rows.has_gaps:
         single, tied = False, None
+
+    def improve(mixture: Mixture) -> tuple[Mixture, float]:
+        if tied is not None:
+            step = tied.step(mixture)
+        else:
+            step = _float32_step(rows, mixture, floor) if single else None
+        if step is None:
+            sample, log_likelihood = e_step(rows, mixture, floor)
+            step = m_step(kind, sample, floor, mixture), log_likelihood
+        return step[0], step[1] / total
+
+    return EMResult(*iterate(improve, mixture, max_iter, tol, earlier))
+
+
+def iterate(
+    improve: Callable[[Model], tuple[Model, float]],
+    model: Model,
+    max_iter: int,
+    tol: float,
+    earlier: float,
+) -> tuple[Model, list[float], bool]:
+    """The last model, the objective of each step, and whether that changed by less than `tol`."""
+    history = []
     with progress("EM", max_iter) as advance:
         for _ in range(max_iter):
-            if tied is not None:
-                step = tied.step(mixture)
-            else:
-                step = _float32_step(rows, mixture, floor) if single else None
-            if step is None:
-                sample, log_likelihood = e_step(rows, mixture, floor)
-                step = m_step(kind, sample, floor, mixture), log_likelihood
-            mixture = step[0]
-            history.append(step[1] / total)
+            model, objective = improve(model)
+            history.append(objective)
             advance(1)
-            if abs(history[-1] - earlier) < tol:
-                return EMResult(mixture, history, True)
-            earlier = history[-1]
-    return EMResult(mixture, history, False)
+            if abs(objective - earlier) < tol:
+                return model, history, True
+            earlier = objective
+    return model, history, False
 
 
 def online_step(mixture: Mixture, batch: MeanAndCovariance, floor: Floor, rate: float) -> Mixture:

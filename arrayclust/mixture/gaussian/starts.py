@@ -40,26 +40,38 @@ def starting_mixture(
     floor: Floor,
     rng: np.random.RandomState,
 ) -> Mixture:
-    matrices, d = has_matrices(kind), rows.n_columns
+    sample = starting_sample(rows, method, has_matrices(kind), k, overall, floor, rng)
+    if method in ("k-means++", "random_from_data"):
+        # As narrow in one column as in another, so that rows go to the nearest seed.
+        narrowest = copy(floor).apply("spherical", np.zeros(1), None).item()
+        floor = Ridge(narrowest, rows.n_columns)
+    return m_step(kind, sample, floor, None)
+
+
+def starting_sample(
+    rows: Rows,
+    method: str,
+    matrices: bool,
+    k: int,
+    overall: MeanAndCovariance,
+    floor: Floor,
+    rng: np.random.RandomState,
+) -> MeanAndCovariance:
+    """Of the rows that each component starts with. There may be no gaps in them."""
     if method in ("kmeans", "k-means||"):
         seed = STARTS["k-means++" if method == "kmeans" else method]
         centers = lloyd_iterations(rows, seed(rows, k, rng))[0]
-        sample = estimate_nearest(rows, to_host(centers), matrices, floor.least)
-    elif method == "random":
-        sample = _estimate_random(rows, overall.means.repeat(k, axis=0), matrices, floor.least, rng)
+        return estimate_nearest(rows, to_host(centers), matrices, floor.least)
+    if method == "random":
+        return _estimate_random(rows, overall.means.repeat(k, axis=0), matrices, floor.least, rng)
+    if method == "k-means++":
+        seeds = STARTS[method](rows, k, rng)
+    elif rows.weighted or rows.n_rows > _MOST_SHUFFLED:
+        seeds = STARTS["random"](rows, k, rng)
     else:
-        if method == "k-means++":
-            seeds = STARTS[method](rows, k, rng)
-        elif rows.weighted or rows.n_rows > _MOST_SHUFFLED:
-            seeds = STARTS["random"](rows, k, rng)
-        else:
-            seeds = rows.take(rng.choice(rows.n_rows, k, replace=False))
-        zeros = np.zeros((k, d, d) if matrices else (k, d))
-        sample = MeanAndCovariance(np.ones(k), to_host(seeds).astype(np.float64), zeros)
-        # As narrow in one column as in another, so that rows go to the nearest seed.
-        narrowest = copy(floor).apply("spherical", np.zeros(1), None).item()
-        floor = Ridge(narrowest, d)
-    return m_step(kind, sample, floor, None)
+        seeds = rows.take(rng.choice(rows.n_rows, k, replace=False))
+    zeros = np.zeros((k, *(1 + matrices) * [rows.n_columns]))
+    return MeanAndCovariance(np.ones(k), to_host(seeds).astype(np.float64), zeros)
 
 
 def cross_entropies(counts: np.ndarray, expanded: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -273,7 +273,7 @@ def test_threads_change_no_bit_and_memory_is_bounded():
     ("options", "data", "message"),
     [
         ({"n_components": 7}, X[:5], "n_components = 7"),
-        ({}, np.where(np.arange(300)[:, None] == 17, np.nan, X), "NaN in row 17"),
+        ({}, X * [1, np.nan, 1], "Column 1 of X has no observed value"),
         ({}, np.where(np.arange(300)[:, None] == 0, np.inf, X), "infinity in row 0"),
         ({}, X * 1e200, "overflow"),
         ({"covariance_type": "round"}, X, "covariance_type"),
