@@ -1,5 +1,6 @@
 """Model-based clustering: Gaussian mixtures, hidden Markov models and mixtures of sequences."""
 
+from arrayclust.mixture.gaussian.bayesian import BayesianGaussianMixture
 from arrayclust.mixture.gaussian.estimator import GaussianMixture
 from arrayclust.mixture.hmm.categorical_hmm import CategoricalHMM
 from arrayclust.mixture.hmm.count_hmms import MultinomialHMM, PoissonHMM
@@ -11,6 +12,7 @@ from arrayclust.mixture.sequence_mixture.estimator import SequenceMixture
 __all__ = [
     "GMMHMM",
     "BaseHMM",
+    "BayesianGaussianMixture",
     "CategoricalHMM",
     "GaussianHMM",
     "GaussianMixture",

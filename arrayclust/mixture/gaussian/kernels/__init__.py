@@ -12,6 +12,7 @@ from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.dispatch import choose
 from arrayclust._core.rows import Block
 from arrayclust._ext.gaussian import algebra as algebra
+from arrayclust._ext.gaussian import expectations as expectations
 from arrayclust.mixture.gaussian.kernels import array_api, cpu, cuda, gaps
 from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Moments, Output
 
