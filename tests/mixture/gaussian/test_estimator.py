@@ -143,7 +143,7 @@ def test_a_component_that_collapses_onto_one_value(shortcuts, kind, dtype, scale
     assert 1e-12 < model.covariances_[1].max() / scale**2 < 1e-6
     model.set_params(reg_covar=1e-6).fit(data)
     assert_allclose(matrices(kind, model.covariances_, 2, 3)[1], 1e-6 * np.eye(3), atol=1e-12)
-    with pytest.raises(ValueError, match="raise reg_covar"):
+    with pytest.raises(ValueError, match="increase reg_covar"):
         model.set_params(reg_covar=0).fit(data)
 
 
