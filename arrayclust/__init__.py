@@ -32,6 +32,7 @@ from arrayclust.hierarchy.agnes.features import FeatureAgglomeration
 from arrayclust.hierarchy.agnes.functions import linkage_tree, ward_tree
 from arrayclust.mixture import (
     GMMHMM,
+    BayesianGaussianMixture,
     CategoricalHMM,
     GaussianHMM,
     GaussianMixture,
@@ -64,6 +65,7 @@ __all__ = [
     "AffinityPropagation",
     "AgglomerativeClustering",
     "AutoCluster",
+    "BayesianGaussianMixture",
     "Birch",
     "BisectingKMeans",
     "CategoricalHMM",
