@@ -11,12 +11,16 @@ using V = simd::Vec<double>;
 constexpr int WIDTH = 8, LANES = simd::lanes<double>, PARTS = WIDTH / LANES;
 
 SIMD_INLINE void measure(const double* panel, const double* x, ptrdiff_t d, V* sums) {
-    for (int p = 0; p < PARTS; ++p) sums[p] = V{};
-    for (ptrdiff_t j = 0; j < d; ++j)
+    V even[PARTS] = {}, odd[PARTS] = {};  // one sum would wait for its own additions
+    auto add = [&](V* to, ptrdiff_t j) {
         for (int p = 0; p < PARTS; ++p) {
             V gap = simd::load(panel + j * WIDTH + p * LANES) - x[j];
-            sums[p] += gap * gap;
+            to[p] += gap * gap;
         }
+    };
+    for (ptrdiff_t j = 0; j + 1 < d; j += 2) add(even, j), add(odd, j + 1);
+    if (d % 2) add(even, d - 1);
+    for (int p = 0; p < PARTS; ++p) sums[p] = even[p] + odd[p];
 }
 
 // Fills `out` in whole panels, from that of entry `start` on.

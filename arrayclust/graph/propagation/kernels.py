@@ -14,7 +14,8 @@ from arrayclust._core.dispatch import PieceSize, choose
 from arrayclust._core.threads import parallel_map, spans, thread_count
 from arrayclust._ext.affinity_propagation import messages
 
-TASK_CELLS = PieceSize(2**17)
+# A smaller matrix stays in the cache, where a second thread gains nothing.
+TASK_CELLS = PieceSize(2**19)
 
 
 class Messages:
@@ -46,12 +47,14 @@ class FusedMessages(Messages):
     def __init__(self, S: np.ndarray, damping: float) -> None:
         super().__init__(S, damping)
         n = len(S)
-        cells = min(max(TASK_CELLS.value, n * n // (4 * thread_count())), 256 * TASK_CELLS.value)
-        n_tasks = -(-n * n // cells)
+        # Tasks are short enough to interrupt, and each thread gets as many.
+        n_threads, least = thread_count(), TASK_CELLS.value
+        n_tasks = min(-(-n * n // least), n_threads * (1 + n * n // (4 * least * n_threads)))
         self._spans = spans(n, -(-n // n_tasks))
-        self._greatest = np.empty((2, n))
-        for span in spans(n, 2**18 // n):
-            self._greatest[::-1, span] = np.partition(S[:, span].T, n - 2)[:, -2:].T
+        best, second = self._greatest = np.full((2, n), -np.inf)
+        for line in S:
+            np.maximum(second, np.minimum(best, line), out=second)
+            np.maximum(best, line, out=best)
 
     def step(self) -> np.ndarray:
         best, second = self._greatest
