@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import HOST, backend_of, dask_refusal, is_dask
@@ -38,6 +39,25 @@ def column_names(X: Any) -> list[Any]:
     """The names of a frame's columns, or else their positions."""
     frame = as_frame(X)
     return list(range(X.shape[1])) if frame is None else [*map(plain, frame.columns)]
+
+
+def own_index(X: Any) -> Any:
+    """The index of a pandas frame, unless it only counts the rows."""
+    if not is_pandas_dataframe(X):
+        return None
+    from pandas import RangeIndex
+
+    counts = X.index.name is None and X.index.equals(RangeIndex(len(X)))
+    return None if counts else X.index
+
+
+def row_names(X: Any) -> np.ndarray | None:
+    """The `own_index` as text."""
+    if (index := own_index(X)) is None:
+        return None
+    if index.nlevels > 1:
+        return np.array([", ".join(map(str, key)) for key in index])
+    return np.array(index.astype(str), str)
 
 
 def find_columns(names: list[Any], wanted: Any) -> list[int]:

@@ -22,9 +22,11 @@ from arrayclust._neighbors import (
 from arrayclust.distances import Points, Prepared
 from arrayclust.distances.out_of_reach import within_reach
 from arrayclust.distances.prepared import stored_points
+from arrayclust.distances.selection import own_index, row_names
 from arrayclust.hierarchy.kernels.dendrogram import coefficient, cophenetic_correlation, cut_labels
 
 TREE_ATTRIBUTES = ("linkage_matrix_", "children_", "distances_", "coefficient_")
+MOST_NAMED_ROWS = 400
 
 
 def clusters_left(stops: np.ndarray) -> int:
@@ -64,7 +66,20 @@ def with_weightless_rows(
     return linkage_matrix(edges), strays
 
 
-class TreeEstimator(ClusterMixin, NeighborsEstimator):
+class NamedLeaves(NeighborsEstimator):
+    """Keeps the index of a frame that is short enough for a dendrogram to name its rows."""
+
+    _row_names: np.ndarray | None = None
+
+    def _points(self, X: object, sample_weight: object = None, *, fit: bool) -> Prepared:
+        if fit:
+            self.__dict__.pop("_row_names", None)
+            if (index := own_index(X)) is not None and len(index) <= MOST_NAMED_ROWS:
+                self._row_names = row_names(X)
+        return super()._points(X, sample_weight, fit=fit)
+
+
+class TreeEstimator(ClusterMixin, NamedLeaves):
     """An estimator whose fit is a binary tree over the rows.
 
     The public arrays are copies, which users may change. Those of the tree are made when they are

@@ -45,6 +45,7 @@ from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.points import Points
 from arrayclust.distances.prepared import Prepared, fitted_metric, original_rows, stored_points
+from arrayclust.hierarchy.tree import NamedLeaves
 
 _TILE_CELLS = 2**22
 _ON_DEMAND = ("outlier_scores_", "cluster_persistence_", "exemplar_indices_", "exemplars_")
@@ -94,7 +95,7 @@ def mean_place(places: np.ndarray, strengths: np.ndarray, turn: float) -> np.nda
 
 
 @public
-class HDBSCAN(ReachabilityEstimator):
+class HDBSCAN(ReachabilityEstimator, NamedLeaves):
     """Clusters of differing densities, chosen from the hierarchy of all DBSCAN clusterings.
 
     The spanning tree behind the hierarchy is exact by default, and memory is linear in the rows.
