@@ -2,9 +2,19 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_wine, make_blobs, make_moons
 
-from arrayclust import AGNES, CLIQUE, OPTICS, GaussianMixture, KMeans, WaveCluster, plot, sweep
+from arrayclust import (
+    AGNES,
+    CLIQUE,
+    OPTICS,
+    GaussianHMM,
+    GaussianMixture,
+    KMeans,
+    WaveCluster,
+    plot,
+    sweep,
+)
 
 rng = np.random.default_rng(0)
 X, _ = make_blobs(600, centers=[[0, 0], [7, 1], [2, 8], [10, 9]], random_state=0)
@@ -26,5 +36,20 @@ plot.cells(WaveCluster().fit(moons), ax=axes[2, 0]).set_title("cells")
 plot.subspaces(CLIQUE(10, 0.03).fit(wide), wide, max_subspaces=1, ax=axes[2, 1])
 axes[2, 1].set_title("subspaces")
 figure.savefig("pictures.png")
+
+wines = load_wine(as_frame=True).data
+tree = AGNES(3).fit((wines - wines.mean()) / wines.std())
+swings = rng.normal(0, np.repeat([0.5, 2, 0.5, 2, 0.5], [250, 60, 300, 120, 170]))[:, None]
+days = np.datetime64("2021-01-01") + np.arange(len(swings))
+states = GaussianHMM(2, random_state=0).fit(swings)
+
+figure = plt.figure(figsize=(11, 9), layout="constrained")
+top, bottom = figure.subfigures(2, height_ratios=[3, 1])
+left, right = top.subfigures(1, 2)
+plot.profiles(wines, tree, ax=left.subplots()).set_title("profiles")
+plot.heatmap(wines, tree, ax=right.subplots())
+right.suptitle("heatmap")
+plot.regimes(100 + swings.cumsum(), states, time=days, ax=bottom.subplots())[0].set_title("regimes")
+figure.savefig("overviews.png")
 
 sweep(KMeans(random_state=0), X, n_clusters=range(2, 10)).plot()[0].figure.savefig("sweep.png")

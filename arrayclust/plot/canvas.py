@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import BaseEstimator
 from arrayclust._core.params import ParameterError
 from arrayclust.distances.selection import find_columns
 from arrayclust.metrics.groups import Groups
-from arrayclust.metrics.models import last_step
+from arrayclust.metrics.models import last_step, seen_by
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +34,7 @@ _COLORS = (
 PALETTE = np.array(_COLORS.split())
 VERBATIM: Style = {"parse_math": False, "usetex": False}
 MOST_IN_LEGEND = 12
-_LONGEST_NAME = 40
+_LONGEST_NAME, _LETTERS_ACROSS = 40, 30
 
 
 def require_matplotlib() -> None:
@@ -46,15 +47,17 @@ def require_matplotlib() -> None:
         ) from error
 
 
-def one_axes(ax: Axes | None) -> Axes:
+def one_axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
 
-    return plt.subplots(layout="constrained")[1]
+    return plt.subplots(figsize=size, layout="compressed")[1]
 
 
-def many_axes(ax: Panels | None, count: int, height: float = 2.9) -> np.ndarray:
+def many_axes(
+    ax: Panels | None, count: int, height: float = 2.9, width: float = 3.3, across: int = 4
+) -> np.ndarray:
     """`count` axes in a flat array: the first of those given, or a new grid."""
     if ax is not None:
         if len(given := np.ravel(np.asarray(ax, object))) < count:
@@ -62,9 +65,9 @@ def many_axes(ax: Panels | None, count: int, height: float = 2.9) -> np.ndarray:
         return given[:count]
     import matplotlib.pyplot as plt
 
-    n_rows = math.ceil(count / 4)
+    n_rows = math.ceil(count / across)
     n_columns = math.ceil(count / n_rows)
-    size = max(4.8, 3.3 * n_columns), height * n_rows + 0.3
+    size = max(4.8, width * n_columns), height * n_rows + 0.3
     figure = plt.figure(figsize=size, layout="constrained")
     return np.array([figure.add_subplot(n_rows, n_columns, i + 1) for i in range(count)], object)
 
@@ -94,7 +97,11 @@ def shortened(name: object, length: int = _LONGEST_NAME) -> str:
 
 
 def fitted_names(model: BaseEstimator, n_columns: int) -> list[Any]:
-    return list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(n_columns)]))
+    """The names of the columns that the `winner` saw."""
+    if (encoder := getattr(last_step(model), "encoder_", None)) is not None:
+        return list(encoder.get_feature_names_out())
+    unnamed = [f"x{j}" for j in range(n_columns)]
+    return list(getattr(last_step(model), "feature_names_in_", unnamed))
 
 
 def plane_of(
@@ -119,10 +126,26 @@ def name_ticks(axis: Axis, positions: ArrayLike, names: Sequence[object], **styl
 
 
 def name_x_ticks(ax: Axes, names: Sequence[object]) -> None:
-    """Name the positions 0, 1, ..., upright unless they would collide."""
+    """Name the positions 0, 1, ..., upright unless they would collide even on several lines."""
+    room = _LETTERS_ACROSS // max(1, len(names)) - 1
     widths = np.array([len(str(name)) for name in names])
-    crowded = len(names) * (1 + (widths[1:] + widths[:-1]).max(initial=0) / 2) > 30
-    name_ticks(ax.xaxis, range(len(names)), names, rotation=90 if crowded else 0)
+    if len(names) * (1 + (widths[1:] + widths[:-1]).max(initial=0) / 2) <= _LETTERS_ACROSS:
+        name_ticks(ax.xaxis, range(len(names)), names)
+        return
+    texts = [wrap(shortened(name, 30), max(1, room), break_long_words=False) for name in names]
+    if max(len(line) for lines in texts for line in lines) <= room + 2:
+        ax.set_xticks(range(len(names)), [*map("\n".join, texts)], fontsize="small", **VERBATIM)
+    else:
+        name_ticks(ax.xaxis, range(len(names)), names, rotation=90)
+
+
+def name_leaves(axis: Axis, names: Sequence[object] | np.ndarray) -> None:
+    """Name the positions 0, 1, ... in letters as large as fit, once the limits are set."""
+    ax, is_across = axis.axes, axis is axis.axes.xaxis
+    points = ax.bbox.size[0 if is_across else 1] * 72 / ax.figure.dpi
+    size = float(np.clip(0.8 * points / np.ptp(axis.get_view_interval()), 4, 10))
+    style: Style = {"rotation": 90 * is_across, "fontsize": size, **VERBATIM}
+    axis.set_ticks(range(len(names)), [*map(shortened, names)], **style)
 
 
 def show_dates(axis: Axis) -> None:
@@ -130,7 +153,7 @@ def show_dates(axis: Axis) -> None:
     from matplotlib import dates
 
     axis.axis_date()
-    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
@@ -140,10 +163,21 @@ def note(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="right", fontsize="x-small", color="#666666", **VERBATIM)
 
 
-def legend(ax: Axes, handles: list[Any], names: Sequence[str], title: str | None = None) -> None:
+def legend(
+    ax: Axes,
+    handles: list[Any],
+    names: Sequence[str],
+    title: str | None = None,
+    above: bool = False,
+) -> None:
     """A legend beside the axes, where it hides no data and needs no slow search for space."""
     style: Style = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    if above:
+        count = max(1, 60 // (max(len(shortened(name)) for name in names) + 4))
+        style |= {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": count}
+        style["columnspacing"] = 0.8
     style |= {"fontsize": "small", "title_fontsize": "small", "handletextpad": 0.3}
+    style["handlelength"] = 1.2
     # matplotlib would drop a name that begins with an underscore.
     box = ax.legend(handles, ["-"] * len(names), **style)
     for text, name in zip(box.get_texts(), names, strict=True):
@@ -153,11 +187,21 @@ def legend(ax: Axes, handles: list[Any], names: Sequence[str], title: str | None
 
 
 def color_legend(
-    ax: Axes, colors: Iterable[str], names: Sequence[str], title: str = "cluster"
+    ax: Axes,
+    colors: Iterable[str],
+    names: Sequence[str],
+    title: str = "cluster",
+    above: bool = False,
 ) -> None:
     from matplotlib.lines import Line2D
 
-    legend(ax, [Line2D([], [], ls="", marker="o", color=color) for color in colors], names, title)
+    legend(
+        ax,
+        [Line2D([], [], ls="", marker="o", color=color) for color in colors],
+        names,
+        title,
+        above,
+    )
 
 
 def group_legend(ax: Axes, groups: Groups) -> None:
@@ -170,11 +214,28 @@ def mark_centers(ax: Axes, centers: np.ndarray, colors: np.ndarray, **style: Any
     ax.scatter(x, y, c=colors.tolist(), marker="X", edgecolors="black", zorder=3, **style)
 
 
+def with_winner(model: BaseEstimator) -> list[BaseEstimator]:
+    """`model`, and then what it has chosen if it is an AutoCluster or ends in one."""
+    chooser = last_step(model)
+    return [model, chooser.best_estimator_] if hasattr(chooser, "encoder_") else [model]
+
+
+def winner(model: BaseEstimator) -> BaseEstimator:
+    """The estimator that makes the clusters, behind any pipeline and AutoCluster."""
+    return last_step(with_winner(model)[-1])
+
+
+def seen_by_winner(model: BaseEstimator, X: Any) -> Any:
+    for each in with_winner(model):
+        X = seen_by(each, X)
+    return X
+
+
 def fitted(model: BaseEstimator, attribute: str, kinds: str) -> BaseEstimator:
-    """`model`, or the last step of a pipeline, if it has the `attribute`."""
-    if not hasattr(model := last_step(model), attribute):
-        raise ValueError(
-            f"This picture needs a fitted {kinds}, but this {type(model).__name__} has no "
-            f"{attribute}."
-        )
-    return model
+    """The `winner`, if it has the `attribute`."""
+    if not hasattr(found := winner(model), attribute):
+        name, is_chosen = type(found).__name__, found is not last_step(model)
+        fault = f"AutoCluster chose {name}" if is_chosen else f"this {name} has no {attribute}"
+        mend = " clusters, profiles and heatmap draw any model." * is_chosen
+        raise ValueError(f"This picture needs a fitted {kinds}, but {fault}.{mend}")
+    return found

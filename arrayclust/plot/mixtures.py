@@ -7,7 +7,8 @@ from sklearn.base import BaseEstimator
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.boundary import takes_tensors
-from arrayclust.metrics.models import seen_by
+from arrayclust.distances.cells import read_cells
+from arrayclust.distances.selection import local_table, take_columns
 from arrayclust.mixture.gaussian.covariances import expand
 from arrayclust.plot import canvas
 from arrayclust.plot.canvas import Axes, ColumnKeys
@@ -28,7 +29,8 @@ def ellipses(
     Parameters
     ----------
     model : GaussianMixture or GaussianHMM
-        Fitted, or a pipeline that ends in one. The picture is in the units of its last step.
+        Fitted, or a pipeline or ``AutoCluster`` that ends in one. The picture is in the units that
+        the mixture saw.
     X : array-like of shape (n_samples, n_features), optional
         Rows as ``model.predict`` takes them, to draw in the colors of their predicted components.
     columns : pair of str or int, default=(0, 1)
@@ -53,11 +55,15 @@ def ellipses(
 
     whole, model = model, canvas.fitted(model, "means_", "GaussianMixture or GaussianHMM")
     means = to_host(model.means_).astype(np.float64)
-    names, pair = canvas.plane_of(model, means.shape[1], columns)
-    labels = None if X is None else model.predict(X := seen_by(whole, X))
+    names, pair = canvas.plane_of(whole, means.shape[1], columns)
+    labels = None if X is None else model.predict(X := canvas.seen_by_winner(whole, X))
     ax = canvas.one_axes(ax)
     if X is not None:
-        clusters(X, labels, columns=pair, centers=False, legend=False, ax=ax)
+        # An array has no names that could make it a map.
+        rows = np.array(
+            [cells.values for cells in read_cells(take_columns(local_table(X), pair))]
+        ).T
+        clusters(rows, labels, centers=False, log=False, legend=False, ax=ax)
     colors = canvas.colors_of(np.arange(len(means)))
     matrices = _marginals(model, pair)
     near = _near_components(model, means[:, pair], matrices)

@@ -1,13 +1,15 @@
 """Two coordinates for the rows of any table."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from arrayclust.distances.cells import Cells
+from arrayclust.plot.quantities import Quantity
 
-_MOST_LEVELS = 20
+_MOST_LEVELS, _RARE = 20, 0.01
 # The directions are found from so many rows; all are then projected.
 _FITTED_ROWS = 5000
 _SUBSPACE = 12
@@ -30,20 +32,39 @@ class Projection(NamedTuple):
         return [f"component {j + 1}{kind} ({self.explained[j]:.0%})" for j in range(2)]
 
 
-def encode(table: list[Cells]) -> np.ndarray:
+def encode(table: Sequence[Quantity | Cells]) -> np.ndarray:
     """Numbers in standard deviations, and a flag for each common level; gaps become means."""
-    parts = []
-    for cells in table:
-        if (known := ~np.isnan(cells.values)).sum() == 0:
+    return np.nan_to_num(as_matrix(table, flags_too=False)[0])
+
+
+def as_matrix(
+    table: Sequence[Quantity | Cells], *, standardize: bool = True, flags_too: bool = True
+) -> tuple[np.ndarray, list[str]]:
+    """A matrix of the numbers and a flag for each common level, with NaN in the gaps; its names.
+
+    Without `flags_too`, flags are only centered, so that rare levels do not dominate.
+    """
+    parts, names = [], []
+    for column in table:
+        if (known := ~np.isnan(column.values)).sum() == 0:
             continue
-        if cells.kind == "nominal":
-            counts = np.bincount(cells.values[known].astype(np.intp))
-            values = 1.0 * (cells.values[:, None] == np.argsort(-counts)[:_MOST_LEVELS])
+        if is_nominal := isinstance(column, Cells) and column.kind == "nominal":
+            counts = np.bincount(column.values[known].astype(np.intp))
+            n_common = max(1, np.sum(counts > _RARE * flags_too * counts.sum()))
+            common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, n_common)]
+            # Of two levels, one says it all.
+            common = common[1:] if len(common) == len(counts) == 2 and flags_too else common
+            values = np.where(known[:, None], column.values[:, None] == common, np.nan)
+            names += [f"{column.name}: {(column.levels or [])[at]}" for at in common]
         else:
-            values = cells.values[:, None]
-        values = np.where(known[:, None], values - values[known].mean(axis=0), 0)
-        parts.append(values if cells.kind == "nominal" else values / _spreads(values))
-    return np.hstack(parts) if parts else np.zeros((len(table[0].values), 1))
+            values = column.values[:, None]
+            values = column.forward(values) if isinstance(column, Quantity) else values
+            names.append(str(column.name))
+        if standardize:
+            values = values - values[known].mean(axis=0)
+            values = values if is_nominal and not flags_too else values / _spreads(values[known])
+        parts.append(values)
+    return (np.hstack(parts), names) if parts else (np.zeros((len(table[0].values), 1)), [""])
 
 
 def _spreads(X: np.ndarray) -> np.ndarray:

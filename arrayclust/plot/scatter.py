@@ -1,5 +1,6 @@
 """The rows as points, colored by cluster."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +10,8 @@ from scipy.sparse import csr_array, issparse
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import to_host
 from arrayclust._core.boundary import takes_tensors
-from arrayclust._core.inputs import check_matrix, check_weights
-from arrayclust._core.params import check_int
+from arrayclust._core.inputs import as_frame, check_matrix, check_weights
+from arrayclust._core.params import check_flag, check_int
 from arrayclust.distances.cells import Cells, read_cells
 from arrayclust.distances.selection import (
     column_names,
@@ -21,16 +22,18 @@ from arrayclust.distances.selection import (
 )
 from arrayclust.metrics.far_values import usual_range
 from arrayclust.metrics.groups import Groups, read_groups
+from arrayclust.metrics.kinds import encoder_of
+from arrayclust.metrics.models import is_model, last_step
+from arrayclust.metrics.telling import telling_columns
 from arrayclust.plot import canvas
 from arrayclust.plot.canvas import Axes, ColumnKeys
+from arrayclust.plot.maps import centers_on_sphere, keep_proportions, map_size, place_columns
 from arrayclust.plot.projection import clearest_plane, encode, principal_plane
-from arrayclust.plot.quantities import Quantity, in_axis_units, read_drawn
+from arrayclust.plot.quantities import Quantity, as_quantity, describing, in_axis_units, read_drawn
 
 _MAX_CELLS = 2**23
 _MOST_CENTERS = 30
 _FAR_AREA = 24
-_CENTER_STYLE = {"s": 110, "linewidths": 1}
-_JITTER = 0.3
 
 
 class _Plane(NamedTuple):
@@ -51,29 +54,36 @@ def clusters(
     kinds: Any = None,
     centers: Any = True,
     size: Any = None,
+    log: bool = True,
     max_points: int = 50_000,
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the rows as points in the colors of their clusters, with the noise in grey.
 
-    More than two columns are projected on their first two principal components.
+    More than two columns are projected on their first two principal components. A latitude and
+    a longitude are drawn as a map: east to the right, in true proportions, and in one piece across
+    the date line.
 
     Parameters
     ----------
     X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         In the units that you want to read. It may hold text, dates and gaps.
-    labels : array-like of shape (n_samples,), or a fitted estimator, optional
+    labels : array-like of shape (n_samples,), a column name, or a fitted estimator, optional
         Without them, the rows are drawn in one color.
     columns : list of str or int, optional
-        The columns to use, by name or position. Two are drawn as they are.
+        The columns to use, by name or position. Two are drawn as they are. By default, all but
+        identifiers and constant columns, or the latitude and longitude if the clusters go by place.
     kinds : dict or list, optional
         Overrides the kinds that the column types suggest, as in :func:`arrayclust.describe`.
     centers : bool or array-like of shape (n_clusters, n_features), default=True
-        True marks the mean (or commonest level) of each cluster's points, for up to 30 clusters. An
-        array, in the units of a numeric `X`, is marked instead.
+        True marks a model's medoids, or its centers on the sphere, and otherwise the mean (or
+        commonest level) of each of up to 30 clusters. An array, in the units of a numeric `X`, is
+        marked instead.
     size : column name, or array-like of shape (n_samples,), optional
         A point's area is proportional to this.
+    log : bool, default=True
+        Whether the skewed amounts of a frame go on a logarithmic scale. An array keeps its shapes.
     max_points : int, default=50_000
         Of more rows, a sample is drawn, in which small clusters keep their rows.
     legend : bool, default=True
@@ -98,34 +108,85 @@ def clusters(
     X = local_table(X)
     groups = read_groups(np.zeros(X.shape[0], int) if labels is None else labels, X)
     names, limit = column_names(X), check_int("max_points", max_points, 1)
-    positions = list(range(len(names))) if columns is None else find_columns(names, columns)
-    width = len(positions)
-    rows = _sample(groups, limit if issparse(X) else min(limit, max(2000, _MAX_CELLS // width)))
+    if columns is None:
+        positions = _usual_columns(X, labels, kinds)
+    else:
+        positions = find_columns(names, columns)
+    width, log = len(positions), check_flag("log", log) and as_frame(X) is not None
+    places = place_columns(X, labels, positions) if width == 2 else None
+    positions, medoids = places or positions, _medoids(labels)
+    limit = limit if issparse(X) else min(limit, max(2000, _MAX_CELLS // width))
+    rows = np.union1d(_sample(groups, max(1, limit - len(medoids))), medoids)
+    rows = rows if X.shape[0] > limit else np.arange(X.shape[0])
     codes, areas, drawn = groups.codes[rows], _relative_areas(X, size, rows), take_rows(X, rows)
     if issparse(X) and width > 2:
         plane = _projected_sparse(csr_array(drawn, dtype=np.float64)[:, positions])
+    elif width > 2 and columns is None and kinds is None and _has_encoded(labels, X):
+        plane = _projected_encoded(encoder_of(labels), drawn)
     else:
-        table = read_drawn(drawn, labels, positions, kinds)
+        table = read_drawn(drawn, labels, positions, kinds, log=log and not places)
         plane = _projected(table, codes) if width > 2 else _direct(table, groups, codes)
     x, y, marked = plane.x, plane.y, None
     if not isinstance(centers, bool | np.bool_ | None):
         marked = plane.place(_check_centers(centers, X.shape[1])[:, positions])
 
-    ax, colors = canvas.one_axes(ax), canvas.group_colors(groups)
+    turn = x.circle.turn if places and x.circle else None
+    ax = canvas.one_axes(ax, map_size(x, y) if turn else None)
+    colors = canvas.group_colors(groups)
     _draw_points(ax, plane, colors[codes], areas * _usual_area(ax, len(rows)))
     if marked is not None:
-        canvas.mark_centers(ax, marked, np.full(len(marked), "white"), **_CENTER_STYLE)
+        _mark(ax, marked, np.full(len(marked), "white"))
+    elif centers and len(medoids):
+        at = rows.searchsorted(medoids)
+        _mark(ax, np.column_stack([x.values[at], y.values[at]]), colors[codes[at]])
+        canvas.note(ax, "crosses: medoids")
+    elif centers and turn and (own := centers_on_sphere(labels, turn)) is not None:
+        _mark(ax, plane.place(own), canvas.colors_of(np.arange(len(own))))
     elif centers and labels is not None and 0 < (n_clusters := groups.n_clusters) <= _MOST_CENTERS:
         means = np.column_stack([_middles(c, codes, len(groups.sizes)) for c in (x, y)])
-        canvas.mark_centers(ax, means[:n_clusters], colors[:n_clusters], **_CENTER_STYLE)
+        _mark(ax, means[:n_clusters], colors[:n_clusters])
     canvas.name_axes(ax, x.name, y.name)
     x.format_axis(ax.xaxis)
     y.format_axis(ax.yaxis)
+    if turn:
+        keep_proportions(ax, y, turn)
     if legend and labels is not None:
         canvas.group_legend(ax, groups)
     if (n_drawn := np.count_nonzero(~np.isnan(x.values + y.values))) < X.shape[0]:
         canvas.note(ax, f"{n_drawn:,} of {X.shape[0]:,} rows")
     return ax
+
+
+def _usual_columns(X: Any, labels: Any, kinds: Any) -> list[int]:
+    """Of a table with places, only those, unless the clusters go by something else."""
+    names = column_names(X)
+    if as_frame(X) is None or len(names) < 3:
+        return list(range(len(names)))
+    positions = describing(X, labels, kinds)
+    if places := place_columns(X, labels, positions):
+        if is_model(labels) and hasattr(labels, "feature_names_in_"):
+            seen = {*labels.feature_names_in_} & {names[at] for at in positions}
+            return places if seen == {names[at] for at in places} else positions
+        if labels is None or {*telling_columns(X, labels, kinds)[:3]} & {*places}:
+            return places
+    return positions
+
+
+def _has_encoded(labels: Any, X: Any) -> bool:
+    """Whether the model's encoder has prepared a table with the columns of `X`."""
+    if not is_model(labels) or (encoder := encoder_of(labels)) is None:
+        return False
+    return [*encoder.steps_] == column_names(X)
+
+
+def _medoids(labels: Any) -> np.ndarray:
+    found = getattr(last_step(labels), "medoid_indices_", None) if is_model(labels) else None
+    return np.empty(0, np.intp) if found is None else to_host(found)
+
+
+def _mark(ax: Axes, centers: np.ndarray, colors: np.ndarray) -> None:
+    area = 110 * min(1, _MOST_CENTERS / 2 / len(centers)) ** 0.5
+    canvas.mark_centers(ax, centers, colors, s=area, linewidths=area / 110)
 
 
 def _sample(groups: Groups, limit: int) -> np.ndarray:
@@ -168,7 +229,7 @@ def _check_centers(centers: Any, n_columns: int) -> np.ndarray:
 def _direct(table: list[Quantity | Cells], groups: Groups, codes: np.ndarray) -> _Plane:
     """Two columns as they are, or one against the clusters."""
     strips = Cells("cluster", "nominal", 1.0 * codes, [*map(groups.name, range(len(groups.sizes)))])
-    x, y = map(_jittered, [*table, strips][:2], (0, 1))
+    x, y = map(as_quantity, [*table, strips][:2], (0, 1))
 
     def place(centers: np.ndarray) -> np.ndarray:
         second = _placed(y, centers[:, 1]) if len(table) == 2 else np.arange(len(centers))
@@ -183,12 +244,17 @@ def _placed(column: Quantity | Cells, numbers: np.ndarray) -> np.ndarray:
     return column.place(in_axis_units(numbers, column.time, column.zone))
 
 
-def _jittered(column: Quantity | Cells, seed: int) -> Quantity:
-    if isinstance(column, Quantity):
-        return column
-    codes, levels = column.as_codes()
-    jitter = np.random.default_rng(seed).uniform(-_JITTER, _JITTER, len(codes))
-    return Quantity(codes + jitter, str(column.name), levels=levels)
+def _projected_encoded(encoder: Any, X: Any) -> _Plane:
+    """The plane of the table as the model saw it."""
+    matrix = np.nan_to_num(to_host(encoder.transform(X)).astype(np.float64))
+    plane = principal_plane(matrix)
+
+    def place(centers: np.ndarray) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # they have no names
+            return plane.place(to_host(encoder.transform(centers)))
+
+    x, y = map(Quantity, plane.place(matrix).T, plane.titles())
+    return _Plane(x, y, np.zeros(len(matrix), bool), place)
 
 
 def _projected(table: list[Quantity | Cells], codes: np.ndarray) -> _Plane:
@@ -198,8 +264,8 @@ def _projected(table: list[Quantity | Cells], codes: np.ndarray) -> _Plane:
     if is_plain:
         plane = clearest_plane(matrix := np.array([column.values for column in table]).T, codes)
     else:
-        cells = [c if isinstance(c, Cells) else Cells("", "numeric", c.values) for c in table]
-        plane = principal_plane(matrix := encode(cells))._replace(standardized=True)
+        matrix = encode(table)
+        plane = principal_plane(matrix)._replace(standardized=True)
 
     def place(centers: np.ndarray) -> np.ndarray:
         if not is_plain:

@@ -15,11 +15,14 @@ from arrayclust.hierarchy.kernels.dendrogram import among_clusters, cut_labels
 from arrayclust.metrics.far_values import usual_top
 from arrayclust.metrics.groups import read_groups
 from arrayclust.plot import canvas
+from arrayclust.plot.branches import branch_lines, leaf_names, leaves_in_order
 from arrayclust.plot.canvas import Axes
 
 _USUAL_LEAVES = 30
 _MOST_LEAVES = 400
-_MOST_NAMED_LEAVES = 80
+_MOST_IN_WHOLE_TREE = 100
+# The room for a name, at the least and in a new figure, in inches.
+_LEAST_ROOM, _ROOM = 0.04, 0.14
 _MIXED = -1
 _FEW, _FAR_RATIO = 0.05, 100
 
@@ -47,9 +50,10 @@ def dendrogram(
     labels : array-like of shape (n_samples,), optional
         What to color by, such as ``model.cut(5)``; by default, ``labels_``.
     max_leaves : int, optional
-        By default 30, or as many as there are clusters, up to 400.
-    names : sequence of length n_samples, optional
-        What to call the rows; by default, their positions.
+        By default, all of up to 100 rows. Of more, 30, or as many as there are clusters, up to 400.
+    names : sequence of length n_samples, or a pandas frame with an index, optional
+        What to call the rows. By default, the index of the frame that was fitted, if it had at most
+        400 rows, and otherwise their positions.
     ax : matplotlib Axes, optional
         Where to draw; by default, in a new figure.
 
@@ -78,10 +82,11 @@ def dendrogram(
             "labels and names have their rows in different orders. Put both in the order of the "
             "rows that the model was fitted to."
         )
-    if names is not None and len(names := np.asarray(names, object)) != n:
-        raise ValueError(f"names has {len(names)} entries, but the tree has {n} rows.")
+    if (names := leaf_names(names, None, n)) is None:
+        names = getattr(model, "_row_names", None)
     leaf_title = "row position" if names is None else "row"
     usual = int(np.clip(groups.n_clusters, _USUAL_LEAVES, _MOST_LEAVES))
+    usual = n if n <= _MOST_IN_WHOLE_TREE else usual
     n_leaves = min(n, usual if max_leaves is None else check_int("max_leaves", max_leaves, 2))
     rows, n_noise = np.arange(n), 0
     by_cluster = isinstance(model, HDBSCAN | Lumbermark) and labels is None and n_leaves < n
@@ -98,34 +103,32 @@ def dendrogram(
 
     first = 2 * n - n_leaves  # the number of the lowest merge that is drawn, as a node
     children, heights = merges[first - n :, :2].astype(np.int64), merges[first - n :, 2]
-    ax, colors = canvas.one_axes(ax), canvas.group_colors(groups)
+    width = 1.5 + _ROOM * min(n_leaves, _MOST_LEAVES / 2)
+    ax, colors = (
+        canvas.one_axes(ax, (width, 5.2) if width > 6.4 else None),
+        canvas.group_colors(groups),
+    )
     sizes = np.where(children < n, 1, merges[np.maximum(children - n, 0), 3]).min(axis=1)
     ceiling = _scale_heights(ax, heights, sizes > _FEW * merges[-1:, 3].sum())
-    leaves = _leaves_in_order(children, first)
+    leaves = leaves_in_order(children, first)
     group_of = _leaf_groups(merges, leaves, groups.codes)
-    place = {leaf: (float(x), 0.0) for x, leaf in enumerate(leaves)}
-    segments, owners, styles = [], [], []
-    for node, (pair, height) in enumerate(zip(children.tolist(), heights, strict=True), first):
-        styles += ["--" if np.isinf(height) else "-"] * 3
-        height = min(height, ceiling)
-        place[node] = (place[pair[0]][0] + place[pair[1]][0]) / 2, height
+    segments = branch_lines(children, np.minimum(heights, ceiling), first, leaves, range(n_leaves))
+    owners, styles = [], ["--" if np.isinf(height) else "-" for height in heights.repeat(3)]
+    for node, pair in enumerate(children.tolist(), first):
         group_of[node] = group_of[pair[0]] if group_of[pair[0]] == group_of[pair[1]] else _MIXED
-        segments += [[place[child], (place[child][0], height)] for child in pair]
-        segments.append([(place[child][0], height) for child in pair])
         owners += [group_of[pair[0]], group_of[pair[1]], group_of[node]]
 
     inks = np.array([*colors, canvas.INK])[np.array(owners, np.intp)].tolist()
     style = {"colors": inks, "linestyles": styles or "-", "capstyle": "projecting"}
-    ax.add_collection(LineCollection(segments, **style))
+    ax.add_collection(LineCollection(list(segments), **style))
     ax.set(xlim=(-1, n_leaves), xticks=[])
     are_clusters = by_cluster and n_leaves == groups.n_clusters
-    if n_leaves <= _MOST_NAMED_LEAVES:
+    if n_leaves * _LEAST_ROOM <= ax.bbox.width / ax.figure.dpi:
         texts = [f"({merges[leaf - n, 3]:,.0f})" if leaf >= n else names[leaf] for leaf in leaves]
         if are_clusters:
             counts = groups.sizes
             texts = [f"{groups.name(group_of[x])} ({counts[group_of[x]]:,})" for x in leaves]
-        size = "x-small" if n_leaves > 20 else "medium"
-        canvas.name_ticks(ax.xaxis, range(n_leaves), texts, rotation=90, fontsize=size)
+        canvas.name_leaves(ax.xaxis, texts)
     leaf_title += ", or (rows in a branch)" * (n_leaves < n)
     canvas.name_axes(ax, "cluster (rows)" if are_clusters else leaf_title, "height")
     if n_noise:
@@ -160,16 +163,6 @@ def _scale_heights(ax: Axes, heights: np.ndarray, joins_many: np.ndarray) -> flo
         ax.minorticks_off()
     ax.set_ylim(0, limit)
     return ceiling
-
-
-def _leaves_in_order(children: np.ndarray, first: int) -> list[int]:
-    leaves, waiting = [], [first + len(children) - 1]
-    while waiting:
-        if (node := waiting.pop()) < first:
-            leaves.append(node)
-        else:
-            waiting += children[node - first, ::-1].tolist()
-    return leaves
 
 
 def _leaf_groups(merges: np.ndarray, leaves: list[int], codes: np.ndarray) -> dict[int, int]:

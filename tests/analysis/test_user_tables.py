@@ -118,7 +118,7 @@ def test_a_models_metric_names_the_longitude(metric, unit):
     model = ac.AGNES(2, metric=metric, linkage="average").fit(rows)
     pacific = model.labels_[0]
     assert ac.describe(rows, model)["x1_mean"][pacific] / unit == pytest.approx(-179.9)
-    assert centers(plot.clusters(rows, model))[pacific, 1] / unit % 360 == pytest.approx(180.1)
+    assert centers(plot.clusters(rows, model))[pacific, 0] / unit % 360 == pytest.approx(180.1)
 
 
 def test_longitudes_from_0_to_360_and_other_angles():

@@ -230,6 +230,9 @@ def test_names_stay_text():
         plot.clusters(mixed, labels, columns=["level", 0]),
         plot.boxes(mixed, labels),
         plot.histograms(mixed, labels),
+        plot.profiles(mixed, labels, columns=[0, 2]),
+        plot.heatmap(mixed[:9], labels[:9], names=labels[:9]),
+        plot.regimes(table, labels, by=labels, time=names[1]),
         plot.silhouette(table, labels),
         plot.dendrogram(ac.AGNES().fit(X[:9]), names=[names[0]] * 9),
         plot.ellipses(ac.GaussianMixture(2, random_state=0).fit(table), table),
@@ -249,6 +252,9 @@ def test_device_arrays(backend):
     plot.boxes(rows, labels, columns=0, ax=ax)
     plot.silhouette(rows, labels, ax=ax)
     plot.k_distance(rows, ax=ax)
+    plot.profiles(rows, labels, ax=ax)
+    plot.heatmap(rows, labels, ax=ax)
+    plot.regimes(rows, labels, columns=0, time=rows[:, 1], ax=ax)
     plot.dendrogram(ac.AGNES().fit(rows), ax=ax)
     plot.reachability(ac.OPTICS().fit(rows), ax=ax)
     plot.ellipses(ac.GaussianMixture(2, random_state=0).fit(rows), rows, ax=ax)

@@ -112,7 +112,7 @@ def drawn(name, put):
     function, special = getattr(plot, name), {"ax": (figure := Figure()).subplots()}
     if "model" in inspect.signature(function).parameters:
         special["model"] = fitted(PICTURED.get(name, "HDBSCAN"), put)[0]
-    if name in ("boxes", "histograms"):
+    if name in ("boxes", "histograms", "regimes"):
         special["columns"] = [0]
     if name == "subspaces":
         special["max_subspaces"] = 1

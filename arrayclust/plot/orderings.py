@@ -13,11 +13,13 @@ from arrayclust._core.params import check_int, check_real
 from arrayclust._core.threads import thread_limit
 from arrayclust._neighbors import kth_distance
 from arrayclust.distances import MetricLike, learn_points
+from arrayclust.distances.cells import read_cells
 from arrayclust.distances.selection import local_table
+from arrayclust.distances.table import per_column
 from arrayclust.metrics import silhouette_samples
 from arrayclust.metrics.far_values import usual_top
 from arrayclust.metrics.groups import read_groups
-from arrayclust.metrics.models import is_model, last_step, metric_of, seen_by
+from arrayclust.metrics.models import is_model, metric_of
 from arrayclust.plot import canvas
 from arrayclust.plot.canvas import Axes
 
@@ -47,7 +49,7 @@ def silhouette(
     X : array-like or data frame of shape (n_samples, n_features)
         The rows as they were given to ``fit``, or their distances if `metric` is ``"precomputed"``.
     labels : array-like of shape (n_samples,), or a fitted estimator or pipeline
-        A pipeline is scored on what its last step sees.
+        A pipeline is scored on what its last step sees, and ``AutoCluster`` on its encoded table.
     metric : str or callable, optional
         Any metric of ``pairwise_distances``. By default the estimator's, with its parameters
         (Gower's for ``KPrototypes``), and "euclidean" for plain labels.
@@ -111,11 +113,16 @@ def _as_measured(
     model: BaseEstimator, X: Any, metric: MetricLike | None, params: dict[str, Any]
 ) -> tuple[Any, MetricLike, dict[str, Any]]:
     """The rows, metric and parameters of `model`, but for those that the user has chosen."""
-    last = last_step(model)
+    last = canvas.winner(model)
     takes_matrix = get_tags(last).input_tags.pairwise
     if metric != "precomputed" or takes_matrix:
-        X = seen_by(model, X)
+        X = canvas.seen_by_winner(model, X)
     own, own_params = metric_of(last, getattr(last, "n_features_in_", 0))
+    if own == "gower" and hasattr(last, "steps_"):  # it may have left out identifiers
+        outline = read_cells(X, skip=range(len(last.kinds_)))
+        given = per_column("column_weights", own_params["weights"], outline)
+        pairs = zip(last.kinds_, given, strict=True)
+        own_params["weights"] = [0 if kind in ("identifier", "text") else w for kind, w in pairs]
     if metric is None and takes_matrix and own != "precomputed":
         raise ValueError(
             f"This {type(last).__name__} was fitted to similarities. Pass rows or distances as X, "
