@@ -42,7 +42,8 @@ def _arguments():
     numbers |= {"cut_distance": 0.5, "estimator": arrayclust.KMeans(), "grid": {"n_clusters": [3]}}
     weights = {"sample_weight": np.arange(120, dtype=np.float32) % 3 + 1, "random_state": 0}
     affinity = np.exp(-arrayclust.pairwise_distances(X))
-    return {"X": X, "Y": X[:7], "affinity": affinity} | graph | labels | numbers | weights
+    matrices = {"X": X, "Y": X[:7], "affinity": affinity, "S": affinity}
+    return matrices | graph | labels | numbers | weights
 
 
 def call(function, put, **special):
