@@ -1,14 +1,14 @@
 """Bisecting k-means."""
 
 from collections.abc import Callable
-from operator import attrgetter
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from arrayclust._core.backend import Array, XpLike, backend_of, to_host
+from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, public
 from arrayclust._core.params import (
     ParameterError,
@@ -21,56 +21,49 @@ from arrayclust._core.params import (
 )
 from arrayclust._core.progress import progress, showing_progress
 from arrayclust._core.restarts import best_of
-from arrayclust._core.rows import Block, Rows
+from arrayclust._core.rows import ArrayRows, Block, Rows
 from arrayclust._core.work import Work
 from arrayclust.partition.kmeans.center_model import CenterModel, warn_of_empty_clusters
-from arrayclust.partition.kmeans.kernels import nearest_centers, nearest_directions
-from arrayclust.partition.kmeans.lloyd import SAME_INERTIA, LloydResult, lloyd
+from arrayclust.partition.kmeans.kernels import (
+    nearest_centers,
+    nearest_directions,
+    two_means_in_place,
+)
+from arrayclust.partition.kmeans.kernels.cpu import Split
+from arrayclust.partition.kmeans.lloyd import FAR, SAME_INERTIA, lloyd, rows_as_centers
 from arrayclust.partition.kmeans.two_levels import weighted_subset
 
 
 class Leaf(NamedTuple):
-    """A cluster: its node in the tree, its rows' numbers, its center, and its claim to a split."""
+    """A cluster: its node in the tree, its rows' numbers, its center and its inertia."""
 
     node: int
     members: np.ndarray
     center: Array = None
     inertia: float = 0
-    claim: float = 0
 
 
 def bisect(
-    rows: Rows, count: int, run: Callable[[Rows, int], LloydResult], by_size: bool, spherical: bool
+    members: np.ndarray, count: int, split: Callable[[np.ndarray], Split], by_size: bool
 ) -> tuple[list[Leaf], dict[int, np.ndarray]]:
-    """Split the cluster of most inertia, or weight, by ``run(its rows, 2)``, up to `count` leaves.
+    """`split` the cluster of most inertia, or of most weight, until there are `count`.
 
     Returns the leaves from left to right, and the two centers of each node that was split. Split
     number s has the children ``2 s + 1`` and ``2 s + 2``.
     """
-    weights = to_host(rows.whole().weights) if rows.weighted else None
-    members = np.arange(rows.n_rows) if weights is None else np.flatnonzero(weights)
-    if count == 1:
-        only = run(rows, 1)
-        return [Leaf(0, members, only.centers, only.inertia)], {}
-    leaves, splits = [Leaf(0, members)], dict[int, np.ndarray]()
+    leaves, claims, splits = [Leaf(0, members)], [0.0], dict[int, np.ndarray]()
     with progress("bisecting k-means", count - 1) as advance, showing_progress(False):
         while len(leaves) < count:
-            claims = [leaf.claim for leaf in leaves]
-            leaf, own = leaves[at := claims.index(max(claims))], rows
-            if len(members := leaf.members) < rows.n_rows:
-                own = weighted_subset(rows, members, None if weights is None else weights[members])
-            best = run(own, 2)
-            weight, scatter = to_host(best.sums.weight), to_host(best.sums.scatter)
-            if leaf.claim > 0 and not weight.all():  # copies of one row wait for all the others
-                leaves[at] = leaf._replace(claim=0)
+            at = claims.index(max(claims))
+            centers, weight, scatter, halves = split(leaves[at].members)
+            if claims[at] > 0 and not all(weight):  # copies of one row wait for all the others
+                claims[at] = 0
                 continue
-            sides = to_host(nearest_centers(own.whole(), best.centers, spherical))
-            splits[leaf.node], halves = to_host(best.centers), []
-            for side in 0, 1:
-                half, center = members.compress(sides == side), best.centers[side : side + 1, :]
-                claim = (weight if by_size else scatter)[side] if len(half) > 1 else -1
-                halves.append(Leaf(2 * len(splits) - 1 + side, half, center, scatter[side], claim))
-            leaves[at : at + 1] = halves
+            splits[leaves[at].node] = centers
+            nodes = 2 * len(splits) - 1, 2 * len(splits)
+            leaves[at : at + 1] = map(Leaf, nodes, halves, centers, scatter)
+            sizes = zip(weight if by_size else scatter, halves, strict=True)
+            claims[at : at + 1] = [size if len(half) > 1 else -1 for size, half in sizes]
             advance(1)
     return leaves, splits
 
@@ -203,14 +196,38 @@ class BisectingKMeans(CenterModel):
         spherical, rows = self._spherical, self._weighted_rows(X, sample_weight, fit=True)
         n_starts, rng = self._count_starts(rows), check_seed(self.random_state)
 
-        def run(own: Rows, count: int) -> LloydResult:
-            starts = (self._start(own, rng, count) for _ in range(n_starts))
-            runs = (lloyd(own, c, max_iter=max_iter, tol=tol, spherical=spherical) for c in starts)
-            return best_of(runs, attrgetter("inertia"), SAME_INERTIA)
+        whole, stop = rows.widened().whole(), (max_iter, tol, FAR)
+        run = partial(lloyd, max_iter=max_iter, tol=tol, spherical=spherical)
+        weights = None if whole.weights is None else to_host(whole.weights)
 
-        leaves, splits = bisect(rows, self.n_clusters, run, strategy == strategies[1], spherical)
-        self._splits, self._leaves = splits, [leaf.node for leaf in leaves]
-        self._keep_centers(rows, rows.backend.xp.concat([leaf.center for leaf in leaves]))
+        def split(members: np.ndarray) -> Split:
+            own_weights = None if weights is None else weights[members]
+            own = cache(partial(weighted_subset, rows, members, own_weights))
+
+            def once() -> Split:
+                if self.init == "random":  # which needs no copy of the rows
+                    blank = np.empty((len(members), 1), np.float32)
+                    drawn = ArrayRows(blank, own_weights, HOST, finite=False).sample(2, rng)
+                    start = rows_as_centers(rows, members[drawn], spherical)
+                else:
+                    start = self._start(own(), rng, 2)
+                if not spherical and (found := two_means_in_place(whole, members, start, *stop)):
+                    return found
+                centers, (weight, _, scatter), *_ = run(own(), start)
+                sides = to_host(nearest_centers(own().whole(), centers, spherical))
+                halves = [members[sides == side] for side in (0, 1)]
+                return Split(to_host(centers), [*to_host(weight)], [*to_host(scatter)], halves)
+
+            runs = (once() for _ in range(n_starts))
+            return best_of(runs, lambda found: sum(found.scatter), SAME_INERTIA)
+
+        members = np.arange(rows.n_rows) if weights is None else np.flatnonzero(weights)
+        leaves, self._splits = bisect(members, self.n_clusters, split, strategy == strategies[1])
+        if not self._splits:
+            only = run(rows, self._start(rows, rng))
+            leaves = [Leaf(0, members, to_host(only.centers)[0], only.inertia)]
+        self._leaves = [leaf.node for leaf in leaves]
+        self._keep_centers(rows, rows.backend.put(np.array([leaf.center for leaf in leaves])))
         self.inertia_ = float(sum(leaf.inertia for leaf in leaves)) * self._inertia_factor
         if rows.n_weighted < rows.n_rows:
             self.labels_ = self._labels(rows)

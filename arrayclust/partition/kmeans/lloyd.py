@@ -15,7 +15,7 @@ from arrayclust.partition.kmeans.kernels import lloyd_step, move_centers, neares
 from arrayclust.partition.kmeans.kernels.array_api import SAME_DIRECTION, ClusterSums, unit_length
 
 # A cluster is far out at this many times the usual squared distance from the middle of the rows.
-_FAR = 400
+FAR = 400
 # The same clusters in another order differ in inertia by rounding alone, which is less than this.
 SAME_INERTIA = 1e-10
 
@@ -116,7 +116,7 @@ def bulk_variance(centers: Array, sums: ClusterSums) -> float:
         gaps = centers - _weighted_quantile(centers, weight, 0.5)
         squares = np.vecdot(gaps, gaps)
         usual = radius + _weighted_quantile(squares[:, None], weight, 0.25)[0]
-        is_near = (squares + radii <= _FAR * usual) & (weight > 0)
+        is_near = (squares + radii <= FAR * usual) & (weight > 0)
         if not is_near.any():
             return 0.0
         total, total_weight = _total_scatter(*(part[is_near] for part in parts))

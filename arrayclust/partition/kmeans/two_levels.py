@@ -58,6 +58,8 @@ class Cell(NamedTuple):
 
 
 def weighted_subset(rows: Rows, members: np.ndarray, weights: np.ndarray | None) -> Rows:
+    if len(members) == rows.n_rows:
+        return rows
     if weights is None:
         return rows.subset(members)
     if isinstance(rows, SparseRows):

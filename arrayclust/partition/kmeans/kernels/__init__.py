@@ -7,6 +7,7 @@ length one. A row belongs to the center at the least float64 distance, the lowes
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 from scipy.sparse import issparse
 
 from arrayclust._core.backend import HOST, Array, backend_of
@@ -97,6 +98,15 @@ def nearest_in_place(block: Block, centers: Array, spherical: bool) -> Array | N
     # Only then is it plain that `nearest_directions` would give no -1.
     is_placed = centers[0].all() and not zero_rows(block).any()
     return cpu.nearest_in_place(block, centers, True) if is_placed else None
+
+
+def two_means_in_place(
+    block: Block, members: np.ndarray, start: Array, max_iter: int, tol: float, far: float
+) -> cpu.Split | None:
+    """Lloyd's algorithm with two centers on these rows, or None where the usual passes must run."""
+    if kernels_for(block.X) is not cpu or not cpu.TWO_MEANS.chosen(True):
+        return None
+    return cpu.two_means_in_place(block, members, start, max_iter, tol, far)
 
 
 def block_inertia(block: Block, centers: Array, spherical: bool) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from arrayclust._core.dispatch import Engine
 from arrayclust._core.memory import fits_in_memory
 from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans, thread_count
-from arrayclust._ext.kmeans import dense_kmeans
+from arrayclust._ext.kmeans import dense_kmeans, two_means
 from arrayclust.distances.quantization.quantizer import Quantizer, fit_across_gaps, sample_rows
 from arrayclust.partition.kmeans.kernels import array_api, groups
 from arrayclust.partition.kmeans.kernels.array_api import ClusterSums, Move
@@ -22,11 +23,22 @@ BOXES = Engine()
 # Quantized rows beat float64 6 times in a fit of 50,000 x 32 with 64 centers. Float64 wins 1.8
 # times in one pass over 30,000 x 784 with 2 centers.
 QUANTIZED_ROWS = Engine()
+# One compiled loop over rows that stay in place bisects 2 to 3 times as fast as the usual passes.
+TWO_MEANS = Engine()
 # Below about this many rows times centers times columns, a pass in float64 is over sooner.
 _LEAST_WORK_TO_QUANTIZE = 2**17
 
 own_squared_distances = array_api.own_squared_distances
 center_distances = array_api.center_distances
+
+
+class Split(NamedTuple):
+    """Two float64 centers, and the weight, the scatter and the numbers of the rows of each."""
+
+    centers: np.ndarray
+    weight: list[float]
+    scatter: list[float]
+    members: list[np.ndarray]
 
 
 @dataclass
@@ -66,6 +78,14 @@ def nearest_centers(block: Block, centers: np.ndarray, spherical: bool) -> np.nd
 def nearest_in_place(block: Block, centers: np.ndarray, spherical: bool) -> np.ndarray | None:
     rows = dense_kmeans.WeightedRows(block.X, None, _factors(block, spherical))
     return dense_kmeans.nearest_in_place(rows, centers)
+
+
+def two_means_in_place(
+    block: Block, members: np.ndarray, start: np.ndarray, max_iter: int, tol: float, far: float
+) -> Split | None:
+    kernel = two_means.TwoMeans(block.X, _weights(block), members)
+    found = kernel.run(np.ascontiguousarray(start), max_iter, tol, far)
+    return found and Split(*found)
 
 
 def inertia(block: Block, centers: np.ndarray, spherical: bool) -> float:
