@@ -25,7 +25,7 @@ GRID = grid_to_graph(8, 8)
     "params",
     [
         {"n_clusters": 12},
-        {"n_clusters": 12, "connectivity": GRID},
+        {"n_clusters": 30, "connectivity": GRID},
         {"n_clusters": 7, "linkage": "average", "metric": "cosine", "pooling_func": np.median},
         {"n_clusters": None, "distance_threshold": 300, "pooling_func": np.max},
     ],

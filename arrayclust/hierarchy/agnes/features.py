@@ -17,28 +17,30 @@ from arrayclust._core.pieces import in_pieces
 from arrayclust._core.rows import Block
 from arrayclust.distances import MetricLike
 from arrayclust.hierarchy.agnes.estimator import AGNES
-from arrayclust.hierarchy.tree import TREE_ATTRIBUTES
 
-_PIECE_CELLS = 2**16
-_COPIED = ("labels_", "n_clusters_", "n_leaves_", "n_connected_components_", *TREE_ATTRIBUTES)
+# Up to so many clusters, a dense product is quicker than a sparse one.
+_DENSE_CLUSTERS = 24
+_TREE = ("linkage_matrix_", "children_", "distances_", "n_leaves_", "n_connected_components_")
 
 
 def _pooled(block: Block, labels: np.ndarray, pool: Callable[..., Any], dtype: Any) -> Array:
     X, backend, sizes = block.X, backend_of(block.X), np.bincount(labels)
-    columns, borders = np.argsort(labels, stable=True), np.append(0, np.cumsum(sizes))
     if pool is not np.mean:
-        values, groups = to_host(X), np.split(columns, borders[1:-1])
+        values = to_host(X)
+        groups = np.split(np.argsort(labels, stable=True), np.cumsum(sizes)[:-1])
         return backend.put(np.column_stack([pool(values[:, group], axis=1) for group in groups]))
-    members = csr_array((np.ones(len(labels)), columns, borders))
     xp, divisors = backend.xp, backend.put(sizes, backend.xp.float64)
-    members = members if backend is HOST else backend.put(members.toarray())
+    if backend is HOST and len(sizes) > _DENSE_CLUSTERS:
+        members = csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)))
+    else:
+        members = xp.astype(backend.put(labels[:, None] == np.arange(len(sizes))), xp.float64)
     means = xp.empty((X.shape[0], len(sizes)), dtype=dtype, device=backend.device)
 
     def average(span: slice) -> None:
-        sums = members @ xp.astype(X[span, :], xp.float64, copy=False).T
-        means[span, :] = xp.astype(sums.T / divisors, dtype, copy=False)
+        sums = xp.astype(X[span, :], xp.float64, copy=False) @ members
+        means[span, :] = xp.astype(sums / divisors, dtype, copy=False)
 
-    in_pieces(X, average, max(16, _PIECE_CELLS // X.shape[1]))
+    in_pieces(X, average, max(16, 2**17 // X.shape[1]))
     return means
 
 
@@ -64,7 +66,7 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     labels_ : ndarray of shape (n_features,)
         The cluster of each column.
     n_clusters_ : int
-    linkage_matrix_, children_, distances_, coefficient_, n_leaves_, n_connected_components_
+    linkage_matrix_, children_, distances_, n_leaves_, n_connected_components_
         As for :class:`AGNES`. The leaves are the columns.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
@@ -139,15 +141,18 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         if not callable(self.pooling_func):
             raise ParameterError("pooling_func", "a function that takes axis=1", self.pooling_func)
         matrix = numeric_matrix(X)
-        if self.metric != "precomputed":
-            refuse_non_finite(matrix)  # AGNES would name the row as the column
         n, k = matrix.shape[1], self.n_clusters
         if k is not None and check_int("n_clusters", k, 1) > n:
             raise ValueError(f"n_features={n} should be >= n_clusters={k}.")
         self._check_columns(X, fit=True)
         shared = vars(AGNES()).keys() & vars(self).keys()
-        tree = AGNES(**{name: getattr(self, name) for name in shared}).fit(matrix.T)
-        for name in _COPIED:
+        try:
+            tree = AGNES(**{name: getattr(self, name) for name in shared}).fit(matrix.T)
+        except ValueError:
+            if self.metric != "precomputed":
+                refuse_non_finite(matrix)  # AGNES has named the row as the column
+            raise
+        for name in ("labels_", "n_clusters_", *_TREE):
             setattr(self, name, getattr(tree, name))
         self._n_features_out = self.n_clusters_
         return self
