@@ -17,7 +17,7 @@ from arrayclust._core.threads import thread_count
 from arrayclust._ext.dispatch import instruction_set
 from benchmarks import suites
 from benchmarks.case import Case, cases_of
-from benchmarks.contender import OURS, fair_environment
+from benchmarks.contender import OURS, fair_environment, peers_are_held
 
 RESULTS = Path(__file__).parent / "results"
 # Repeats of a case differ by up to a fifth on a shared machine.
@@ -96,6 +96,7 @@ def run_case(suite: str, case: Case, options: argparse.Namespace) -> dict[str, A
         "ratio": min((peer["ratio"] for peer in ran), default=None),
         "target": case.target,
         "machine": f"{platform.machine()}, {thread_count()} threads",
+        "peers_held": peers_are_held(),
         "builds": {name: build["seconds"] for name, build in builds.items()},
         **({"threads": {n: own.get("seconds") for n, own in fewer.items()}} if fewer else {}),
         "peers": peers,

@@ -17,12 +17,23 @@ BUDGET_SECONDS = 1.0
 # are made this often. Compiled-on-use peers warm up in their set-up.
 LEAST_RUNS = 3
 LONG_RUN_SECONDS = 10.0
+HELD_TO_AVX2 = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+}
 
 
 def fair_environment() -> dict[str, str]:
-    """The environment without variables that pin OpenBLAS to an older kernel and slow the peers."""
+    """Peers choose their own kernels, unless ours are held to AVX2."""
     pinned = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    return {key: value for key, value in os.environ.items() if key not in pinned}
+    free = {key: value for key, value in os.environ.items() if key not in pinned}
+    return free | HELD_TO_AVX2 if peers_are_held() else free
+
+
+def peers_are_held() -> bool:
+    return os.environ.get("ARRAYCLUST_ISA") == "avx2"
 
 
 def _status_mb(field: str) -> float:
