@@ -4,14 +4,16 @@ import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from arrayclust._ext.processor import instruction_sets
 
-SUPPORTED: list[str] = instruction_sets()
+# Not every build exists: a universal2 Python on macOS compiles the baseline alone.
+SUPPORTED = [name for name in instruction_sets() if find_spec(f"arrayclust._ext.{name}.distances")]
 instruction_set: str = os.environ.get("ARRAYCLUST_ISA", SUPPORTED[-1])
 if instruction_set not in SUPPORTED:
-    raise ImportError(f"ARRAYCLUST_ISA={instruction_set}, but this processor runs {SUPPORTED}.")
+    raise ImportError(f"ARRAYCLUST_ISA={instruction_set}, but only {SUPPORTED} can run here.")
 
 _load = cache(import_module)
 
