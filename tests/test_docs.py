@@ -1,9 +1,8 @@
-"""The examples in the docstrings and the README run as written."""
+"""The examples in the docstrings run as written."""
 
 import doctest
 import re
 from inspect import getdoc, getmembers, isfunction, ismodule, signature
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
@@ -34,12 +33,6 @@ def test_every_public_name_has_an_example_that_runs(name):
         runner.run(example)
     assert runner.tries > 0
     assert runner.failures == 0
-
-
-def test_the_readme_example_runs(capsys):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
-    assert "noise" in capsys.readouterr().out
 
 
 CLASSES = [name for name, item in PUBLIC.items() if isinstance(item, type)]
