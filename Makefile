@@ -3,7 +3,7 @@ VENV := .venv
 PY := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: build demo test test-tensors lint bench api gpu gpu-wheels
+.PHONY: build demo test test-tensors lint bench docs gpu gpu-wheels
 
 # `$(VENV)/has-NAME` records that the extra NAME is installed.
 $(VENV)/has-build: pyproject.toml
@@ -41,8 +41,10 @@ lint: build $(VENV)/has-lint
 bench: build $(VENV)/has-bench
 	$(PY) -m benchmarks
 
-api: build $(VENV)/has-docs $(VENV)/has-plot
-	$(PY) -W ignore scripts/api_reference.py
+docs: build $(VENV)/has-docs $(VENV)/has-plot
+	rm -rf docs/generated build/docs
+	$(PY) -m sphinx -M html docs build/docs --quiet --fail-on-warning
+	@echo "Open build/docs/html/index.html"
 
 gpu:
 	PYTHON=$(PYTHON) bash scripts/gpu.sh

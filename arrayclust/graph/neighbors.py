@@ -167,7 +167,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
 
         Returns
         -------
-        graph : CSR matrix of shape (n_queries, n_samples_fit_)
+        graph : CSR matrix of shape (n_queries, n_samples_fit)
             The entries of each row are stored nearest first.
         """
         return self.kneighbors_graph(X, self._row_entries(), self.mode)
@@ -218,10 +218,10 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
 
         Returns
         -------
-        graph : CSR matrix of shape (n_queries, n_samples_fit_)
+        graph : CSR matrix of shape (n_queries, n_samples_fit)
         """
         check_choice("mode", mode, _MODES)
-        return _as_graph(self._lists_for(X, n_neighbors), mode, self.n_samples_fit_)
+        return _as_graph(self._lists_for(X, n_neighbors), mode, self.n_samples_fit)
 
     @fitting
     def _graph_of(self, X: ArrayLike, include_self: bool) -> csr_matrix:

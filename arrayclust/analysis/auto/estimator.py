@@ -86,10 +86,10 @@ class AutoCluster(ClusterMixin, Estimator):
     candidates_ : dict of ndarray
         A row for each clustering that was tried, the winner first: ``method``, ``settings``,
         ``columns``, ``n_clusters``, ``n_separated``, ``noise_share``, ``score`` and ``agreement``.
-    separation_ : ndarray of shape (n_clusters_,)
+    separation_ : ndarray of shape (n_clusters,)
         For each cluster, 1 if a gap surrounds it, and 0 or less if it runs into another without a
         valley that is deeper than chance. NaN if there is one cluster.
-    stability_ : ndarray of shape (n_clusters_,)
+    stability_ : ndarray of shape (n_clusters,)
         The mean Jaccard overlap of each cluster with its best match in the fits to resamples.
         Above 0.75 a cluster is commonly called stable, and below 0.5 dissolved.
     n_features_in_ : int

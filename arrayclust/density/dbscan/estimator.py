@@ -70,7 +70,7 @@ class DBSCAN(ClusterMixin, NeighborsEstimator):
         A copy of the core rows.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if `X` had them.
 
     See Also

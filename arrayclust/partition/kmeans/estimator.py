@@ -100,7 +100,7 @@ callable, default="k-means++"
         within them, raise a ValueError. A row is never split. `predict` knows no limits, and gives
         the nearest center. Such a fit runs on the CPU, and not on Dask input.
     xp : module, str or None, default=None
-        Where to compute: ``numpy``, ``cupy``, their names, "auto" (a GPU if one is usable) or None
+        Where to compute: ``numpy``, ``cupy``, their names, "auto" (a GPU if it is quicker) or None
         (where X is).
     n_jobs : int or None, default=None
         The number of CPU threads; None is every usable CPU. It does not affect the result.
@@ -114,7 +114,7 @@ callable, default="k-means++"
     inertia_ : float
         The weighted sum of squared distances, or of cosine distances, to each row's center. Under
         "geo_km" it is of straight lines through the Earth, in square kilometers.
-    inertia_history_ : ndarray of shape (n_iter_ + 1,)
+    inertia_history_ : ndarray of shape (n_iter + 1,)
         The inertia of the start, then after each iteration.
     n_iter_ : int
         The number of iterations from the start that was kept.
