@@ -221,7 +221,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         graph : CSR matrix of shape (n_queries, n_samples_fit)
         """
         check_choice("mode", mode, _MODES)
-        return _as_graph(self._lists_for(X, n_neighbors), mode, self.n_samples_fit)
+        return _as_graph(self._lists_for(X, n_neighbors), mode, self.n_samples_fit_)
 
     @fitting
     def _graph_of(self, X: ArrayLike, include_self: bool) -> csr_matrix:
