@@ -37,7 +37,7 @@ plot.subspaces(CLIQUE(10, 0.03).fit(wide), wide, max_subspaces=1, ax=axes[2, 1])
 axes[2, 1].set_title("subspaces")
 figure.savefig("pictures.png")
 
-wines = load_wine(as_frame=True).data
+wines = load_wine(as_frame=True).data.rename(columns={"od280/od315_of_diluted_wines": "od_ratio"})
 tree = AGNES(3).fit((wines - wines.mean()) / wines.std())
 swings = rng.normal(0, np.repeat([0.5, 2, 0.5, 2, 0.5], [250, 60, 300, 120, 170]))[:, None]
 days = np.datetime64("2021-01-01") + np.arange(len(swings))
@@ -49,7 +49,8 @@ left, right = top.subfigures(1, 2)
 plot.profiles(wines, tree, ax=left.subplots()).set_title("profiles")
 plot.heatmap(wines, tree, ax=right.subplots())
 right.suptitle("heatmap")
-plot.regimes(100 + swings.cumsum(), states, time=days, ax=bottom.subplots())[0].set_title("regimes")
+(ax,) = plot.regimes(100 + swings.cumsum(), states, time=days, ax=bottom.subplots())
+ax.set(title="regimes", ylabel="price")
 figure.savefig("overviews.png")
 
 sweep(KMeans(random_state=0), X, n_clusters=range(2, 10)).plot()[0].figure.savefig("sweep.png")

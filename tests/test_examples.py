@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from arrayclust import analysis, describe
+from arrayclust import analysis, count_moves, describe
 
 ROOT = Path(__file__).parents[1]
 # That one downloads a model.
@@ -36,13 +36,13 @@ def check_binarise(pixels, model, **_):
     assert np.array_equal(model.labels_, pixels[:, 0] > model.cluster_centers_.mean())
 
 
-def check_web_visits(model, **_):
-    assert sorted(model.weights_) == pytest.approx([0.2, 0.3, 0.5], abs=0.03)
-
-
-def check_transactions(unusual, **_):
-    assert unusual[-12:].all()
-    assert unusual.sum() < 20
+def check_segments(model, novel, before, refit, after, **_):
+    page = Path("segments.html").read_text("utf-8")
+    assert page.count("<article") == model.n_clusters_ > 1
+    assert "Share of miles" in page
+    assert novel.mean() < 0.03
+    assert count_moves(before, after).share_stayed >= count_moves(before, refit).share_stayed
+    assert count_moves(before, after).share_stayed > 0.6
 
 
 def check_hot_spots(spots, **_):

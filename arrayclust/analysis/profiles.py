@@ -135,12 +135,13 @@ def profile_categories(codes: np.ndarray, levels: list[Any], rows: Grouped) -> P
         """Per group, the cell with the greatest value; ties go to the level that sorts first."""
         starts = np.searchsorted(group, np.arange(n_groups))
         tied = np.flatnonzero(values == np.maximum.reduceat(values, starts)[group])
-        found = np.unique(slot[tied]).tolist()
-        ranks = np.empty(gap + 1, np.int64)
-        found.sort(key=lambda at: (True, ()) if at == gap else (False, level_order(levels[at])))
-        ranks[found] = np.arange(len(found))
-        tied = tied[np.lexsort((ranks[slot[tied]], group[tied]))]
-        return tied[np.searchsorted(group[tied], np.arange(n_groups))]
+        ends = np.searchsorted(group[tied], np.arange(n_groups + 1))
+        found = tied[ends[:-1]]
+        for at in np.flatnonzero(np.diff(ends) > 1).tolist():
+            cells = tied[ends[at] : ends[at + 1]]
+            keys = [level_order(levels[place]) for place in slot[cells].tolist() if place != gap]
+            found[at] = cells[keys.index(min(keys))]  # a gap would be the last cell
+        return found
 
     names, modes, marks = np.array([*levels, None], object), *map(first_greatest, (known, excess))
     cell_costs = np.where(slot < gap, 2 * (1 - shares), _GAP_COST)

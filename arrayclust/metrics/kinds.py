@@ -47,6 +47,8 @@ def read_columns(X: Any, positions: list[int], kinds: dict[int, Any]) -> list[Ce
 
 
 def _read(cells: Cells, kind: Any, *, is_alone: bool) -> Cells:
+    if kind is None and cells.kind == "numeric" and cells.levels is None and not is_alone:
+        return cells
     if isinstance(kind, _Planned):
         return _as_planned(cells, kind.plan)
     if kind is _LABELS or kind is _NAMES_ROWS:
@@ -111,6 +113,8 @@ def is_identifier(cells: Cells, kind: Any = None) -> bool:
     if kind is not None and kind is not _UNUSED:
         return kind is _NAMES_ROWS
     if cells.levels is None and named_as(cells.name) is None:
+        if cells.values.item(0) % 1 > 0:
+            return False
         some = cells.values[:: 1 + len(cells.values) // _PROBED_ROWS]
         some = some[~np.isnan(some)]
         if not are_whole(some) or len(np.unique(some)) < 0.9 * len(some):

@@ -4,6 +4,7 @@ A column's strength is the share of its variation that lies between the clusters
 that chance gives. Numbers count by their ranks, so that neither units nor far values matter.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from arrayclust._core.backend import to_host
 from arrayclust._core.inputs import as_frame, numeric_matrix, to_floats
 from arrayclust.distances.cells import Cells, holds_numbers, level_order
 from arrayclust.distances.misread_text import FEW
+from arrayclust.distances.raw_table.identifiers import are_whole
 from arrayclust.distances.raw_table.levels import are_flags, as_flags
 from arrayclust.distances.selection import take_rows
 from arrayclust.metrics.far_values import usual_range
@@ -30,6 +32,8 @@ _COMMON_LEVELS, _SHOWN_LEVELS = 50, 3
 # A rare level must not look telling just because its standard deviation is small.
 _LEAST_SPREAD = 0.25
 _SKEWNESS = 0.8
+# A contrast that earns a place for the sake of one group.
+_MARKED = 0.4
 
 
 class Telling(NamedTuple):
@@ -177,7 +181,7 @@ def most_telling(ranked: list[Telling], count: int) -> list[Telling]:
     if not (rows := [*distinct.values()]):
         return []
     marks = np.abs([row.contrasts for row in rows])
-    own = np.unique(marks.argmax(axis=0)[marks.max(axis=0) > 0]).tolist()
+    own = np.unique(marks.argmax(axis=0)[marks.max(axis=0) > _MARKED]).tolist()
     chosen = [rows[at] for at in sorted([*dict.fromkeys([*own, *range(len(rows))])][:count])]
     order = [*dict.fromkeys(row.position for row in chosen)]
     return sorted(chosen, key=lambda row: order.index(row.position))
@@ -203,7 +207,7 @@ def _column_rows(at: int, cells: Cells, rows: _Rows, circle: Circle | None) -> I
     if not is_known.all():
         words = f"{name}: known", f"{name}: missing"
         gaps = _share_row(at, words[1], rows.sums(~is_known), rows, words)
-        if abs(gaps.contrasts).max() > 0.5 and gaps.strength > 0:
+        if abs(gaps.contrasts).max() > _MARKED and gaps.strength > 0:
             yield gaps
         cells, rows = cells._replace(values=cells.values[is_known]), rows.take(is_known)
     if not len(values := cells.values) or values.min() == values.max():
@@ -290,10 +294,12 @@ def _number_row(at: int, cells: Cells, rows: _Rows, circle: Circle | None) -> Te
     elif np.nanmin(found) < np.nanmax(found):  # a color must not contradict its figure
         offsets = np.where(np.sign(found[:-1] - found[-1]) == -np.sign(offsets), 0, offsets)
     found = found if circle is None else circle.wrapped(found)
-    is_whole = statistic == "median" and (np.nan_to_num(found) % 1 == 0).all()
-    scale = max(scale, 100) if is_whole and cells.time is None else scale
+    if cells.time is None and are_whole(values[starts]):  # counts need few decimals
+        is_whole = statistic == "median" and are_whole(np.nan_to_num(found))
+        scale = max(scale, 100 if is_whole else 10 if values[0] >= 1000 else min(1, 10 * scale))
     texts = [cell_text(value, scale, cells) for value in found]
-    sides = ("low", "high") if cells.time in (None, np.timedelta64) else ("early", "late")
+    is_date = cells.time not in (None, np.timedelta64) or _is_year(found[-1], cells)
+    sides = ("early", "late") if is_date else ("low", "high")
     words = f"{sides[0]} {cells.name}", f"{sides[1]} {cells.name}"
     return Telling(at, str(cells.name), statistic, found, texts, offsets, strength, words)
 
@@ -329,12 +335,11 @@ def cell_text(value: float, scale: float, cells: Cells) -> str:
     if cells.time is not None:
         return moment(value, scale, cells.time, cells.zone, cells.period)
     text = rounded(value, scale)
-    # Years take no separator.
-    return (
-        text.replace(",", "")
-        if 1000 <= value < 2200 and "year" in str(cells.name).lower()
-        else text
-    )
+    return text.replace(",", "") if _is_year(value, cells) else text
+
+
+def _is_year(value: float, cells: Cells) -> bool:
+    return 1500 <= value < 2200 and bool(re.search("year(?!ly)", str(cells.name), re.IGNORECASE))
 
 
 def is_flag(cells: Cells) -> bool:

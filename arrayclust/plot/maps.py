@@ -11,7 +11,7 @@ from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.selection import column_names
 from arrayclust.metrics.longitudes import longitude_columns
 from arrayclust.metrics.models import is_model, last_step
-from arrayclust.plot.canvas import Axes
+from arrayclust.plot.canvas import Axes, winner
 from arrayclust.plot.quantities import Quantity
 
 # Nearer a pole, true proportions would leave a sliver.
@@ -39,12 +39,12 @@ def _sphere_metric(labels: Any) -> str | None:
 
 def centers_on_sphere(labels: Any, turn: float) -> np.ndarray | None:
     """Longitudes and latitudes of the model's own centers, if it measures on the sphere."""
-    model = last_step(labels)
+    model = winner(labels)
     if not (metric := _sphere_metric(labels)) or not hasattr(model, "cluster_centers_"):
         return None
     centers = to_host(model.cluster_centers_).astype(np.float64)
     centers = centers * (turn / (360 if metric == "geo_km" else math.tau))
-    is_swapped = latitude_first(list(getattr(model, "feature_names_in_", [])))
+    is_swapped = latitude_first(list(getattr(last_step(labels), "feature_names_in_", [])))
     return centers[:, ::-1] if is_swapped else centers
 
 

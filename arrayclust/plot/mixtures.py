@@ -9,6 +9,7 @@ from arrayclust._core.backend import to_host
 from arrayclust._core.boundary import takes_tensors
 from arrayclust.distances.cells import read_cells
 from arrayclust.distances.selection import local_table, take_columns
+from arrayclust.metrics.models import last_step
 from arrayclust.mixture.gaussian.covariances import expand
 from arrayclust.plot import canvas
 from arrayclust.plot.canvas import Axes, ColumnKeys
@@ -20,7 +21,11 @@ _LIGHT, _FAR = 0.05, 10
 
 @takes_tensors
 def ellipses(
-    model: BaseEstimator, X: Any = None, *, columns: ColumnKeys = (0, 1), ax: Axes | None = None
+    model: BaseEstimator,
+    X: Any = None,
+    *,
+    columns: ColumnKeys | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each component's ellipses at one and two standard deviations.
 
@@ -33,8 +38,8 @@ def ellipses(
         the mixture saw.
     X : array-like of shape (n_samples, n_features), optional
         Rows as ``model.predict`` takes them, to draw in the colors of their predicted components.
-    columns : pair of str or int, default=(0, 1)
-        The two columns, by name or position.
+    columns : pair of str or int, optional
+        The two columns, by name or position; by default, the first two that hold numbers.
     ax : matplotlib Axes, optional
         Where to draw; by default, in a new figure.
 
@@ -55,7 +60,15 @@ def ellipses(
 
     whole, model = model, canvas.fitted(model, "means_", "GaussianMixture or GaussianHMM")
     means = to_host(model.means_).astype(np.float64)
+    if means.ndim != 2:
+        raise ValueError(
+            f"This picture needs one Gaussian for each state, but a {type(model).__name__} has "
+            "several. Try clusters or regimes."
+        )
+    encoder = getattr(last_step(whole), "encoder_", None)
+    columns = _first_numbers(encoder) if columns is None else columns
     names, pair = canvas.plane_of(whole, means.shape[1], columns)
+    names = [name + " (encoded)" * (encoder is not None) for name in names]
     labels = None if X is None else model.predict(X := canvas.seen_by_winner(whole, X))
     ax = canvas.one_axes(ax)
     if X is not None:
@@ -87,6 +100,16 @@ def ellipses(
     if len(means) <= canvas.MOST_IN_LEGEND:
         canvas.color_legend(ax, colors, [*map(str, range(len(means)))], "component")
     return ax
+
+
+def _first_numbers(encoder: Any) -> list[int]:
+    """Of an encoded table, two columns that are no flags, if it has them."""
+    if encoder is None:
+        return [0, 1]
+    given = zip(canvas.fitted_names(encoder, len(encoder.kinds_)), encoder.kinds_, strict=True)
+    numbers = {name for name, kind in given if kind == "numeric"}
+    names = encoder.get_feature_names_out()
+    return np.argsort([name not in numbers for name in names], kind="stable")[:2].tolist()
 
 
 def _near_components(model: BaseEstimator, means: np.ndarray, matrices: np.ndarray) -> np.ndarray:

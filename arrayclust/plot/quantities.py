@@ -29,6 +29,7 @@ _MOST_TICKS = 30
 WIDE = 100
 # Over a narrower range, a logarithm is nearly straight.
 _LOG_RATIO, _SIGNED_LOG_RATIO = 50, 500
+_SAMPLED_ROWS = 20_000
 _JITTER = 0.3
 _HOUR = 3600
 _CLOCK_STEPS = np.array([1, 5, 15, 60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR])
@@ -134,7 +135,7 @@ class Quantity(NamedTuple):
             axis.set_major_formatter(lambda at, _: str(as_times(round(at), time))[:length])
         elif (circle := self.circle) and (abs(circle.wrapped(self.values) - self.values) > 0).any():
             axis.set_major_formatter(
-                lambda at, _: f"{at if at == 180 else circle.wrapped(np.array(at)):z.7g}"
+                lambda at, _: f"{180 if abs(at) == 180 else circle.wrapped(np.array(at)):z.7g}"
             )
         if np.isfinite(self.edges).any():
             limits = [edge if np.isfinite(edge) else None for edge in self.edges]
@@ -240,7 +241,15 @@ def _log_scale(values: np.ndarray) -> LogScale | None:
     small = np.quantile(sizes, 0.25 if is_signed else 0.02, method="lower")
     if sizes.max() < small * (_SIGNED_LOG_RATIO if is_signed else _LOG_RATIO):
         return None
-    return LogScale(0.0 if values.min() > small / 100 else 10 ** np.floor(np.log10(small)))
+    log = LogScale(0.0 if values.min() > small / 100 else 10 ** np.floor(np.log10(small)))
+    # A logarithm may only turn a mild tail into a longer one at the other end.
+    some = values[:: 1 + len(values) // _SAMPLED_ROWS]
+    return log if _skewness(log.forward(some)) < _skewness(some) else None
+
+
+def _skewness(values: np.ndarray) -> float:
+    values = (values - values.mean()) / (np.ptp(values) or 1)
+    return float(abs(np.mean(values**3)) / (np.mean(values**2) ** 1.5 or 1))
 
 
 def in_axis_units(numbers: np.ndarray, kind: type | None, zone: tzinfo | None) -> np.ndarray:

@@ -93,6 +93,12 @@ def test_skewed_amounts_get_a_log_axis_that_holds_every_row(values, scale):
     assert plot.boxes(values[:, None], LABELS, log=False)[0].get_yscale() == "linear"
 
 
+def test_a_mild_tail_above_values_near_zero_stays_linear():
+    ring = 80 + 79.9 * np.sin(np.linspace(0, 2 * np.pi, 100))
+    values = np.append(np.random.default_rng(0).normal(40, 8, 500), ring)
+    assert plot.boxes(values[:, None], LABELS)[0].get_yscale() == "linear"
+
+
 def test_a_code_does_not_stretch_a_log_axis():
     (ax,) = plot.boxes(np.append(-9999, SPENT[1:])[:, None], LABELS)
     assert ax.get_yscale() == "symlog"

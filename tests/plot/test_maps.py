@@ -45,3 +45,11 @@ def test_the_medoids_are_marked(metric, unit, max_points):
 def test_places_on_one_meridian_make_no_sliver():
     ax = plot.clusters(PLACES.assign(lon=10.0))
     assert np.ptp(ax.get_xlim()) > np.ptp(ax.get_ylim()) / 2
+
+
+@pytest.mark.parametrize("order", [["lat", "lon"], ["lon", "lat"]])
+def test_a_model_on_the_sphere_shows_its_own_centers(order):
+    model = ac.KMeans(3, metric="geo_km", random_state=0)
+    model.fit(PLACES[order], sample_weight=TABLE["depth"] ** 4)
+    expected = pd.DataFrame(model.cluster_centers_, columns=order)[["lon", "lat"]].to_numpy()
+    assert marks(plot.clusters(TABLE, model)) % 360 == pytest.approx(expected % 360)

@@ -272,6 +272,7 @@ def test_device_arrays(backend):
         (lambda: plot.clusters([[0, np.inf]]), "infinity"),
         (lambda: plot.dendrogram(ac.AGNES()), "needs a fitted AGNES"),
         (lambda: plot.reachability(ac.DBSCAN().fit(X)), "needs a fitted OPTICS"),
+        (lambda: plot.ellipses(ac.GMMHMM(2, tol=1e9).fit(X)), "a GMMHMM has several"),
         (lambda: plot.cells(ac.STING().fit(X[:, :1])), "needs two columns"),
     ],
 )

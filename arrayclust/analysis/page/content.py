@@ -31,8 +31,8 @@ from arrayclust.plot.canvas import group_colors, shortened
 
 _MOST_SEGMENTS, _MOST_CARDS, _MOST_COMPARED = 200, 12, 50
 _HEAT_ROWS, _FACTS, _MEMBER_COLUMNS, _MOST_TOTALS = 16, 4, 5, 6
-# The contrast, in standard deviations, that gets the full color.
-_SATURATED = 1.5
+# The contrast, in standard deviations, that gets the full color, and one not worth a row.
+_SATURATED, _FAINT = 1.5, 0.2
 
 
 class Segment(NamedTuple):
@@ -99,6 +99,8 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
         )
     cards = [segments[group] for group in by_weight.largest(_MOST_CARDS)]
     heat = most_telling(rows, _HEAT_ROWS)
+    if len(marked := [row for row in heat if abs(row.contrasts).max() > _FAINT]) > _FACTS:
+        heat = marked
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,
