@@ -181,19 +181,17 @@ def test_hints_of_the_hdbscan_package_change_nothing(model):
     assert_array_equal(hinted.fit_predict(X), model.labels_)
 
 
-def test_bertopic_gets_the_table_that_it_promises(model):
-    module = {"__name__": "bertopic._bertopic"}
-    exec("def read(self): return self.hdbscan_model.probabilities_", module)
-    for wanted, expected in (True, model.predict_proba()), (False, model.probabilities_):
-        topics = type("BERTopic", (), {"hdbscan_model": model, "calculate_probabilities": wanted})
-        assert_array_equal(module["read"](topics), expected)
-    exec("def reduce_outliers(shares): return [share.argmax() for share in shares]", module)
-    with pytest.raises(ValueError, match="calculate_probabilities=True"):
-        module["reduce_outliers"](strengths := module["read"](topics))
-    assert list(strengths) == list(model.probabilities_)
-    assert type(pickle.loads(pickle.dumps(strengths))) is type(strengths + 1) is np.ndarray
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_probabilities_hold_the_table_on_request(model, metric):
+    rows = X if metric == "euclidean" else cdist(X, X)
+    asked = through_pickle(HDBSCAN(10, metric=metric, calculate_probabilities=True).fit(rows))
+    assert_allclose(asked.probabilities_, model.predict_proba(), atol=1e-12)
     assert model.probabilities_.ndim == 1
-    assert not hasattr(HDBSCAN(), "probabilities_")
+
+
+def test_rows_that_are_not_finite_have_no_shares():
+    rows = np.vstack([X, [[np.nan, 0], [np.inf, 0]]])
+    assert not HDBSCAN(10, calculate_probabilities=True).fit(rows).probabilities_[-2:].any()
 
 
 def test_pictures_show_every_cluster(model):

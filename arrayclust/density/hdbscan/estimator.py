@@ -27,7 +27,6 @@ from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
 from arrayclust._core.work import Work, search_work
 from arrayclust._neighbors import FittedPoints
-from arrayclust.density.hdbscan.bertopic import StrengthsOrMemberships
 from arrayclust.density.hdbscan.condensed import CondensedHierarchy
 from arrayclust.density.hdbscan.hierarchy import Density, anchors, density_hierarchy
 from arrayclust.density.hdbscan.kernels import condense
@@ -131,6 +130,9 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         quadratic time.
     random_state : int or generator, optional
         Seeds the approximate search.
+    calculate_probabilities : bool, default=False
+        Whether ``probabilities_`` holds the table of :meth:`predict_proba`. BERTopic reads it
+        there, and needs it to reduce outliers with ``strategy="probabilities"``.
     prediction_data, approx_min_span_tree, gen_min_span_tree, core_dist_n_jobs, memory
         Accepted as in the hdbscan package, and ignored. Every model can predict.
     n_jobs, xp, verbose
@@ -143,6 +145,7 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         those with NaN -3; they affect nothing.
     probabilities_ : array of shape (n_samples,)
         How long each row stays in its cluster, from 0 (noise) to 1 (to the end). NaN for -3.
+        With `calculate_probabilities`, a share for each cluster: (n_samples, n_clusters).
     outlier_scores_ : array of shape (n_samples,)
         From 0 at a peak of density to 1 for a row that is far from all (GLOSH).
     cluster_persistence_ : array of shape (n_clusters,)
@@ -197,7 +200,6 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
             "boruvka_balltree",
         ),
     )
-    probabilities_ = StrengthsOrMemberships()
 
     def __init__(
         self,
@@ -218,6 +220,7 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         *,
         approximate: bool = False,
         random_state: Seed = None,
+        calculate_probabilities: bool = False,
         prediction_data: bool = False,
         approx_min_span_tree: bool = True,
         gen_min_span_tree: bool = False,
@@ -242,6 +245,7 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         self.copy = copy
         self.approximate = approximate
         self.random_state = random_state
+        self.calculate_probabilities = calculate_probabilities
         self.prediction_data = prediction_data
         self.approx_min_span_tree = approx_min_span_tree
         self.gen_min_span_tree = gen_min_span_tree
@@ -273,6 +277,7 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         search = check_flag("approximate", self.approximate), check_seed(self.random_state)
         self._check_hints()
         self._check_centers()
+        check_flag("calculate_probabilities", self.calculate_probabilities)
 
         X, prepared, marks = self._finite_points(X, sample_weight, min_samples)
         sample = sample_of(prepared)
@@ -307,6 +312,8 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         if self.store_centers:
             centers = self._centers(X, prepared.whole(), labels, probabilities * weights)
             self.__dict__.update({name: put(value) for name, value in centers.items()})
+        if self.calculate_probabilities:
+            self.probabilities_ = self.predict_proba(X if self.metric == "precomputed" else None)
         return self
 
     def _finite_points(

@@ -15,7 +15,7 @@ INFINITE, MISSING = -2, -3
 def non_finite_labels(X: Any) -> np.ndarray | None:
     """`INFINITE`, `MISSING` or 0 for each row. None if all are 0, or if X is no numeric matrix."""
     try:
-        values = X.tocoo() if issparse(X) else to_host(numeric_matrix(X))
+        values: Any = X.tocoo() if issparse(X) else to_host(numeric_matrix(X))
     except (TypeError, ValueError):
         return None
     labels = np.zeros(values.shape[0], np.int64)
