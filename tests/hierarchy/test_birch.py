@@ -46,6 +46,26 @@ def test_subclusters_hold_the_moments_of_the_weighted_rows():
     assert_array_equal(kept.subcluster_centers_, centers)
 
 
+def entries(node, depth=0):
+    for entry in node.subclusters_:
+        assert node.is_leaf == (entry.child_ is None)
+        yield depth, entry.n_samples_, *entry.linear_sum_, entry.squared_sum_, entry.radius**2
+        if entry.child_:
+            yield from entries(entry.child_, depth + 1)
+
+
+def test_the_linked_tree_is_scikit_learns():
+    ours, theirs = (kind(branching_factor=8).fit(X) for kind in (Birch, cluster.Birch))
+    assert_allclose(sorted(entries(ours.root_)), sorted(entries(theirs.root_)), atol=1e-9)
+    leaf, centers = ours.dummy_leaf_, []
+    while leaf.next_leaf_:
+        assert leaf.next_leaf_.prev_leaf_ is leaf
+        leaf = leaf.next_leaf_
+        centers.append(leaf.centroids_)
+    assert_array_equal(np.vstack(centers), ours.subcluster_centers_)
+    assert not hasattr(Birch(), "root_")
+
+
 @pytest.mark.parametrize(("origin", "unit"), [(1.7e9, 1), (0, 1e-9)])
 def test_origin_and_units_do_not_matter(origin, unit):
     plain, moved = Birch().fit(X), Birch(threshold=0.5 * unit).fit(X * unit + origin)

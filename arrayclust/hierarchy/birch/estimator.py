@@ -18,6 +18,7 @@ from arrayclust._core.rows import Rows
 from arrayclust._core.sparse_estimator import SparseEstimator
 from arrayclust.hierarchy.agnes.estimator import AGNES
 from arrayclust.hierarchy.birch.kernels import FeatureTree, subcluster_labels
+from arrayclust.hierarchy.birch.nodes import Node, linked_nodes
 from arrayclust.partition.kmeans.kernels import center_distances
 
 
@@ -53,6 +54,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Spa
         The cluster of each subcluster.
     labels_ : array of shape (n_samples,)
         For each row of the last batch, the cluster of the nearest subcluster.
+    root_, dummy_leaf_ : object
+        The root of the tree, and a node whose ``next_leaf_`` is the first leaf. Each reading makes
+        a copy of the tree.
     n_features_in_, feature_names_in_
         As for :class:`KMeans`.
 
@@ -110,6 +114,18 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Spa
     @property
     def _n_features_out(self) -> int:
         return self.subcluster_centers_.shape[0]
+
+    @property
+    @needs_fit
+    def root_(self) -> Node:
+        """The top node. Each of its ``subclusters_`` has a ``child_``, unless it is a leaf."""
+        return linked_nodes(self._tree)[0]
+
+    @property
+    @needs_fit
+    def dummy_leaf_(self) -> Node:
+        """An empty node, from which ``next_leaf_`` leads through all the leaves."""
+        return linked_nodes(self._tree)[1]
 
     @fitting
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -198,7 +214,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Spa
             )
             final = None
         elif isinstance(final, Integral):
-            final = AGNES(int(final), xp=self.xp, verbose=self.verbose)
+            final = AGNES(int(final), xp=self.xp, verbose=bool(self.verbose))
         labels = np.arange(count) if final is None else final.fit_predict(centers)
         self.subcluster_labels_ = backend_of(centers).put(labels)
 

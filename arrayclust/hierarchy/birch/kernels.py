@@ -55,7 +55,7 @@ class FeatureTree:
 
     def insert(self, block: Block, advance: Callable[[int], object]) -> None:
         """Give each row to its nearest subcluster, or to a new one."""
-        X = block.X if issparse(block.X) else to_host(block.X)
+        X: Any = block.X if issparse(block.X) else to_host(block.X)
         weights = None if block.weights is None else to_host(block.weights)
         for span in spans(X.shape[0], _SPAN_TERMS // self._panels[0].size):
             rows = X[span].toarray() if issparse(X) else X[span]
