@@ -37,7 +37,7 @@ def median_similarity(S: np.ndarray) -> float:
 
         def sift(span: slice) -> tuple[int, np.ndarray]:
             is_low = (part := cells[span]) < low
-            return np.count_nonzero(is_low), part[~is_low & (part <= high)]
+            return int(np.count_nonzero(is_low)), part[~is_low & (part <= high)]
 
         counts, parts = zip(*parallel_map(sift, spans(S.size, SPAN_CELLS.value)), strict=True)
         if sum(counts) <= middle[0] and middle[1] < sum(counts) + sum(map(len, parts)):

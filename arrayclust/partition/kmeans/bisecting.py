@@ -75,7 +75,7 @@ def descend(
     backend, n_rows = backend_of(block.X), block.X.shape[0]
     waiting, labels = {0: np.arange(n_rows)}, np.full(n_rows, -1, np.int32)
     for number, (node, pair) in enumerate(splits.items()):
-        if not len(members := waiting.pop(node, ())):
+        if (members := waiting.pop(node, None)) is None or not len(members):
             continue
         if node:
             own = Block(block.X[members] if issparse(block.X) else block.take(members))
