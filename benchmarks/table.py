@@ -1,6 +1,7 @@
 """Rewrite the tables of docs/performance.md from the stored results."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -9,11 +10,38 @@ RESULTS = Path(__file__).parent / "results"
 SURVEY = RESULTS / "calls.json"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARKER = "<!-- The rest is written by `python -m benchmarks.table`. -->"
-HEADER = (
-    "| Case | Time | Extra memory | Fastest peer | Its time | Speed-up | AVX2 build | Aim |\n"
-    "|---|--:|--:|---|--:|--:|--:|--:|"
-)
-SURVEY_HEADER = "| Subject | Calls | Median speed-up | Below 1x | Worst |\n|---|--:|--:|--:|---|"
+BUILDS = {"avx2": "AVX2", "avx512": "AVX-512"}
+# A suite that is not listed goes last, under its own name.
+TITLES = {
+    "kmeans": "KMeans",
+    "kmeans_family": "Refined, sparse and mini-batch k-means, and KPrototypes",
+    "kmeans_variants": "Size limits and BisectingKMeans",
+    "many_centers": "Thousands of centers",
+    "medoids": "K-medoids",
+    "dbscan": "DBSCAN",
+    "mean_shift": "MeanShift",
+    "hdbscan": "HDBSCAN",
+    "optics": "OPTICS",
+    "hierarchy": "AGNES and DIANA",
+    "tree_cuts": "Genie and Lumbermark",
+    "features": "FeatureAgglomeration",
+    "birch": "Birch",
+    "neighbors": "Neighbor graphs",
+    "graphs": "Leiden and spectral clustering",
+    "affinity_propagation": "AffinityPropagation",
+    "grid": "Grids",
+    "gmm": "GaussianMixture",
+    "gmm_variants": "Gaps and Bayesian mixtures",
+    "hmm": "Hidden Markov models",
+    "distances": "Distance matrices",
+    "indices": "Validity indices",
+    "tables": "Raw tables",
+    "analysis": "Sweeps and descriptions",
+    "scaling": "Dask",
+    "start_up": "Start-up",
+}
+
+Record = dict[str, Any]
 
 
 def duration(seconds: float) -> str:
@@ -21,24 +49,64 @@ def duration(seconds: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.1f}x"
+    return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.{1 if ratio >= 0.1 else 2}f}x"
 
 
-def row(name: str, record: dict[str, Any]) -> str:
+def table(header: str, alignment: str, rows: Iterable[Iterable[Any]]) -> str:
+    lines = (" | ".join(str(cell).replace("|", r"\|") for cell in row) for row in rows)
+    return "\n".join([f"| {header} |", f"|{alignment}|", *(f"| {line} |" for line in lines)])
+
+
+def row(name: str, record: Record, build: str) -> list[str]:
     memory = "" if record["extra_mb"] is None else f"{record['extra_mb']:.0f} MB"
-    cells = [name, duration(record["seconds"]), memory, "", "", "", "", ""]
-    ran = {peer: found["seconds"] for peer, found in record["peers"].items() if "seconds" in found}
-    if ran:
-        fastest = min(ran, key=ran.__getitem__)
-        cells[3:6] = fastest, duration(ran[fastest]), times(record["ratio"])
-        if seconds := record.get("builds", {}).get("avx2"):
-            cells[6] = times(ran[fastest] / seconds)
-        if target := record["target"]:
-            cells[7] = f"{target:g}x" + " (missed)" * (record["ratio"] < target)
-    return f"| {' | '.join(cells)} |"
+    ran = sorted(
+        (found["seconds"], peer) for peer, found in record["peers"].items() if "seconds" in found
+    )
+    if not ran:
+        return [name, duration(record["seconds"]), memory, "", "", ""]
+    (seconds, fastest), *others = ran
+    gain = times(record["ratio"])
+    if build == "avx2" and not record.get("peers_held"):
+        gain += " †"
+    if record["ratio"] < (record["target"] or 0):
+        gain += f" (aim: {record['target']:g}x)"
+    if build == "avx2":
+        last = ", ".join(f"{peer} {times(theirs / record['seconds'])}" for theirs, peer in others)
+    elif ours := record.get("builds", {}).get("avx2"):
+        last = times(seconds / ours) + " †"
+    else:
+        last = ""
+    return [
+        name,
+        duration(record["seconds"]),
+        memory,
+        f"{fastest}, {duration(seconds)}",
+        gain,
+        last,
+    ]
 
 
-def survey_rows() -> list[str]:
+def suite_sections(build: str, shown: set[tuple[str, str]]) -> list[str]:
+    """A table for each suite, of the cases that are not yet in `shown`. They are added to it."""
+    stored = {path.stem: json.loads(path.read_text()) for path in (RESULTS / build).glob("*.json")}
+    last = "Other peers" if build == "avx2" else "AVX2 build"
+    header = f"Case | Time | Extra memory | Fastest peer | Speed-up | {last}"
+    sections = []
+    for suite in [*TITLES, *sorted(stored.keys() - TITLES.keys())]:
+        cases = {k: v for k, v in stored.get(suite, {}).items() if (suite, k) not in shown}
+        shown.update((suite, name) for name in cases)
+        if cases:
+            title = TITLES.get(suite, suite) + ("" if build == "avx2" else f" ({BUILDS[build]})")
+            rows = (row(name, record, build) for name, record in cases.items())
+            sections += [
+                f"### {title}",
+                f"Suite `{suite}`.",
+                table(header, "---|--:|--:|---|--:|---", rows),
+            ]
+    return sections
+
+
+def survey() -> str:
     by_subject: dict[str, list[tuple[float, str, str]]] = {}
     for name, (_, peer, ratio) in json.loads(SURVEY.read_text()).items():
         subject, *call = name.split("/")
@@ -47,17 +115,19 @@ def survey_rows() -> list[str]:
     for subject, calls in by_subject.items():
         ratios, (least, call, peer) = [ratio for ratio, _, _ in calls], min(calls)
         cells = len(calls), times(median(ratios)), sum(ratio < 1 for ratio in ratios)
-        rows.append(f"| {subject} | {' | '.join(map(str, cells))} | {least:.2f}x {peer}: {call} |")
-    return rows
+        rows.append([subject, *cells, f"{least:.2f}x {peer}: {call}"])
+    return table(
+        "Subject | Calls | Median speed-up | Below 1x | Worst", "---|--:|--:|--:|---", rows
+    )
 
 
 def main() -> None:
-    sections = ["\n".join(["## Every call", "", SURVEY_HEADER, *survey_rows()])]
-    for path in sorted(RESULTS.glob("*/*.json")):
-        rows = [row(name, record) for name, record in json.loads(path.read_text()).items()]
-        sections.append("\n".join([f"## {path.stem} ({path.parent.name})", "", HEADER, *rows]))
-    introduction = PAGE.read_text().partition(MARKER)[0]
-    PAGE.write_text("\n\n".join([introduction + MARKER, *sections]) + "\n")
+    sections, shown = [], set[tuple[str, str]]()
+    for build, title in BUILDS.items():
+        sections += [f"## {title}", *suite_sections(build, shown)]
+    introduction = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
+    page = "\n\n".join([introduction + MARKER, *sections, "## Every call", survey()])
+    PAGE.write_text(page + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
