@@ -5,14 +5,14 @@ export PYTHONPATH := $(CURDIR)
 
 .PHONY: build demo test test-tensors lint bench docs gpu gpu-wheels
 
-# `$(VENV)/has-NAME` records that the extra NAME is installed.
+# `$(VENV)/has-NAME` records that the extra NAME is installed. Python compiles what it imports.
 $(VENV)/has-build: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet "pip>=26.3" "setuptools>=77" "Cython>=3.3" scipy
+	$(PY) -m pip install --quiet --no-compile "pip>=26.3" "setuptools>=77" "Cython>=3.3" scipy
 	touch $@
 
 $(VENV)/has-%: $(VENV)/has-build
-	$(PY) -m pip install --quiet --no-build-isolation --only-deps ".[$*]"
+	$(PY) -m pip install --quiet --no-compile --no-build-isolation --only-deps ".[$*]"
 	touch $@
 
 .PRECIOUS: $(VENV)/has-%
@@ -20,7 +20,9 @@ $(VENV)/has-%: $(VENV)/has-build
 build: $(VENV)/has-build
 	$(PY) setup.py --quiet build_ext --inplace
 
-demo: build $(VENV)/has-plot
+# It runs where it is built, so one instruction set is enough.
+demo: $(VENV)/has-demo
+	ARRAYCLUST_BUILD=native $(PY) setup.py --quiet build_ext --inplace
 	$(PY) examples/photograph.py demo.png
 
 test: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-dask
