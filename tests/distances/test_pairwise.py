@@ -149,6 +149,29 @@ def test_wide_integers_are_exact(instruction_set, largest):
     assert_array_equal(pairwise_distances(X[:40], X), distances(X[:40], X))
 
 
+@pytest.mark.parametrize("metric", cpu_distances._BITWISE)
+@pytest.mark.parametrize("n_columns", [1, 32, 77, 992, 2100])
+def test_packed_bits_give_what_differences_give(instruction_set, force, metric, n_columns):
+    # The shares of ones run from 0 to 1, and rows of ones alone fill the counters.
+    X = np.random.default_rng(0).random((75, n_columns)) < np.linspace(-0.1, 1.1, 75)[:, None]
+    with cpu_distances.PACKED_BITS.forced(False):
+        expected = pairwise_distances(X, metric=metric)
+    force(cpu_distances.PACKED_BITS, True)
+    assert cpu_distances.Operand(X).bits is not None
+    for held in (X, X.astype(np.uint8), X.astype(float)):
+        assert_array_equal(pairwise_distances(held, metric=metric), expected)
+    assert_array_equal(pairwise_distances(X[9:], X[:41], metric), expected[9:, :41])
+
+
+@pytest.mark.parametrize("metric", ["hamming", "cityblock"])
+@pytest.mark.parametrize("stray", [2, -1, 0.5])
+def test_one_other_value_among_bits_counts(metric, stray):
+    X = np.random.default_rng(0).integers(2, size=(80, 40)).astype(float)
+    X[-1, -1] = stray
+    for first, second in [(X, X), (X[:40], X), (X, X[:40])]:
+        assert_allclose(pairwise_distances(first, second, metric), distances(first, second, metric))
+
+
 def test_tiles_have_the_bits_of_a_plain_loop_at_any_position(instruction_set):
     X = sample("euclidean", 150, 24).astype(np.float32)
     points = learn_points(X, None, HOST, "sqeuclidean").whole()

@@ -19,7 +19,7 @@ SIMD_INLINE void single_squares(ptrdiff_t d, const float* rows, const float* pan
         simd::Vec<float> sums[ROWS][COUNT] = {};
         const ptrdiff_t last = d - first < BLOCK ? d : first + BLOCK;
         for (ptrdiff_t c = first; c < last; ++c, panel += WIDTH) {
-            __builtin_prefetch(ahead + c * 2 * PER_LINE, 0, 2);
+            __builtin_prefetch(ahead + c * 2 * AHEAD, 0, 2);
 #pragma GCC unroll 8
             for (int r = 0; r < ROWS; ++r) {
                 auto x = simd::splat(rows[r * d + c]);
@@ -61,17 +61,19 @@ static double exact_square(ptrdiff_t d, const double* x, const double* y) {
 static void by_single_differences(const Metric& metric, const Patch& patch, const double* sources,
                                   const double* targets, const double* source_squares,
                                   const double* target_squares, const Place& place) {
-    constexpr int ROWS = REGISTERS / 4;
+    constexpr int ROWS = REGISTERS == 32 ? 8 : 6;
     const ptrdiff_t d = metric.n_columns;
     const auto *rows = (const float*)patch.rows, *panel = (const float*)patch.panel;
     ptrdiff_t i = 0;
     for (; i + ROWS <= patch.n_rows; i += ROWS) {
         fetch_place(place, patch, i, i + ROWS);
-        // The first groups bring in the next panel, which would otherwise be waited for.
-        const ptrdiff_t fetched = i / ROWS * 2 * PER_LINE;
-        const float* ahead = fetched < WIDTH ? panel + (WIDTH + fetched) * d : panel;
+        // Meanwhile the next panel comes in, which would otherwise be waited for.
+        const float* ahead = panel + (WIDTH + i / ROWS * 2 * AHEAD) * d;
         single_squares<ROWS>(d, rows + i * d, panel, patch.out + i * WIDTH, ahead);
     }
+    fetch_place(place, patch, i, patch.n_rows);
+    for (; i + 4 <= patch.n_rows; i += 4)
+        single_squares<4>(d, rows + i * d, panel, patch.out + i * WIDTH, panel);
     for (; i < patch.n_rows; ++i)
         single_squares<1>(d, rows + i * d, panel, patch.out + i * WIDTH, panel);
     for (i = 0; i < patch.n_rows; ++i)

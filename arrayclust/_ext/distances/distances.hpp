@@ -11,8 +11,14 @@ using V = simd::Vec<double>;
 constexpr int LANES = simd::lanes<double>;
 constexpr int VECTORS = 4;
 constexpr int WIDTH = VECTORS * LANES;
-constexpr int REGISTERS = SIMD_BYTES == 64 ? 32 : 16;
-constexpr int CACHE_LINE = 64, PER_LINE = CACHE_LINE / sizeof(double);
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int REGISTERS = 32;
+#else
+constexpr int REGISTERS = 16;
+#endif
+constexpr int CACHE_LINE = 64;
+// By so many values a column, a pass of 64 rows fetches about all of the next panel.
+constexpr int AHEAD = LANES == 8 ? 3 : 1;
 
 enum Formula {
     LENGTH, SQUARE, ARC, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAMMING, FLAGS, GOWER, CANBERRA, BRAYCURTIS
@@ -24,6 +30,7 @@ struct Metric {
     double constant;  // a factor for SQUARE and ARC, the order for MINKOWSKI
     const double *slope, *cap, *weight, *zeros_weight;
     double if_both, if_neither;  // what a match counts for FLAGS
+    ptrdiff_t n_bits;            // if not 0, a row is so many bits, in `n_columns` words
 };
 
 // `n_rows` sources, the first `n_targets` targets of a panel, and where their distances go.
@@ -38,22 +45,19 @@ struct Patch {
 struct Sums { V total{}, weight{}; };
 
 // add(sums, source value, target values, column) for every column, then finish(sums).
-// Each column fetches one more cache line from `ahead`, if that is given.
 template <int ROWS, int COUNT, class Add, class Finish>
 SIMD_INLINE void accumulate(ptrdiff_t d, const double* rows, const double* panel, double* out,
-                            ptrdiff_t stride, Add add, Finish finish,
-                            const double* ahead = nullptr) {
+                            ptrdiff_t stride, Add add, Finish finish) {
     Sums sums[ROWS][COUNT];
     for (ptrdiff_t c = 0; c < d; ++c, panel += WIDTH) {
-        if (ahead) __builtin_prefetch(ahead + c * PER_LINE, 0, 2);
-#pragma GCC unroll 6
+#pragma GCC unroll 4
         for (int r = 0; r < ROWS; ++r) {
             V x = simd::splat(rows[r * d + c]);
 #pragma GCC unroll 4
             for (int v = 0; v < COUNT; ++v) add(sums[r][v], x, simd::load(panel + v * LANES), c);
         }
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 4
     for (int r = 0; r < ROWS; ++r)
 #pragma GCC unroll 4
         for (int v = 0; v < COUNT; ++v)
@@ -115,6 +119,12 @@ static void minkowski(ptrdiff_t d, double p, const Patch patch) {
 
 SIMD_INLINE V share(V part, V whole) { return part / (whole > 0 ? whole : 1.0); }
 
+// Of `count` flags, so many are set in both rows and in either.
+SIMD_INLINE V mismatched_share(const Metric& metric, double count, V both, V either) {
+    V matches = metric.if_both * both + metric.if_neither * (count - either);
+    return share(either - both, either - both + matches);
+}
+
 static void by_differences(const Metric& metric, const Patch& patch) {
     const ptrdiff_t d = metric.n_columns;
     auto one_sum = [&](auto add, auto finish) { sweep<1>(d, patch, add, finish); };
@@ -160,10 +170,7 @@ static void by_differences(const Metric& metric, const Patch& patch) {
                 s.total = simd::fma(x, y, s.total);
                 s.weight += simd::max(x, y);
             },
-            [&](Sums s) {
-                V matches = metric.if_both * s.total + metric.if_neither * (double(d) - s.weight);
-                return share(s.weight - s.total, s.weight - s.total + matches);
-            });
+            [&](Sums s) { return mismatched_share(metric, d, s.total, s.weight); });
     case GOWER:
         return two_sums(
             [&](Sums& s, V x, V y, ptrdiff_t c) {

@@ -41,6 +41,7 @@ class ComputedTiles(Tiles):
         constant: float,
         terms: Sequence[float] | Sequence[NDArray[np.float64]] | None = None,
         squares: Sequence[NDArray[np.float64]] | None = None,
+        n_bits: int = 0,
     ) -> None: ...
 
 @disjoint_base

@@ -31,6 +31,7 @@ cdef extern from "distances/distances.hpp" namespace "distances" nogil:
         const double* weight
         const double* zeros_weight
         double if_both, if_neither
+        Py_ssize_t n_bits
 
     cdef struct Patch:
         const void* rows
@@ -81,7 +82,7 @@ def from_squared(squared, int formula, double constant):
 
 
 cdef class ComputedTiles(Tiles):
-    """Between C-ordered float matrices, or between int32 ones that each hold two int16 columns.
+    """Between C-ordered float matrices, or int32 ones of int16 pairs or of `n_bits` bits a row.
 
     Given the squared lengths of both, as integers must be, it works by dot products.
     """
@@ -96,7 +97,10 @@ cdef class ComputedTiles(Tiles):
     cdef Py_ssize_t word
     cdef bint singles, products
 
-    def __init__(self, sources, targets, int formula, double constant, terms=None, squares=None):
+    def __init__(
+        self, sources, targets, int formula, double constant, terms=None, squares=None,
+        Py_ssize_t n_bits=0,
+    ):
         cdef Py_ssize_t d = sources.shape[1], padded = (len(targets) + WIDTH - 1) // WIDTH * WIDTH
         self.n_sources, self.n_targets = len(sources), len(targets)
         self.sources, self.singles = sources.view(np.uint8), sources.dtype == np.float32
@@ -105,7 +109,7 @@ cdef class ComputedTiles(Tiles):
         # Loads that straddle cache lines take twice as long.
         self.panels = <char*>((<size_t>&self.storage[0] + 63) // 64 * 64)
         self.metric.formula, self.metric.constant = <Formula>formula, constant
-        self.metric.n_columns = d
+        self.metric.n_columns, self.metric.n_bits = d, n_bits
         if len(targets) * d <= PACKED_PER_TASK:
             self._pack(targets, slice(0, len(targets)))
         else:

@@ -89,6 +89,13 @@ static Bits compare_directly(const Ball& shared, Columns queries, Bits rows, Col
     return found;
 }
 
+SIMD_INLINE Bits within_radius(const double* distances, double radius) {
+    Bits found = 0;
+    for (int first = 0; first < LEAF; first += LANES)
+        found |= at_most(load(distances + first), splat(radius)) << first;
+    return found;
+}
+
 // The quantization error bound (see quantized.hpp) in terms of h = h(x) + h(y) - q(x).q(y), where
 // h(x) is half a squared length rounded down: |q(x) - q(y)|^2 / 2 lies between h and h + 1.
 struct Thresholds { int32_t possible, sure; };

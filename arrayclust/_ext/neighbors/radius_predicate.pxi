@@ -10,6 +10,7 @@ cdef extern from "neighbors/radius_predicate.hpp" namespace "radius_search" nogi
     cdef struct Thresholds:
         int32_t possible, sure
 
+    Bits within_radius(const double* distances, double radius)
     Thresholds thresholds_for(double radius, double step, double error)
     Bits compare_quantized(
         const int32_t* queries, Bits rows, Bits moved_rows, const int32_t* targets, Bits wanted,
@@ -141,8 +142,8 @@ cdef class TilePredicate(RadiusPredicate):
     ) noexcept nogil:
         cdef double tile[32][32]
         cdef Py_ssize_t sources[32]
-        cdef Bits near, found = 0
-        cdef int i, r, j, count = count_bits(rows)
+        cdef Bits found = 0
+        cdef int i, r, count = count_bits(rows)
         for i in range(count):
             sources[i] = leaf.start + pop_bit(&rows)
         if count == leaf.stop - leaf.start:
@@ -150,10 +151,8 @@ cdef class TilePredicate(RadiusPredicate):
         else:
             self.tiles.fill_chosen(sources, count, other.start, other.stop, &tile[0][0], LEAF)
         for i in range(count):
-            r, near = sources[i] - leaf.start, 0
-            for j in range(other.stop - other.start):
-                near |= <Bits>(tile[i][j] <= self.ball.radius) << j
-            hits.sure[r], hits.doubtful[r] = near & wanted, 0
+            r = sources[i] - leaf.start
+            hits.sure[r], hits.doubtful[r] = within_radius(tile[i], self.ball.radius) & wanted, 0
             found |= <Bits>(hits.sure[r] != 0) << r
         return found
 

@@ -25,9 +25,13 @@ _PRODUCT_ROWS = 32
 _SINGLE_COLUMNS, _SINGLE_ROWS = 64, 512
 _MIRRORED_COST = 40
 _CACHED_CELLS = 2**16
+# Between zeros and ones, these follow from the number of mismatches.
+_BITWISE = ("hamming", "manhattan", "euclidean", "sqeuclidean", *FLAG_AGREEMENTS)
 
 # Beside differences: 1.9 times as fast for 256 columns of small integers, 1.7 for 784 of floats.
 DOT_PRODUCTS = Engine()
+# Beside differences: DBSCAN is 14 times as fast on 6,000 rows of 384 bits.
+PACKED_BITS = Engine()
 # Beside float64: 1.9 times as fast for 2,000 rows of 768 columns.
 SINGLE_COSINES = Engine()
 # Beside cutting the sources into tasks: 1.7 times as fast from 16 rows to 100,000.
@@ -59,6 +63,22 @@ class Operand:
         converted = parallel_map(convert, spans(len(X), _CACHED_CELLS // d))
         return halves.view(np.int32) if all(converted) else None
 
+    @cached_property
+    def bits(self) -> np.ndarray | None:
+        """The columns as the bits of int32 words, if they hold only zeros and ones."""
+        X, d = self.X, self.X.shape[1]
+        if np.any(X[:4] != (X[:4] == 1)):
+            return None
+        octets = np.zeros((len(X), -(-d // 32) * 4), np.uint8)
+
+        def pack(span: slice) -> bool:
+            ones = X[span] == 1
+            octets[span, : -(-d // 8)] = np.packbits(ones, axis=1)
+            return np.array_equal(ones, X[span] != 0)
+
+        packed = parallel_map(pack, spans(len(X), 4 * _CACHED_CELLS // d))
+        return octets.view(np.int32) if all(packed) else None
+
 
 def make_tiles(
     sources: Points, targets: Points, *, exact: bool = True, kept: Operand | None = None
@@ -89,6 +109,10 @@ def make_tiles(
     # A kept operand is repaid even by a few targets.
     are_many = kept is not None or min(len(sources), len(targets)) >= _PRODUCT_ROWS
     is_wide = first.X.shape[1] >= _PRODUCT_COLUMNS
+    may_pack = metric.name in _BITWISE and PACKED_BITS.chosen(are_many and is_wide)
+    if may_pack and first.bits is not None and second.bits is not None:
+        squares, n_bits = (first.squares, second.squares), first.X.shape[1]
+        return distances.ComputedTiles(first.bits, second.bits, *formula, squares, n_bits)
     if metric.is_euclidean and DOT_PRODUCTS.chosen(are_many and is_wide):
         if first.words is not None and second.words is not None:
             squares = first.squares, second.squares
