@@ -6,13 +6,15 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from arrayclust._core.backend import to_host
 from benchmarks.case import Agreement, Case, Job
 from benchmarks.data import blobs, documents, fashion_mnist, noise, pixels, places
 
-PYPI, SKLEARN, INTELEX = "dbscan", "scikit-learn", "scikit-learn-intelex"
+PYPI, SKLEARN, INTELEX, FAISS = "dbscan", "scikit-learn", "scikit-learn-intelex", "faiss"
 NARROW, WIDE = [PYPI, SKLEARN], [SKLEARN, INTELEX]
 
 
@@ -31,13 +33,31 @@ def estimator(library: str, options: dict[str, Any], X: np.ndarray, backend: Any
 
 def pypi_dbscan(options: dict[str, Any], X: np.ndarray) -> Job:
     """It has its own border rule and splits some chains. Conversion to float64 is not counted."""
-    from dbscan import DBSCAN
+    import dbscan
 
     X = np.ascontiguousarray(X, np.float64)
-    return Job(lambda: DBSCAN(X, **options), lambda found: Answer(found[0], exact=False))
+    return Job(lambda: dbscan.DBSCAN(X, **options), lambda found: Answer(found[0], exact=False))
 
 
-PEERS = {
+def faiss_bits(options: dict[str, Any], X: np.ndarray) -> Job:
+    """Only its search for neighbors is counted: not packing the bits, nor the clustering."""
+    import faiss
+
+    packed, (n_rows, n_bits) = np.packbits(X, axis=1), X.shape
+    index = faiss.IndexBinaryFlat(n_bits)
+    index.add(packed)
+
+    def cluster(found: tuple[np.ndarray, ...]) -> Answer:
+        starts, _, columns = found
+        graph = csr_array((np.ones(len(columns)), columns, starts.astype(int)), (n_rows, n_rows))
+        model = DBSCAN(1, min_samples=options["min_samples"], metric="precomputed")
+        return Answer(model.fit_predict(graph), exact=True)
+
+    return Job(lambda: index.range_search(packed, int(options["eps"] * n_bits) + 1), cluster)
+
+
+PEERS: dict[str, Callable[..., Job]] = {
+    FAISS: faiss_bits,
     PYPI: pypi_dbscan,
     SKLEARN: partial(estimator, "sklearn.cluster"),
     INTELEX: partial(estimator, "sklearnex.cluster"),
@@ -68,6 +88,13 @@ def case(
 
 def uniform(n_rows: int, n_columns: int) -> np.ndarray:
     return np.random.default_rng(0).random((n_rows, n_columns))
+
+
+def fingerprints(n_rows: int, n_bits: int) -> np.ndarray:
+    """Copies of 30 random rows of bits, each with up to a fifth of them flipped."""
+    rng = np.random.default_rng(0)
+    flipped = rng.random((n_rows, n_bits)) < rng.uniform(0, 0.2, (n_rows, 1))
+    return (rng.random((30, n_bits)) < 0.5)[rng.integers(30, size=n_rows)] ^ flipped
 
 
 def degrees() -> np.ndarray:
@@ -102,6 +129,8 @@ CASES = [
     case("wide-noise-10000x500-f32", lambda: noise(10_000, 500, "f4"), 28.2, 5, WIDE),
     case("wide-fashion-10000x784", lambda: fashion_mnist()[:10_000].astype("f4"), 1100.5, 5, WIDE),
     case("wide-cosine-10000x384", lambda: noise(10_000, 384), 0.83, 5, [SKLEARN], metric="cosine"),
+    case("hamming-6000x384", lambda: fingerprints(6000, 384), 0.12, 5, [FAISS], metric="hamming"),
+    case("hamming-20000x256", lambda: fingerprints(20_000, 256), 0.1, 5, [FAISS], metric="hamming"),
     case(
         "sparse-10000x50000", lambda: documents(10_000), 0.62, 5, [SKLEARN], None, metric="cosine"
     ),

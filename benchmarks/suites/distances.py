@@ -74,10 +74,10 @@ def _case(name: str, data: Callable[[], Any], peers: str = "all", **options: Any
 
 
 def _between(name: str, data: Callable[[], Any], **options: Any) -> Case:
-    """From the first half of the rows to the second."""
+    """From the first half of the rows to the second. The matrix product bounds both sides."""
     ours, peer = partial(_ours_between, **options), partial(_scikit_learn_between, **options)
     return Case(
-        name, lambda: np.stack(np.split(data(), 2)), ours, {"scikit-learn": peer}, _agree, 2
+        name, lambda: np.stack(np.split(data(), 2)), ours, {"scikit-learn": peer}, _agree, 1
     )
 
 
@@ -97,6 +97,8 @@ CASES = [
         metric="cosine",
     ),
     _between("euclidean 2,000 to 2,000 x 1,024", lambda: noise(4000, 1024)),
+    _between("euclidean 2,000 to 2,000 x 1,024 float32", lambda: noise(4000, 1024, np.float32)),
+    _between("cosine 2,500 to 2,500 x 768", lambda: noise(5000, 768), metric="cosine"),
     _between(
         "cosine 2,500 to 2,500 x 768 float32", lambda: noise(5000, 768, np.float32), metric="cosine"
     ),

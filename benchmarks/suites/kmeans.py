@@ -113,11 +113,13 @@ CASES = [
     step_case("blobs 500kx32 float64", partial(blobs, 500_000, 32, 100), 100, 4),
     step_case("noise 500kx64 float32", partial(noise, 500_000, 64, np.float32), 20, 4),
     step_case("noise 500kx64 float32", partial(noise, 500_000, 64, np.float32), 500, 4),
+    step_case("Fashion-MNIST 40kx784 float32", partial(fashion, 40_000), 150, 4),
     step_case("Fashion-MNIST 70kx784 float32", fashion, 100, 2),
     step_case("Fashion-MNIST 70kx784 float32", fashion, 1000, 2),
     fit_case("pixels 262kx3 uint8", partial(pixels, "astronaut"), 64, 2, 3),
     fit_case("blobs 200kx20 float32", partial(blobs, 200_000, 20, 50, np.float32), 50, 8, 3),
     fit_case("Fashion-MNIST 20kx784 float32", partial(fashion, 20_000), 50, 2, 3),
+    fit_case("Fashion-MNIST 40kx784 float32", partial(fashion, 40_000), 150, 2, 4),
     fit_case("blobs 300x2 float64", partial(blobs, 300, 2, 5), 8, 20, 2),
     fit_case("noise 300x16 float64", partial(noise, 300, 16), 4, 20, 2),
     Case(
