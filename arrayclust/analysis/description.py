@@ -56,6 +56,7 @@ _CELL_BYTES = 250
 _STACKED_CELLS = 2**22
 # The statistics that are values of the column.
 _PLACES = ("mean", "min", "max")
+_IN_TIME = {"low {}": "early {}", "high {}": "late {}"}
 
 
 class _Time(NamedTuple):
@@ -92,6 +93,12 @@ class _Column(NamedTuple):
     @property
     def spread(self) -> float:
         return self.profile.spreads.item(self.at)
+
+    def trait(self, group: int) -> str:
+        words = self.profile.traits[group, self.at]
+        if self.time and self.time.kind is not np.timedelta64:
+            words = _IN_TIME.get(words, words)
+        return words.replace("{}", self.name, 1)
 
     def text(self, group: int) -> str:
         values = [values[group, self.at] for values in self.profile.statistics.values()]
@@ -434,7 +441,7 @@ def _traits(columns: list[_Column], strengths: np.ndarray, sizes: np.ndarray) ->
             telling, prefix = np.flatnonzero(strengths[group] >= least), "slightly: "
         order = (-strengths[group, telling].round(9)).argsort(kind="stable")[:_MOST_TRAITS]
         chosen = map(columns.__getitem__, telling[order])
-        found = ", ".join(c.profile.traits[group, c.at].replace("{}", c.name, 1) for c in chosen)
+        found = ", ".join(column.trait(group) for column in chosen)
         return found and prefix + found
 
     return np.array([*map(words, range(len(strengths)))], object)

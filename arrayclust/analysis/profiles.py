@@ -15,6 +15,8 @@ from arrayclust.metrics.kernels.summaries import FloatMatrix, Summary, add_offse
 _GAP_COST = 4.0
 # Even with a usual mean, a cluster stands out if its spread is below this share of the rest's.
 _NARROW = 0.4
+# A column has a long tail if its mean lies in this lowest share of its range.
+_TAILED = 0.15
 
 
 class Grouped(NamedTuple):
@@ -80,7 +82,7 @@ def _with_gaps_outside(X: FloatMatrix, low: np.ndarray, high: np.ndarray) -> Flo
     return X + csr_array((np.full(len(rows), np.nan), (rows, columns[at])), X.shape)
 
 
-def _contrasts(summary: Summary) -> tuple[np.ndarray, ...]:
+def _contrasts(summary: Summary, *, in_logs: bool = False) -> tuple[np.ndarray, ...]:
     """The strengths, traits and spreads of a `Profile`."""
     _, weight, mean, std, least, greatest = summary
     observations = _observations(summary)
@@ -89,7 +91,7 @@ def _contrasts(summary: Summary) -> tuple[np.ndarray, ...]:
         unit = (top := np.fmax.reduce(greatest, axis=0)) - origin
         shares = weight / weight.sum(axis=0)
         offsets = (mean - origin) / unit
-        offsets -= np.nansum(shares * offsets, axis=0)
+        offsets -= (center := np.nansum(shares * offsets, axis=0))
         squares = shares * (offsets**2 + (std / unit) ** 2)
         variance = np.nansum(squares, axis=0)
         spread = np.nan_to_num(np.sqrt(variance) * unit)
@@ -104,7 +106,22 @@ def _contrasts(summary: Summary) -> tuple[np.ndarray, ...]:
     for c in np.flatnonzero(narrow.any(axis=0)):
         below = _share_below(mean[:, c], std[:, c], shares[:, c])
         sides[narrow[:, c], c] = np.digitize(below[narrow[:, c]], [0.15, 0.85])
-    return strengths, np.array(["low {}", "mid {}", "high {}"], object)[sides], spread
+    traits = np.array(["low {}", "mid {}", "high {}"], object)[sides]
+    # Beside a long tail, every group of small amounts is narrow. That must hold in logarithms too.
+    if not in_logs and (doubted := narrow & (center < _TAILED)).any():
+        again = _contrasts(_as_lognormal(summary, origin), in_logs=True)
+        strengths[doubted], traits[doubted] = again[0][doubted], again[1][doubted]
+    return strengths, traits, spread
+
+
+def _as_lognormal(summary: Summary, origin: np.ndarray) -> Summary:
+    """The summary of ``log(X - origin)``, if each group were lognormal."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        heights = summary.mean - origin
+        heights = np.maximum(heights, np.fmax.reduce(heights, axis=0) / 1e4)
+        std = np.sqrt(np.log1p((summary.std / heights) ** 2))
+        mean = np.log(heights) - std**2 / 2
+    return summary._replace(mean=mean, std=std, least=mean - 3 * std, greatest=mean + 3 * std)
 
 
 def _share_below(mean: np.ndarray, std: np.ndarray, shares: np.ndarray) -> np.ndarray:

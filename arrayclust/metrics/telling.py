@@ -296,7 +296,8 @@ def _number_row(at: int, cells: Cells, rows: _Rows, circle: Circle | None) -> Te
     found = found if circle is None else circle.wrapped(found)
     if cells.time is None and are_whole(values[starts]):  # counts need few decimals
         is_whole = statistic == "median" and are_whole(np.nan_to_num(found))
-        scale = max(scale, 100 if is_whole else 10 if values[0] >= 1000 else min(1, 10 * scale))
+        has_one = statistic == "median" or values[0] >= 1000
+        scale = max(scale, 100 if is_whole else 10 if has_one else min(1, 10 * scale))
     texts = [cell_text(value, scale, cells) for value in found]
     is_date = cells.time not in (None, np.timedelta64) or _is_year(found[-1], cells)
     sides = ("early", "late") if is_date else ("low", "high")

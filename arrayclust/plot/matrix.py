@@ -127,8 +127,10 @@ def heatmap(
     rows, width = rows[down.order], len(titles)
 
     named = row_names is not None and limit <= _MOST_NAMED
-    size = np.clip(3.5 + 0.17 * width, 7, 12), np.clip(3 + 0.11 * limit * named, 7.5, 14)
-    ax = canvas.one_axes(ax, size)
+    # The names of the columns stand upright, and must not take their room from the cells.
+    letters = max(len(canvas.shortened(title)) for title in titles) * (width <= _MOST_NAMED)
+    height = np.clip(3 + 0.11 * limit * named, 7, 14) + 0.07 * letters
+    ax = canvas.one_axes(ax, (np.clip(3.5 + 0.17 * width, 7, 12), height))
     image = _draw_cells(ax, values[np.ix_(down.order, across.order)], standardize)
     left = -0.5 if labels is None else _draw_strip(ax, groups, rows, width)
     _draw_tree(ax, down.merges, limit, left, _TREE * width, is_upright=False)

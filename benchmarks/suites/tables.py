@@ -1,11 +1,11 @@
-"""TableEncoder(prepare=True), beside the pipeline that users would write for the same table."""
+"""Raw tables: TableEncoder beside the pipeline that users would write, and the way to a report."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from arrayclust import TableEncoder
+from arrayclust import AutoCluster, TableEncoder, describe
 from benchmarks.case import Agreement, Case, Job
 
 AMOUNTS, FLAGS = [f"spent{j}" for j in range(10)], [f"flag{j}" for j in range(6)]
@@ -31,6 +31,10 @@ def _customers(n_rows: int) -> Any:
 
 def _ours(table: Any, backend: Any) -> Job:
     return Job(lambda: TableEncoder(prepare=True).fit_transform(table), lambda found: found[:, 0])
+
+
+def _report(table: Any, backend: Any) -> Job:
+    return Job(lambda: describe(table, AutoCluster().fit(table)).to_html(total=AMOUNTS[0]))
 
 
 def _pipeline(table: Any) -> Job:
@@ -66,4 +70,4 @@ CASES = [
         smoke=n_rows == 500,
     )
     for n_rows in (500, 1000, 100_000)
-]
+] + [Case("AutoCluster and report 1M x 25", partial(_customers, 10**6), _report, {}, _agree)]

@@ -243,3 +243,16 @@ def test_a_large_table_prints_briefly():
 def test_refusals(X, labels, message):
     with pytest.raises(ValueError, match=message):
         describe(X, labels)
+
+
+def test_small_amounts_below_a_long_tail_are_low_and_not_mid():
+    labels = np.repeat([0, 1, 2, 3], 300)
+    logs = np.random.default_rng(0).normal(np.array([0, 1.5, 1.5, 4])[labels], 0.6)
+    traits = describe(np.exp(logs)[:, None], labels)["set_apart_by"]
+    assert (traits[0], traits[3]) == ("low x0", "high x0")
+
+
+def test_dates_are_early_or_late():
+    days = pd.to_datetime(["2020-01-01", "2020-01-05", "2024-03-01", "2024-03-09"])
+    table = pd.DataFrame({"joined": days, "waited": days - days[0]})
+    assert describe(table, [0, 0, 1, 1])["set_apart_by"][0] == "early joined, low waited"

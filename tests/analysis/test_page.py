@@ -272,3 +272,20 @@ def test_the_frame_may_lose_columns_before_the_page_is_written():
     before = found.to_html()
     del table["customer_id"]
     assert found.to_html() == before
+
+
+def test_a_name_does_not_say_one_thing_twice():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 300)
+    net = rng.normal(4 * labels)
+    table = pd.DataFrame({"net": net, "gross": 1.2 * net, "age": rng.normal(-2 * labels)})
+    assert page_of(table, labels).names == ["0 low net, high age", "1 high net, low age"]
+
+
+def test_the_picture_says_what_its_directions_mean():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 100)
+    table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["spent", "a", "b"])
+    table["spent"] += 9 * labels
+    html = ac.describe(table, labels).to_html()
+    side = re.search(r"To the right, rows tend to have (\w+) spent", Page(html).text["picture"])[1]
+    first, second = map(int, re.findall(r'<text x="(\d+)"', html))
+    assert side == ("high" if second > first else "low")

@@ -9,7 +9,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import to_host
 from arrayclust.analysis.page import picture, wording
-from arrayclust.analysis.page.sample import draw_sample, separations, stabilities
+from arrayclust.analysis.page.sample import (
+    alike_columns,
+    draw_sample,
+    rank_scores,
+    separations,
+    stabilities,
+)
 from arrayclust.analysis.page.source import Source
 from arrayclust.distances.cells import Cells, read_cells
 from arrayclust.distances.selection import column_names, find_columns, take_columns, take_rows
@@ -30,7 +36,7 @@ from arrayclust.metrics.telling import (
 from arrayclust.plot.canvas import group_colors, shortened
 
 _MOST_SEGMENTS, _MOST_CARDS, _MOST_COMPARED = 200, 12, 50
-_HEAT_ROWS, _FACTS, _MEMBER_COLUMNS, _MOST_TOTALS = 16, 4, 5, 6
+_HEAT_ROWS, _FEWEST_HEAT_ROWS, _MEMBER_COLUMNS, _MOST_TOTALS = 16, 5, 5, 6
 # The contrast, in standard deviations, that gets the full color, and one not worth a row.
 _SATURATED, _FAINT = 1.5, 0.2
 
@@ -67,7 +73,10 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
     separation, stability = separations(source, sample), stabilities(source, sample)
     by_weight = groups._replace(sizes=shares)
     shown = by_weight.largest(_MOST_SEGMENTS).tolist()
-    traits = [wording.traits_of(group, rows, groups.sizes, shares[group]) for group in shown]
+    numbers = {row.position: row for row in rows if row.statistic != "share"}
+    scores = {at: rank_scores(table[at].values[sample.rows]) for at in numbers}
+    alike = alike_columns(scores)
+    traits = [wording.traits_of(group, rows, groups.sizes, shares[group], alike) for group in shown]
     segments = {}
     # The coordinates of an embedding mean nothing to a reader.
     is_embedding = X.shape[1] > WIDE_COLUMNS and not any(
@@ -94,12 +103,15 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
             is_noise,
             int(groups.sizes[group]),
             shares[group],
-            own[:_FACTS],
+            own,
             verdicts,
         )
     cards = [segments[group] for group in by_weight.largest(_MOST_CARDS)]
     heat = most_telling(rows, _HEAT_ROWS)
-    if len(marked := [row for row in heat if abs(row.contrasts).max() > _FAINT]) > _FACTS:
+    if (
+        len(marked := [row for row in heat if abs(row.contrasts).max() > _FAINT])
+        >= _FEWEST_HEAT_ROWS
+    ):
         heat = marked
     environment = Environment(
         loader=PackageLoader(__package__, ""),
@@ -125,7 +137,9 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
         heat=heat,
         saturated=_SATURATED,
         members=_members(source, table, heat, cards, n_members),
-        picture=picture.picture_of(sample, groups.codes, table, circles),
+        picture=picture.picture_of(
+            sample, groups.codes, table, circles, {numbers[at].words: scores[at] for at in numbers}
+        ),
         size=(picture.WIDTH, picture.HEIGHT),
         method=_method(source.labels),
         steps=getattr(encoder_of(source.labels), "steps_", {}) if is_model(source.labels) else {},

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, issparse
 
 from arrayclust._core.backend import to_host
 from arrayclust._core.inputs import numeric_matrix
-from arrayclust.analysis.page.sample import Sample
+from arrayclust.analysis.page.sample import Sample, rank_scores
 from arrayclust.distances.cells import Cells, holds_numbers
 from arrayclust.distances.embedding import named_order
 from arrayclust.metrics.longitudes import Circle
@@ -16,20 +16,31 @@ from arrayclust.plot.projection import principal_plane
 
 WIDTH, HEIGHT, _MARGIN = 640, 420, 18
 _MOST_DOTS = 2500
+# A column explains a direction if their ranks correlate so closely.
+_EXPLAINS = 0.6
 
 
 class Picture(NamedTuple):
-    """Dots as x, y and group; each group's middle; and the axes' titles, if they are columns."""
+    """Dots as x, y and group; each group's middle; and the axes' titles, if they are columns.
+
+    If they are not, `trends` say what lies to the right and at the top, or are empty words.
+    """
 
     dots: list[tuple[int, int, int]]
     middles: dict[int, tuple[int, int]]
     axes: list[str]
+    trends: list[str]
 
 
 def picture_of(
-    sample: Sample, codes: np.ndarray, table: dict[int, Cells], circles: dict[int, Circle | None]
+    sample: Sample,
+    codes: np.ndarray,
+    table: dict[int, Cells],
+    circles: dict[int, Circle | None],
+    scores: dict[tuple[str | None, str], np.ndarray],
 ) -> Picture | None:
-    codes, columns = codes[sample.rows], [*table.values()]
+    """`scores` are the `rank_scores` of columns, by the words for their two ends."""
+    codes, columns, trends = codes[sample.rows], [*table.values()], []
     if is_plain := 0 < len(table) <= 2 and all(cells.levels is None for cells in columns):
         order = [*table]
         if any(circles.values()) or named_order([str(cells.name) for cells in columns]):
@@ -43,7 +54,7 @@ def picture_of(
     elif (found := _projected(sample, codes)) is None:
         return None
     else:
-        xy = found
+        xy, trends = found, [_trend(values, scores) for values in found.T]
     shown = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(xy).all(axis=1)))
     if len(shown := shown[:_MOST_DOTS]) < 2:
         return None
@@ -71,7 +82,14 @@ def picture_of(
         # A real dot, since the middle of a ring is not in it.
         x, y = own[abs(own - np.median(own, axis=0)).sum(axis=1).argmin()].tolist()
         middles[group] = x, y
-    return Picture([*map(tuple, np.column_stack([xy, codes]).tolist())], middles, axes)
+    return Picture([*map(tuple, np.column_stack([xy, codes]).tolist())], middles, axes, trends)
+
+
+def _trend(direction: np.ndarray, scores: dict[tuple[str | None, str], np.ndarray]) -> str:
+    ranks = rank_scores(direction)
+    found = [(float(ranks @ column), words) for words, column in scores.items()]
+    closest, words = max(found, key=lambda pair: abs(pair[0]), default=(0, ("", "")))
+    return str(words[closest > 0]) if abs(closest) > _EXPLAINS else ""
 
 
 def _projected(sample: Sample, codes: np.ndarray) -> np.ndarray | None:

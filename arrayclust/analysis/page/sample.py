@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.stats import rankdata
 from sklearn.base import clone
 
 from arrayclust._core.backend import to_host
@@ -34,6 +35,8 @@ from arrayclust.metrics.valleys import Valleys
 _SAMPLED_ROWS, _N_RESAMPLES = 4000, 5
 # With fewer rows in the sample, a cluster shows no valley however far it lies.
 _FEWEST_ROWS = 15
+# Columns whose ranks correlate so closely tell a reader the same thing.
+_ALIKE = 0.85
 
 
 class Sample(NamedTuple):
@@ -83,6 +86,20 @@ def _guesses(X: Any, source: Source, table: list[Cells], positions: list[int]) -
             comparable_points(X, "euclidean", None)
             views.append(View(X))
     return views
+
+
+def rank_scores(values: np.ndarray) -> np.ndarray:
+    """Centered ranks of length one, so that products are correlations. A gap is 0."""
+    ranks = rankdata(values, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - (np.count_nonzero(~np.isnan(values)) + 1) / 2)
+    return ranks / (np.linalg.norm(ranks) or 1)
+
+
+def alike_columns(scores: dict[int, np.ndarray]) -> set[tuple[int, int]]:
+    """The pairs of positions, in both orders, whose `rank_scores` say much the same."""
+    positions, matrix = [*scores], np.array([*scores.values()], ndmin=2)
+    pairs = np.argwhere(abs(matrix @ matrix.T) > _ALIKE).tolist()
+    return {(positions[one], positions[other]) for one, other in pairs}
 
 
 def separations(source: Source, sample: Sample) -> np.ndarray:

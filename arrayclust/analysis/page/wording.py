@@ -12,6 +12,7 @@ _LEAST_CONTRAST, _CHANCE = 0.25, 3
 # Under this contrast, a trait is only a leaning.
 _MARKED = 0.5
 _STABLE, _DISSOLVED = 0.75, 0.5
+MOST_TRAITS = 4
 
 
 class Trait(NamedTuple):
@@ -26,8 +27,13 @@ class Verdict(NamedTuple):
     tone: str
 
 
-def traits_of(group: int, rows: list[Telling], sizes: np.ndarray, share: float) -> list[Trait]:
-    """How the group differs from the other rows, the most marked first and once for a column."""
+def traits_of(
+    group: int, rows: list[Telling], sizes: np.ndarray, share: float, alike: set[tuple[int, int]]
+) -> list[Trait]:
+    """How the group differs from the other rows, the most marked first and once for a column.
+
+    A trait counts for half after one in a column that is `alike`, since it adds little.
+    """
     if (n_others := sizes.sum() - sizes[group]) == 0:
         return []
     error = np.sqrt(1 / sizes[group] + 1 / n_others)
@@ -46,9 +52,14 @@ def traits_of(group: int, rows: list[Telling], sizes: np.ndarray, share: float) 
             words, mark = f"more often {words}", mark * 0.7
         marked.append((round(mark, 9), Trait(words, row)))
     found: list[Trait] = []
-    for _, trait in sorted(marked, key=lambda pair: -pair[0]):
-        if not any(_repeats(trait.row, earlier.row) for earlier in found):
-            found.append(trait)
+
+    def worth(pair: tuple[float, Trait]) -> float:
+        at = pair[1].row.position
+        return pair[0] / (1 + any((at, earlier.row.position) in alike for earlier in found))
+
+    while marked and len(found) < MOST_TRAITS:
+        found.append(trait := max(marked, key=worth)[1])
+        marked = [pair for pair in marked if not _repeats(pair[1].row, trait.row)]
     return found
 
 
@@ -60,7 +71,7 @@ def _repeats(row: Telling, other: Telling) -> bool:
 def short_names(traits: list[list[Trait]]) -> list[str]:
     """Two traits each, or up to four where that tells two clusters apart."""
     lengths = [2] * len(traits)
-    for _ in range(3):
+    for _ in range(MOST_TRAITS - 1):
         names = [
             ", ".join(trait.words for trait in own[:length]) or "close to the average"
             for own, length in zip(traits, lengths, strict=True)

@@ -107,7 +107,7 @@ def learn_spelling(cells: Cells, style: str | None) -> tuple[Cells, Spelling] | 
             values, spelling = learn(cells.name, texts, style if style in styles else None)
             unread = (texts.texts[at] for at in np.flatnonzero(np.isnan(values)))
             spelling["strays"] = sorted(text for text in unread if text.lower() not in GAP_WORDS)
-            n_read, n_strays = np.count_nonzero(~np.isnan(values)), len(spelling["strays"])
+            n_read, n_strays = int(np.sum(~np.isnan(values))), len(spelling["strays"])
             # Beside a few numbers, "3+" or "none" is a category like them.
             most = max(3, n_read // 50) if n_read > FEW or style or "pivot" in spelling else 0
             if n_strays <= min(most, n_read - 1) and (style or not _are_codes(texts, spelling)):

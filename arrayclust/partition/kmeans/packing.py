@@ -139,7 +139,8 @@ class Trades:
             least, most = min(need, room[path[-1]]), room[path[-1]]
             for one, other in pairwise(path):
                 span = self._loads[one] - low if sign > 0 else high - self._loads[one]
-                if not self._shift(*(one, other)[:: int(sign)], least, min(most, span)):
+                giver, taker = (one, other) if sign > 0 else (other, one)
+                if not self._shift(giver, taker, least, min(most, span)):
                     lengths[one, other] *= 4
                 least = sign * (self._limits.misses(self._loads[other]) - misses[other])
                 if (least := min(least, most)) <= 0:

@@ -1,5 +1,8 @@
 """The passes of k-means under size limits. They run on the host, over dense or sparse rows."""
 
+from functools import reduce
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csc_array, issparse
 
@@ -40,7 +43,7 @@ class Transport:
         self._spans = spans(n_rows, max(2**18 // (n_centers + width), min(n_columns, 2048), 64))
         self._long_spans = spans(n_rows, max(2**21 // (width + 16), 4 * n_centers))
 
-    def rows(self, which: slice | np.ndarray) -> np.ndarray:
+    def rows(self, which: slice | np.ndarray) -> Any:
         """In float64, and at length one if spherical. They are sparse if the block is."""
         X = self._X[which].astype(np.float64, copy=False)
         if self._factors is None:
@@ -95,7 +98,8 @@ class Transport:
             sums = csc_array(members, shape) @ self.rows(span)
             return sums.toarray() if issparse(sums) else sums, np.bincount(heads, flows, shape[0])
 
-        sums, loads = map(sum, zip(*parallel_map(add_up, self._long_spans), strict=True))
+        parts = zip(*parallel_map(add_up, self._long_spans), strict=True)
+        sums, loads = (reduce(np.add, part) for part in parts)
         means = sums / np.where(loads > 0, loads, 1)[:, None]
         if self._factors is None:
             return np.where(loads[:, None] > 0, means, centers), loads
