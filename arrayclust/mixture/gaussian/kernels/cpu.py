@@ -12,12 +12,14 @@ from arrayclust.mixture.gaussian.kernels.base import Assignment, Gaussians, Mome
 def _pieces(n: int, d: int, k: int, matrices: bool, model: object) -> list[slice]:
     """Spans that repay a dispatch, even out over the threads, and end soon after Ctrl-C."""
     cost = (k + 1) * (16 + d * (d // 2 + 3 if matrices else 3))
+    least = 256
     if matrices and isinstance(model, compiled.Marginals):
-        cost *= 2 + d // 16
+        # A row with a pattern of its own takes up to d^3 steps.
+        cost, least = cost * (2 + d // 16), 256 if d <= 256 else 32
     if n * cost <= 2**23:
         return [slice(0, n)]
     size = min(max(n // 16, 2**23 // cost), 2**27 // cost)
-    return spans(n, (size // 256 + 1) * 256)
+    return spans(n, (size // least + 1) * least)
 
 
 def _summed(

@@ -41,7 +41,7 @@ def has_gaps(block: Block) -> bool:
     try:
         refuse_non_finite(X)
     except ValueError:
-        for span in tile_spans(*X.shape, array_api.TILE_CELLS, X):
+        for span in tile_spans(X.shape[0], X.shape[1], array_api.TILE_CELLS, X):
             if xp.any(xp.isinf(tile := X[span, :])):
                 refuse_non_finite(xp.where(xp.isnan(tile), 0, tile), "X", block.start + span.start)
         return True
@@ -70,12 +70,11 @@ def moment_sums(block: Block, gaussians: Gaussians, resp: Array | None, about: n
         return packed
     backend, k = backend_of(packed), len(about)
     xp = backend.xp
-    sums, squares, observed = xp.unstack(xp.reshape(packed[k:-1], (3, k, -1)))
-    absent = xp.maximum(packed[:k][:, None] - observed, 0.0)
-    shifts = gaussians.means - about
-    sums = sums + absent * backend.put(shifts)
-    squares = squares + absent * backend.put(shifts**2 + gaussians.factors**-2)
-    return xp.concat([packed[:k], xp.reshape(sums, (-1,)), xp.reshape(squares, (-1,)), packed[-1:]])
+    observed, shifts = xp.reshape(packed[k:-1], (3, k, -1)), gaussians.means - about
+    absent = xp.maximum(packed[:k][:, None] - observed[2, ...], 0.0)
+    expected = backend.put(np.array([shifts, shifts**2 + 1 / gaussians.factors**2]))
+    moments = xp.reshape(observed[:2, ...] + absent * expected, (-1,))
+    return xp.concat([packed[:k], moments, packed[-1:]])
 
 
 def expected_moments(block: Block, gaussians: Gaussians, about: np.ndarray) -> Moments:
