@@ -19,7 +19,9 @@ def _floats(name: str, values: object, shape: tuple[int, ...] | None) -> np.ndar
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers.") from error
     if shape is not None and array.shape != shape:
-        raise ValueError(f"{name} should have the shape {shape}, but has the shape {array.shape}.")
+        raise ValueError(
+            f"The parameter {name!r} should have the shape of {shape}, but got {array.shape}."
+        )
     return array
 
 
@@ -57,8 +59,9 @@ def check_definite(name: str, values: object, kind: str, k: int, d: int) -> np.n
     """Compact covariances or precisions."""
     array = check_numbers(name, values, compact_shape(kind, k, d))
     expanded = expand(kind, array, d)
+    wanted = "symmetric, positive-definite" if has_matrices(kind) else "positive"
     if (diagonals(expanded) <= 0).any():
-        raise ValueError(f"{name} must be positive{'-definite' * has_matrices(kind)}.")
+        raise ValueError(f"{name!r} should be {wanted}.")
     if has_matrices(kind):
         # A fitted matrix may be singular to within rounding.
         widened = expanded.copy()
@@ -66,5 +69,5 @@ def check_definite(name: str, values: object, kind: str, k: int, d: int) -> np.n
         tolerance = 1e-5 * products(np.sqrt(diagonals(expanded)), True)
         is_symmetric = (np.abs(expanded - expanded.mT) <= tolerance).all()
         if not is_symmetric or algebra.inverse_cholesky(widened)[1]:
-            raise ValueError(f"{name} must be symmetric and positive-definite.")
+            raise ValueError(f"{name!r} should be {wanted}.")
     return array

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -254,11 +255,14 @@ default="kmeans"
         kind, k, d = self.covariance_type, self.n_components, rows.n_columns
         given: dict[str, np.ndarray] = {}
         if self.weights_init is not None:
-            given["counts"] = check_probabilities("weights_init", self.weights_init, (k,))
+            with _naming("weights_init"):
+                given["counts"] = check_probabilities("weights", self.weights_init, (k,))
         if self.means_init is not None:
-            given["means"] = check_numbers("means_init", self.means_init, (k, d))
+            with _naming("means_init"):
+                given["means"] = check_numbers("means", self.means_init, (k, d))
         if self.precisions_init is not None:
-            precisions = check_definite("precisions_init", self.precisions_init, kind, k, d)
+            with _naming("precisions_init"):
+                precisions = check_definite(f"{kind} precision", self.precisions_init, kind, k, d)
             given["covariances"] = covariances_of(kind, precisions, d)
         if rows.has_gaps and not {"means", "covariances"} <= given.keys():
             rows = filled_sample(rows, overall, k)
@@ -278,3 +282,12 @@ default="kmeans"
     def _n_parameters(self) -> int:
         k, d = np.shape(self.means_)
         return count_parameters(self.covariance_type, k, d) + k - 1
+
+
+@contextmanager
+def _naming(parameter: str) -> Iterator[None]:
+    """The checks use scikit-learn's words for a start, on which its callers match."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Invalid {parameter}: {error}") from None
