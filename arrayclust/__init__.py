@@ -40,6 +40,7 @@ from arrayclust.mixture import (
     PoissonHMM,
     SequenceMixture,
 )
+from arrayclust.mixture import BaseHMM as BaseHMM  # not in __all__, whose estimators all fit as is
 from arrayclust.partition import (
     CLARANS,
     BisectingKMeans,

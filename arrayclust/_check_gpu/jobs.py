@@ -39,11 +39,11 @@ class Job(NamedTuple):
     n_rows: int = 20_000
     n_columns: int = 8
     parameters: dict[str, Any] = {}  # noqa: RUF012
-    kind: Literal["blobs", "symbols", "counts"] = "blobs"
+    kind: Literal["blobs", "gaps", "symbols", "counts"] = "blobs"
 
     @property
     def title(self) -> str:
-        return f"{self.name}, {self.n_rows:,} x {self.n_columns}"
+        return f"{self.name}, {self.n_rows:,} x {self.n_columns}" + ", gaps" * (self.kind == "gaps")
 
     @property
     def is_heuristic(self) -> bool:
@@ -63,7 +63,10 @@ class Job(NamedTuple):
         if self.kind == "counts":
             return rng.multinomial(50, rng.dirichlet(np.ones(d), N_CLUSTERS)[clusters]), clusters
         centers = rng.uniform(-30, 30, (N_CLUSTERS, d)).astype(np.float32) / d**0.25
-        return centers[clusters] + rng.standard_normal((n, d), np.float32), clusters
+        X = centers[clusters] + rng.standard_normal((n, d), np.float32)
+        if self.kind == "gaps":
+            X[rng.random((n, d)) < 0.1] = np.nan
+        return X, clusters
 
     def run(self, X: Array, clusters: np.ndarray) -> Answer:
         if not (accepted := self._accepted()):
@@ -98,7 +101,9 @@ _SPECIAL = [
     Job("WaveCluster", 5_000_000, 2),
     Job("CLIQUE", 1_000_000, 3),
     Job("GaussianMixture", 500_000, 16),
+    Job("GaussianMixture", 50_000, kind="gaps"),
     Job("GaussianHMM", 200_000, 3),
+    Job("GMMHMM", 50_000, 3, {"n_mix": 2}),
     Job("CategoricalHMM", 200_000, 1, kind="symbols"),
     Job("MultinomialHMM", 100_000, kind="counts"),
     Job("PoissonHMM", 100_000, kind="counts"),

@@ -65,7 +65,8 @@ def scikit_learn(X: np.ndarray, **options: Any) -> Job:
 
 
 def bayesian_case(name: str, data: Callable[[], Any], kind: str, k: int, steps: int) -> Case:
-    options = dict(n_components=k, covariance_type=kind, max_iter=steps, tol=0, random_state=0)
+    options = {"n_components": k, "covariance_type": kind, "max_iter": steps}
+    options |= {"tol": 0, "random_state": 0}
     peers = {"scikit-learn": partial(scikit_learn, **options)}
     ours = partial(ours_bayesian, **options)
     return Case(f"bayesian-{kind}-{name}-k{k}", data, ours, peers, agree, 10, name == "smoke")

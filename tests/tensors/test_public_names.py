@@ -17,8 +17,9 @@ _rng = np.random.default_rng(0)
 LABELS = np.arange(120, dtype=np.int32) // 40
 # Far from the origin, where sums in float32 fail.
 X = (_rng.normal(size=(120, 2)) * 0.3 + 4 * LABELS[:, None] + 1000).astype(np.float32)
-SYMBOLS = _rng.integers(3, size=(12, 10), dtype=np.int32)
-TAKE_SYMBOLS = "CategoricalHMM", "SequenceMixture"
+# Rows of one total, which a multinomial needs to sample.
+SYMBOLS = _rng.multinomial(10, [0.1] * 10, 12).astype(np.int32)
+TAKE_SYMBOLS = "CategoricalHMM", "MultinomialHMM", "PoissonHMM", "SequenceMixture"
 TAKE_NO_ARRAYS = "check_gpu", "show_versions"
 CLASSES = [name for name in arrayclust.__all__ if hasattr(getattr(arrayclust, name), "fit")]
 FUNCTIONS = {

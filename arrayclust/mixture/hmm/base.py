@@ -63,6 +63,7 @@ class Monitor(NamedTuple):
     n_iter: int
     tol: float
     converged: bool
+    verbose: bool | int
 
 
 class HiddenMarkovModel(Estimator, ABC):
@@ -193,7 +194,15 @@ class HiddenMarkovModel(Estimator, ABC):
     @property
     def monitor_(self) -> Monitor:
         """`log_likelihoods_`, `n_iter_` and `converged_` as `history`, `iter` and `converged`."""
-        return Monitor(self.log_likelihoods_, self.n_iter_, self.n_iter, self.tol, self.converged_)
+        history, converged = (
+            getattr(self, "log_likelihoods_", []),
+            getattr(self, "converged_", False),
+        )
+        return Monitor(history, len(history), self.n_iter, self.tol, converged, self.verbose)
+
+    @monitor_.setter
+    def monitor_(self, value: object) -> None:
+        raise AttributeError("monitor_ cannot be replaced. Set tol and n_iter to stop a fit.")
 
     @fitting
     def fit(

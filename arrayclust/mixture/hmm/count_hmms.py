@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from arrayclust._core.backend import XpLike, backend_of, to_host
+from arrayclust._core.backend import Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import public
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import ParameterError, Seed
@@ -21,6 +21,7 @@ from arrayclust.mixture.hmm.counts import (
     as_symbols,
     multinomial_steps,
     poisson_steps,
+    spelled_out,
 )
 from arrayclust.mixture.hmm.row_hmm import RowHMM
 from arrayclust.mixture.hmm.sequences import Sequences
@@ -162,6 +163,9 @@ class PoissonHMM(CountHMM):
     def _steps(self, counts: np.ndarray, gaps: np.ndarray | None, fit: bool) -> Steps:
         return as_symbols(counts, gaps) or (poisson_steps(counts, gaps), None)
 
+    def _gaps(self, sequences: Sequences) -> Array:
+        return spelled_out(sequences).steps[:, self.n_features_in_ : -1] == 0
+
     def _emission(self) -> PoissonEmission:
         rates = self._attribute("lambdas_")
         rates = check_numbers("lambdas_", rates, (self.n_components, self.n_features))
@@ -273,6 +277,9 @@ class MultinomialHMM(CountHMM):
         if fit:
             self.n_trials_ = _only_value(totals[complete])
         return multinomial_steps(counts, gaps, trials), None
+
+    def _gaps(self, sequences: Sequences) -> Array:
+        return sequences.steps[:, self.n_features_in_ : -2] > 0
 
     def _emission(self) -> MultinomialEmission:
         d = np.shape(self._attribute("emissionprob_"))[-1]

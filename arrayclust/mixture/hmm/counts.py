@@ -52,7 +52,7 @@ def _rows(sequences: Sequences) -> Array:
     return steps if alphabet is None else backend_of(steps).put(alphabet)
 
 
-def _spelled_out(sequences: Sequences) -> Sequences:
+def spelled_out(sequences: Sequences) -> Sequences:
     if sequences.alphabet is None:
         return sequences
     steps = sequences.alphabet.take(to_host(sequences.steps), axis=0)
@@ -76,7 +76,7 @@ def multinomial_steps(
     totals = np.einsum("ij->i", counts)[:, None]
     if gaps is None:
         return np.column_stack([counts, _log_factorials(totals) - _log_factorials(counts)])
-    partly = (gaps.any(axis=1) & ~gaps.all(axis=1))[:, None]
+    partly = gaps.any(axis=1, keepdims=True) & ~gaps.all(axis=1, keepdims=True)
     trials = (-totals if n_trials is None else n_trials[:, None] - totals) * partly
     rest = np.maximum(trials, 0)
     constants = _log_factorials(totals + rest) - _log_factorials(rest) - _log_factorials(counts)
@@ -223,14 +223,14 @@ class CountStarts(SplitStarts):
         return self.emission if self.is_given else None
 
     def coordinates(self, sequences: Sequences) -> np.ndarray:
-        roots = self.emission.coordinates(to_host(_spelled_out(sequences).steps))
+        roots = self.emission.coordinates(to_host(spelled_out(sequences).steps))
         return roots if sequences.unobserved is None else fill(roots)
 
     def of_states(self, sequences: Sequences, states: np.ndarray) -> CountEmission:
         return self._learnt(sequences, self.posteriors(sequences, states))
 
     def _learnt(self, sequences: Sequences, posteriors: np.ndarray) -> CountEmission:
-        sequences = _spelled_out(sequences)
+        sequences = spelled_out(sequences)
         posteriors = backend_of(sequences.steps).put(np.ascontiguousarray(posteriors))
         sums = to_host(self.emission.statistics(sequences, posteriors))
         return self.emission.m_step(sums, None, "el")

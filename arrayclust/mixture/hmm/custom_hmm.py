@@ -47,10 +47,19 @@ class BaseHMM(RowHMM):
     startprob_, transmat_, labels_, converged_, n_iter_, log_likelihoods_, n_features_in_
         As in `GaussianHMM`.
 
+    See Also
+    --------
+    GaussianHMM, GMMHMM, CategoricalHMM, PoissonHMM, MultinomialHMM : With built-in emissions.
+
+    References
+    ----------
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition.
+
     Examples
     --------
     >>> import numpy as np
-    >>> from arrayclust.mixture import BaseHMM
+    >>> from arrayclust import BaseHMM
     >>> class ExponentialHMM(BaseHMM):
     ...     def log_emissions(self, X):
     ...         return -X / self.scales_ - np.log(self.scales_)
@@ -175,7 +184,7 @@ class BaseHMM(RowHMM):
     def _emission_starts(self, sequences: Sequences) -> "CustomStarts":
         model, is_given = copy(self), self._given("e")
         for name in ["labels_", *(() if is_given else self._own_attributes())]:
-            vars(model).pop(name, None)
+            model.__dict__.pop(name, None)
         return CustomStarts(model, is_given, self.n_components)
 
 

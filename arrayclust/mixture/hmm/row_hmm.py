@@ -1,11 +1,10 @@
 """What the hidden Markov estimators share whose steps are rows of numbers."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from arrayclust._core.backend import backend_of, to_host
+from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.params import check_int
 from arrayclust.mixture.gaussian.moments import EmptyColumnError
 from arrayclust.mixture.hmm.base import HiddenMarkovModel
@@ -37,10 +36,19 @@ class RowHMM(HiddenMarkovModel):
             name = self._attributes[self._by_column]
             raise ValueError(f"X has {rows.n_columns} features, but {name} has {width}.")
         steps = rows.whole().X
-        unobserved = unobserved_steps(steps)
-        if fit and unobserved is not None and not self._given(self._by_column):
-            xp = backend_of(steps).xp
-            if (empty := to_host(xp.all(xp.isnan(steps), axis=0))).any():
-                column = getattr(self, "feature_names_in_", range(len(empty)))[empty.argmax()]
-                raise EmptyColumnError(column)
-        return replace(sequences_of(steps, lengths, rows.input_device), unobserved=unobserved)
+        sequences = sequences_of(steps, lengths, rows.input_device)
+        sequences.unobserved = unobserved_steps(steps)
+        return sequences
+
+    def _gaps(self, sequences: Sequences) -> Array:
+        """Which values were not observed, of sequences that have gaps."""
+        return backend_of(sequences.steps).xp.isnan(sequences.steps)
+
+    def _learnable(self, sequences: Sequences) -> Sequences:
+        if sequences.unobserved is None or self._given(self._by_column):
+            return sequences
+        gaps = self._gaps(sequences)
+        if (empty := to_host(backend_of(gaps).xp.all(gaps, axis=0))).any():
+            names = getattr(self, "feature_names_in_", range(len(empty)))
+            raise EmptyColumnError(names[empty.argmax()])
+        return sequences

@@ -197,7 +197,7 @@ class SequenceMixture(Estimator):
         else:
             if hasattr(self, "symbols_"):
                 template.n_features = len(self.symbols_)
-            starts = template._starts(sequences, template._learning())
+            starts = template._starts(template._learnable(sequences), template._learning())
             if isinstance(starts.emissions, CategoricalStarts):
                 starts.emissions.prior += self.smoothing / len(self.symbols_)
             family = em.HiddenMarkovModels(sequences, starts)

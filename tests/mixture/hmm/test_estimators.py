@@ -300,7 +300,7 @@ def changed(model, **attributes):
         (lambda: gaussian().score(X[:, :1]), "means_ has 2"),
         (lambda: GaussianHMM(7).fit(X[:5]), "n_components = 7"),
         (lambda: changed(gaussian(), transmat_=np.ones((3, 3))).score(X), "row of transmat_"),
-        (lambda: changed(gaussian(), covars_=-np.ones((3, 2))), "covars_ must be positive"),
+        (lambda: changed(gaussian(), covars_=-np.ones((3, 2))), "'covars_' should be positive"),
         (lambda: changed(GaussianHMM(), startprob_=[1]).score(X), "transmat_ is not set"),
         (lambda: categorical().fit([0, 4]), "symbol 4"),
         (lambda: GaussianHMM(min_covar="none").fit(X), "must be 'auto' or"),
@@ -411,9 +411,16 @@ def test_wide_samples_that_cannot_fit_are_refused():
         GaussianHMM().fit(np.zeros((2, 100_000))).sample(10**7)
 
 
+def test_the_monitor_can_be_read_before_a_fit_but_not_replaced():
+    model = GaussianHMM(tol=0.5)
+    assert (model.monitor_.tol, model.monitor_.iter, model.monitor_.converged) == (0.5, 0, False)
+    with pytest.raises(AttributeError, match="Set tol and n_iter"):
+        model.monitor_ = object()
+
+
 @pytest.mark.parametrize("kind", ["full", "diag"])
 def test_hourly_weather_equals_hmmlearn(kind):
-    data, lengths, start, _ = weather(4)
+    data, lengths, start, *_ = weather(4)
     if kind == "diag":
         start["covars_"] = start["covars_"].diagonal(axis1=1, axis2=2)
     options = {"init_params": "", "n_iter": 4, "implementation": "scaling"}

@@ -138,6 +138,17 @@ def test_nothing_but_gaps_cannot_be_fitted(model):
         model.fit(np.full((4, 1), np.nan))
 
 
+@pytest.mark.parametrize("cls", [GaussianHMM, GMMHMM, PoissonHMM, MultinomialHMM])
+@pytest.mark.parametrize("n", [5, 500])  # a long sequence of small counts is held as symbols
+def test_a_column_seen_only_without_weight_is_refused(cls, n):
+    seen = pd.DataFrame(np.random.default_rng(0).integers(3, size=(n, 2)), columns=["a", "b"])
+    X = [seen, *3 * [seen.assign(b=np.nan)]]
+    with pytest.raises(ValueError, match="Column 'b' of X has no observed value"):
+        cls(2).fit(X, sequence_weight=[0, 1, 1, 1])
+    with pytest.raises(ValueError, match="Column 'b' of X has no observed value"):
+        SequenceMixture(2, component=cls(2)).fit(X, sample_weight=[0, 1, 1, 1])
+
+
 def test_a_chain_sums_over_all_that_its_gaps_may_hide():
     X = [["a", None, None, "b", "b"], [np.nan, "c", "a", pd.NA], ["b", "a", None, "c"], [None]]
     model = SequenceMixture(1, smoothing=1e-3, tol=1e-13, max_iter=9999, random_state=0).fit(X)
