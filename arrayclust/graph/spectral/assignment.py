@@ -27,10 +27,11 @@ def assign_labels(
     method: str = "kmeans",
     weights: np.ndarray | None = None,
     n_init: int = 10,
+    verbose: bool | int = False,
 ) -> Assignment:
     """Only "kmeans" reads `n_clusters` and `n_init`. The others give a cluster per column."""
     if method == "kmeans":
-        model = KMeans(n_clusters, n_init=n_init, random_state=rng)
+        model = KMeans(n_clusters, n_init=n_init, random_state=rng, verbose=verbose)
         labels, centers = model.fit_predict(vectors, sample_weight=weights), model.cluster_centers_
         return Assignment(labels.astype(np.int64), centers.T, -np.square(centers).sum(axis=1) / 2)
     counts = np.ones(len(vectors)) if weights is None else weights

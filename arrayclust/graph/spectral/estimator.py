@@ -282,7 +282,9 @@ class SpectralClustering(ClusterMixin, NeighborsEstimator):
         if not len(rows):
             return np.where(counts, 0, labels)
         vectors, kept = vectors[:, :n_components], None if weights is None else weights[rows]
-        found = assign_labels(vectors[rows], k, rng, self.assign_labels, kept, self.n_init)
+        found = assign_labels(
+            vectors[rows], k, rng, self.assign_labels, kept, self.n_init, self.verbose
+        )
         labels[rows] = found.labels
         if extends:
             walks = 1 - self.eigenvalues_

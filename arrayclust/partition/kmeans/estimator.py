@@ -71,7 +71,7 @@ callable, default="k-means++"
         variance of the columns. Clusters far from the rest, as of a code for gaps, are left out
         of that variance.
     verbose : bool, default=False
-        Show progress bars.
+        Show progress bars, and print the course of each start.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the starts. A seed draws the same rows on every backend.
     copy_x : bool, default=True
@@ -283,7 +283,8 @@ callable, default="k-means++"
             runs = (fit_in_cells(rows, k, rng, max_iter, tol, spherical) for _ in starts)
         else:
             runs = (run_lloyd(self._start(rows, rng)) for _ in range(n_starts))
-        best = best_of(runs, attrgetter("inertia"), SAME_INERTIA)
+        logged = map(self._logged, runs) if self.verbose else runs
+        best = best_of(logged, attrgetter("inertia"), SAME_INERTIA)
         if self.refine:
             best = refine(rows, best, run_lloyd, tol, rng, spherical)
 
@@ -301,6 +302,14 @@ callable, default="k-means++"
                 self.labels_ = rows.input_device.put(labels)
         warn_of_empty_clusters(int(rows.backend.xp.count_nonzero(sizes)), self.n_clusters)
         return self
+
+    def _logged(self, run: LloydResult) -> LloydResult:
+        print("Initialization complete")
+        for number, inertia in enumerate(run.history[:-1]):
+            print(f"Iteration {number}, inertia {inertia * self._inertia_factor}.")
+        reason = "the center shift is within tolerance" if self.tol else "strict convergence"
+        print(f"Converged: {reason}." if run.converged else "Stopped at max_iter.")
+        return run
 
     def _store(self, rows: Rows, run: LloydResult | Run, dtype: Any) -> None:
         self._keep_centers(rows, run.centers)

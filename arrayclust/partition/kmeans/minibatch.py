@@ -268,6 +268,7 @@ class MiniBatchKMeans(CenterModel):
         rng, first_batch = check_seed(self.random_state), None
         plateau = _Plateau(2 * size / (rows.n_weighted + 1), self.max_no_improvement)
         most_steps = self.max_iter * rows.n_weighted // size
+        outcome = "Stopped (max_iter)"
         with progress("batches", most_steps) as advance:
             state = self._best_start(rows, rng)
             for n_steps in range(1, most_steps + 1):
@@ -281,9 +282,13 @@ class MiniBatchKMeans(CenterModel):
                 if n_steps == 1:
                     continue
                 if plateau.is_reached(step.inertia / size):
+                    outcome = "Converged (lack of improvement in inertia)"
                     break
                 if self.tol and step.shift <= self.tol * bulk_variance(earlier.centers, step.sums):
+                    outcome = "Converged (small centers change)"
                     break
+        if self.verbose:
+            print(f"{outcome} after {n_steps} of {most_steps} steps.")
         self._next_seed = int(rng.randint(2**31))
         self.n_steps_, self.n_iter_ = n_steps, -(-n_steps * size // rows.n_weighted)
         weights = to_host(rows.whole().weights) if rows.weighted else None

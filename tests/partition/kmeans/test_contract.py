@@ -201,5 +201,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one(X):
 def test_verbose_shows_progress(capsys, X):
     KMeans(3).fit(X)
     assert capsys.readouterr() == ("", "")
-    KMeans(3, verbose=True).fit(X)
-    assert "k-means++" in capsys.readouterr().err
+    model = KMeans(3, verbose=True).fit(X)
+    log, bars = capsys.readouterr()
+    assert "k-means++" in bars
+    assert log.count("Iteration") == model.n_iter_
+    assert "Converged" in log
