@@ -11,7 +11,9 @@ from arrayclust._core.params import check_real
 from arrayclust._core.threads import spans, thread_limit
 from arrayclust._neighbors import nearest_point
 from arrayclust.distances import MetricLike, learn_points
+from arrayclust.distances.cells import Cells, look_up
 from arrayclust.distances.prepared import more_points
+from arrayclust.distances.raw_table.levels import folded, level_weights
 from arrayclust.distances.selection import (
     column_names,
     find_columns,
@@ -19,11 +21,15 @@ from arrayclust.distances.selection import (
     take_columns,
     take_rows,
 )
+from arrayclust.metrics.far_values import usual_range
 from arrayclust.metrics.groups import labels_of
+from arrayclust.metrics.kinds import encoded_columns
 from arrayclust.metrics.models import is_model, last_step, metric_of, seen_by
 
 _KNOWN_ROWS, _FEWEST_ROWS = 10_000, 20
 _BLOCK_CELLS = 2**23
+# A number is strange if it lies beyond the old ones by so many times their range.
+_BEYOND = 3
 
 
 class View(NamedTuple):
@@ -62,6 +68,10 @@ def novel_rows(
     each other. So while nothing changes, about that share is flagged. Several times as many mean
     that it is time to fit again.
 
+    ``TableEncoder(prepare=True)`` clips far values, pools new levels and fills gaps. Behind one, as
+    in ``AutoCluster``, a row is therefore also novel if it has a number far beyond the old ones, or
+    a new level or a gap in a column where the old rows give no reason to expect one.
+
     Parameters
     ----------
     model : fitted estimator or pipeline
@@ -95,7 +105,7 @@ def novel_rows(
         raise ValueError(f"X has {X.shape[0]} rows; to know what is usual takes {_FEWEST_ROWS}.")
     drawn = np.random.default_rng(0).choice(X.shape[0], min(X.shape[0], _KNOWN_ROWS), False)
     with thread_limit(n_jobs):
-        view = view_of(model, take_rows(X, drawn))
+        view, old = view_of(model, X := take_rows(X, drawn)), encoded_columns(X, model)
         prepared = learn_points(
             view.X, None, HOST, view.metric, view.params, sparse=True, empty=True
         )
@@ -104,7 +114,28 @@ def novel_rows(
         limit = np.quantile(nearest_point(known, probes)[1], 1 - share, method="higher")
         found = np.empty(new.shape[0], bool)
         for span in spans(len(found), max(_KNOWN_ROWS, _BLOCK_CELLS // view.X.shape[1])):
-            block = view_of(model, take_rows(new, np.arange(span.start, span.stop))).X
-            queries = more_points(block, None, HOST, prepared.state).whole()
+            block = take_rows(new, np.arange(span.start, span.stop))
+            queries = more_points(view_of(model, block).X, None, HOST, prepared.state).whole()
             found[span] = nearest_point(known, queries)[1] > limit
+            for name, cells in encoded_columns(block, model).items():
+                found[span] |= _are_strange(old[name], cells, share / len(old))
     return backend_of(new).put(found)
+
+
+def _are_strange(old: Cells, new: Cells, chance: float) -> np.ndarray:
+    """Which `new` cells hold what had no more than this `chance`, going by the `old` ones."""
+    known, n_old = old.values[~np.isnan(old.values)], len(old.values)
+    strange = np.isnan(new.values) & (len(known) == n_old)
+    if not len(known) or (old.levels is None) != (new.levels is None):
+        return strange
+    if new.levels is None:
+        low, high = usual_range(known[:, None])
+        usual = known[(known >= low) & (known <= high)]
+        reach = _BEYOND * np.ptp(usual) or np.inf
+        is_far = (new.values < usual.min() - reach) | (new.values > usual.max() + reach)
+        return strange | (is_far & ~np.isin(new.values, known))
+    counts = {folded(level): n for level, n in level_weights(old, None, fold=True).items() if n}
+    # Good and Turing: new levels are about as common as those that were seen once.
+    if sum(n == 1 for n in counts.values()) / n_old <= chance:
+        strange |= look_up(new.values, [folded(level) not in counts for level in new.levels]) == 1
+    return strange

@@ -53,7 +53,10 @@ def read_groups(labels: Any, X: Any) -> Groups:
         labels = frame[:, find_columns(column_names(X), labels)[0]].to_numpy()
     groups = groups_of(aligned(labels_of(labels), X, "labels"), "labels")
     if len(groups.codes) != X.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows, but labels has {len(groups.codes)}.")
+        mend = " For other rows than it was fitted to, pass the model's predict(X)."
+        raise ValueError(
+            f"X has {X.shape[0]} rows, but labels has {len(groups.codes)}.{mend * is_model(labels)}"
+        )
     return groups
 
 

@@ -161,6 +161,13 @@ def encoder_of(model: Any) -> TableEncoder | None:
     return first if isinstance(first, TableEncoder) and hasattr(first, "steps_") else None
 
 
+def encoded_columns(X: Any, model: Any) -> dict[Any, Cells]:
+    """By name, the columns that the model's encoder uses, as it reads them; none without one."""
+    kinds = _kinds_of_encoder(X, model)
+    positions = [at for at, kind in kinds.items() if isinstance(kind, _Planned)]
+    return {cells.name: cells for cells in read_columns(X, positions, kinds)} if positions else {}
+
+
 def _kinds_of_encoder(X: Any, model: Any) -> dict[int, Any]:
     if (encoder := encoder_of(model)) is None:
         return {}

@@ -53,6 +53,11 @@ class Telling(NamedTuple):
     words: tuple[str | None, str]
     level: str | None = None
 
+    @property
+    def has_ends(self) -> bool:
+        """Whether the `words` are the two ends of a scale, and name no level."""
+        return self.words[1] != self.title
+
 
 class _Rows(NamedTuple):
     """The groups and the weights of some rows."""
@@ -237,11 +242,11 @@ def _level_rows(at: int, cells: Cells, rows: _Rows) -> list[Telling]:
     common = np.sort(np.argsort(-totals, kind="stable")[: min(len(held), _COMMON_LEVELS)])
     found = []
     if cells.kind == "ordered":
-        words = f"low {name}", f"high {name}"
+        words = _ends(name)
         for code in common[common > held[0]].tolist():
             title = f"{name}: {levels[code]}" + f" to {levels[held[-1]]}" * (code < held[-1])
             found.append(_share_row(at, title, rows.sums(codes >= code), rows, words))
-        return [max(found, key=lambda row: row.strength)]
+        return [max(found, key=lambda row: (row.strength, -abs(row.values[-1] - 0.5)))]
     for code in sorted(common.tolist(), key=lambda code: level_order(levels[code])):
         title = f"{name}: {levels[code]}"
         row = _share_row(at, title, rows.sums(codes == code), rows, (None, title))
@@ -250,6 +255,12 @@ def _level_rows(at: int, cells: Cells, rows: _Rows) -> list[Telling]:
     own = marks.argmax(axis=0)[marks.max(axis=0) > 1].tolist()
     strongest = sorted(range(len(found)), key=lambda place: -found[place].strength)
     return [found[place] for place in sorted({*own, *strongest[:_SHOWN_LEVELS]})]
+
+
+def _ends(name: str | int, low: str = "low", high: str = "high") -> tuple[str, str]:
+    is_question = str(name).count(" ") >= 3 and str(name).endswith(("?", "."))
+    name = f"answers to “{name}”" if is_question else name
+    return f"{low} {name}", f"{high} {name}"
 
 
 def _share_row(
@@ -300,8 +311,7 @@ def _number_row(at: int, cells: Cells, rows: _Rows, circle: Circle | None) -> Te
         scale = max(scale, 100 if is_whole else 10 if has_one else min(1, 10 * scale))
     texts = [cell_text(value, scale, cells) for value in found]
     is_date = cells.time not in (None, np.timedelta64) or _is_year(found[-1], cells)
-    sides = ("early", "late") if is_date else ("low", "high")
-    words = f"{sides[0]} {cells.name}", f"{sides[1]} {cells.name}"
+    words = _ends(cells.name, "early", "late") if is_date else _ends(cells.name)
     return Telling(at, str(cells.name), statistic, found, texts, offsets, strength, words)
 
 

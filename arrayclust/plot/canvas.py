@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from textwrap import wrap
+from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -34,7 +34,7 @@ _COLORS = (
 PALETTE = np.array(_COLORS.split())
 VERBATIM: Style = {"parse_math": False, "usetex": False}
 MOST_IN_LEGEND = 12
-_LONGEST_NAME, _LETTERS_ACROSS = 40, 30
+_LONGEST_NAME, _LETTERS_ACROSS, _MOST_SLANTED = 40, 30, 8
 
 
 def require_matplotlib() -> None:
@@ -92,8 +92,11 @@ def as_rgba(colors: np.ndarray) -> np.ndarray:
 
 
 def shortened(name: object, length: int = _LONGEST_NAME) -> str:
-    text = str(name)
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """The end stays if there is room, since names such as a survey's questions begin alike."""
+    text, tail = str(name), length // 2 * (length >= _LONGEST_NAME)
+    return (
+        text if len(text) <= length else f"{text[: length - tail - 1]}…{text[len(text) - tail :]}"
+    )
 
 
 def fitted_names(model: BaseEstimator, n_columns: int) -> list[Any]:
@@ -116,9 +119,10 @@ def plane_of(
     return [shortened(names[column]) for column in pair], pair
 
 
-def name_axes(ax: Axes, x: str, y: str) -> None:
-    ax.set_xlabel(x, **VERBATIM)
-    ax.set_ylabel(y, **VERBATIM)
+def name_axes(ax: Axes, x: str, y: str, letters: int = 50) -> None:
+    """Names of more than so many `letters` take several lines."""
+    ax.set_xlabel(fill(x, letters), **VERBATIM)
+    ax.set_ylabel(fill(y, letters), **VERBATIM)
 
 
 def name_ticks(axis: Axis, positions: ArrayLike, names: Sequence[object], **style: Any) -> None:
@@ -126,7 +130,7 @@ def name_ticks(axis: Axis, positions: ArrayLike, names: Sequence[object], **styl
 
 
 def name_x_ticks(ax: Axes, names: Sequence[object]) -> None:
-    """Name the positions 0, 1, ..., upright unless they would collide even on several lines."""
+    """Name the positions 0, 1, ..., slanted if they would collide even on several lines."""
     room = _LETTERS_ACROSS // max(1, len(names)) - 1
     widths = np.array([len(str(name)) for name in names])
     if len(names) * (1 + (widths[1:] + widths[:-1]).max(initial=0) / 2) <= _LETTERS_ACROSS:
@@ -136,7 +140,9 @@ def name_x_ticks(ax: Axes, names: Sequence[object]) -> None:
     if max(len(line) for lines in texts for line in lines) <= room + 2:
         ax.set_xticks(range(len(names)), [*map("\n".join, texts)], fontsize="small", **VERBATIM)
     else:
-        name_ticks(ax.xaxis, range(len(names)), names, rotation=90)
+        slant: Style = {"rotation": 90 if len(names) > _MOST_SLANTED else 35, "ha": "right"}
+        slant |= {"rotation_mode": "anchor", "fontsize": "small"}
+        name_ticks(ax.xaxis, range(len(names)), names, va="center_baseline", **slant)
 
 
 def name_leaves(axis: Axis, names: Sequence[object] | np.ndarray) -> None:
@@ -154,7 +160,10 @@ def show_dates(axis: Axis) -> None:
 
     axis.axis_date()
     axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axis.set_major_formatter(formatter := dates.ConciseDateFormatter(locator))
+    # Bare days would read as those of the last tick's month.
+    formatter.formats[2] = formatter.zero_formats[2] = "%d %b"
+    formatter.offset_formats[2] = "%Y"
 
 
 def note(ax: Axes, text: str) -> None:

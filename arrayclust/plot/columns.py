@@ -22,6 +22,8 @@ from arrayclust.plot.quantities import Quantity, describing, read_drawn
 _MOST_COLUMNS = 12
 _MOST_FLIERS = 200
 _BOX_WIDTH, _CAP = 0.65, 0.3
+# The letters that fit along a panel.
+_LETTERS = 28
 
 
 class _Shown(NamedTuple):
@@ -30,7 +32,7 @@ class _Shown(NamedTuple):
     names: list[str]
     colors: list[str]
     rows: list[np.ndarray]
-    level_colors: dict[str, list[Any]]
+    level_colors: dict[tuple[Any, ...], list[Any]]
 
 
 @takes_tensors
@@ -157,10 +159,16 @@ def _panels(
         [order[starts[group] :][: groups.sizes[group]] for group in chosen],
         level_colors([column for column in table if isinstance(column, Levels)]),
     )
-    has_legends = draw is _draw_boxes and any(
-        c.kind == "nominal" for c in table if isinstance(c, Levels)
+    # Words go beside or below a panel, and must not take its room.
+    levels = [
+        level for c in table if isinstance(c, Levels) and c.kind != "flag" for level in c.levels
+    ]
+    beside, below = (levels, shown.names) if draw is _draw_boxes else ([], levels)
+    width, height = (
+        0.05 * min(14, max((len(str(x)) for x in words), default=0)) for words in (beside, below)
     )
-    axes = canvas.many_axes(ax, len(table), width=3.9 if has_legends else 3.3)
+    lines = max(len(column.name) for column in table) // _LETTERS
+    axes = canvas.many_axes(ax, len(table), 2.85 + height + 0.2 * lines, 3.3 + width + 0.2 * lines)
     for panel, column in zip(axes, table, strict=True):
         draw(panel, column, shown)
     left_out = []
@@ -214,7 +222,7 @@ def _draw_boxes(ax: Axes, column: Levels | Quantity, shown: _Shown) -> None:
             ax.axhline(known.mean(), color=canvas.INK, linestyle="--", linewidth=1)
         title += " (share)" if column.levels[1] == 1 else f": {column.levels[1]} (share)"
     else:
-        shares, colors = _shares(column, shown), shown.level_colors[column.name]
+        shares, colors = _shares(column, shown), shown.level_colors[column.key]
         bottoms, title = np.cumsum(shares, axis=1) - shares, f"{title} (share)"
         bars = [
             ax.bar(places, share, 0.8, bottom, color=color)
@@ -225,7 +233,7 @@ def _draw_boxes(ax: Axes, column: Levels | Quantity, shown: _Shown) -> None:
         )
     if isinstance(column, Levels):
         _share_axis(ax)
-    canvas.name_axes(ax, "cluster", title)
+    canvas.name_axes(ax, "cluster", title, _LETTERS)
     canvas.name_x_ticks(ax, shown.names)
     ax.set_xlim(-0.6, len(shown.names) - 0.4)
 
@@ -279,7 +287,7 @@ def _draw_histogram(ax: Axes, column: Levels | Quantity, shown: _Shown, n_bins: 
             ax.stairs(counts, edges, fill=True, zorder=layer, **style)
         ax.locator_params(axis="x", nbins=4)
         column._replace(edges=(-np.inf, np.inf)).format_axis(ax.xaxis)
-        canvas.name_axes(ax, column.name, "rows")
+        canvas.name_axes(ax, column.name, "rows", _LETTERS)
     elif column.kind == "flag":
         _draw_boxes(ax, column, shown)
     else:
@@ -289,7 +297,7 @@ def _draw_histogram(ax: Axes, column: Levels | Quantity, shown: _Shown, n_bins: 
             ax.bar(lefts + (at + 0.5) * width, shares[at], width, color=color)
         _share_axis(ax)
         canvas.name_x_ticks(ax, column.levels)
-        canvas.name_axes(ax, column.name, "share of the cluster")
+        canvas.name_axes(ax, column.name, "share of the cluster", _LETTERS)
 
 
 def _edges(parts: list[np.ndarray], n_bins: int, column: Quantity) -> np.ndarray:

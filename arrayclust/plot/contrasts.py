@@ -1,5 +1,6 @@
 """Each cluster's figures in the telling columns, against those of all rows."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -81,15 +82,16 @@ def profiles(
     contrasts = np.array([[0, *line.contrasts[shown]] for line in lines])
     texts = [[line.texts[at] for at in (-1, *shown)] for line in lines]
     titles = [
-        canvas.shortened(line.title, 50) + " (median)" * (line.statistic == "median")
+        fill(canvas.shortened(line.title, 130) + " (median)" * (line.statistic == "median"), 60)
         for line in lines
     ]
-    heads = ["all", *(f"{canvas.shortened(groups.name(at), 14)}" for at in shown)]
+    heads = ["all", *(fill(canvas.shortened(groups.name(at), 30), 14) for at in shown)]
     shares = map(whole_percent, [1.0, *totals[shown] / totals.sum()])
 
-    letters = max(6, *map(len, heads), *(len(text) for line in texts for text in line))
-    width = 1.5 + 0.08 * max(map(len, titles)) + (0.15 + 0.075 * letters) * len(heads)
-    ax = canvas.one_axes(ax, (max(5, width), max(3, 1.2 + 0.3 * len(lines))))
+    letters = max(6, _longest_line(heads), *map(_longest_line, texts))
+    width = 1.5 + 0.08 * _longest_line(titles) + (0.15 + 0.075 * letters) * len(heads)
+    step = 0.3 + 0.14 * max(title.count("\n") for title in titles)
+    ax = canvas.one_axes(ax, (max(5, width), max(3, 1.2 + step * len(lines))))
     image = ax.imshow(contrasts, "RdBu_r", vmin=-_FULL_COLOR, vmax=_FULL_COLOR, aspect="auto")
     for (line, at), contrast in np.ndenumerate(contrasts):
         ink = "white" if abs(contrast) > 0.62 * _FULL_COLOR else "black"
@@ -111,3 +113,7 @@ def profiles(
     if groups.n_clusters > _MOST_CLUSTERS:
         canvas.note(ax, f"the {_MOST_CLUSTERS} largest of {groups.n_clusters:,} clusters")
     return ax
+
+
+def _longest_line(texts: list[str]) -> int:
+    return max(map(len, "\n".join(texts).split("\n")))

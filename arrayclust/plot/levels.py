@@ -26,6 +26,11 @@ class Levels(NamedTuple):
     levels: list[Any]
     kind: str
 
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Long names may be alike once they are shortened."""
+        return self.name, self.kind, *self.levels
+
 
 def as_levels(column: Quantity | Cells, *, stays_number: bool) -> Quantity | Levels:
     """Categories as `Levels`, and so flags and a few whole steps, such as answers from 1 to 5."""
@@ -66,16 +71,16 @@ def _of_categories(cells: Cells) -> Levels:
     return Levels(name, found, [levels[at] for at in common] + rest, cells.kind)
 
 
-def level_colors(table: list[Levels]) -> dict[str, list[Any]]:
-    """By column name, the colors of its levels. One level has one color in all columns."""
+def level_colors(table: list[Levels]) -> dict[tuple[Any, ...], list[Any]]:
+    """By a column's `key`, the colors of its levels. One level has one color in all columns."""
     ordered = [column for column in table if column.kind == "ordered"]
-    found = {column.name: _ramp(column.levels, ordered) for column in ordered}
+    found = {column.key: _ramp(column.levels, ordered) for column in ordered}
     nominal = [column for column in table if column.kind == "nominal"]
     colors: dict[Any, Any] = {_OTHER: _OTHER_COLOR}
     for column in ordered:
         colors |= {
             x: c
-            for x, c in zip(column.levels, found[column.name], strict=True)
+            for x, c in zip(column.levels, found[column.key], strict=True)
             if isinstance(x, str)
         }
     for level in (level for column in nominal for level in column.levels):
@@ -86,7 +91,7 @@ def level_colors(table: list[Levels]) -> dict[str, list[Any]]:
             colors[level] = min(
                 _COLORS.split(), key=lambda color: (color in beside, used.count(color))
             )
-    return found | {column.name: [*map(colors.get, column.levels)] for column in nominal}
+    return found | {column.key: [*map(colors.get, column.levels)] for column in nominal}
 
 
 def _ramp(levels: list[Any], ordered: list[Levels]) -> list[str]:

@@ -162,7 +162,9 @@ def read_drawn(
     for position, cells in zip(positions, table, strict=True):
         if np.isinf(cells.values).any():
             raise infinity_refusal(cells.name, X)
-        cells = cells._replace(name=canvas.shortened(cells.name) if is_frame else f"x{cells.name}")
+        cells = cells._replace(
+            name=canvas.shortened(cells.name, 75) if is_frame else f"x{cells.name}"
+        )
         circle = circle_of(cells.values, labels) if position in longitudes else None
         if cells.kind == "numeric":
             is_amount = (

@@ -1,7 +1,9 @@
 """States over time."""
 
+from contextlib import suppress
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -75,7 +77,8 @@ def regimes(
         The sequence of each row, instead of `lengths`. Without either, the first level of a
         MultiIndex tells, or else a new sequence begins where the time starts over.
     time : column name, or array-like of shape (n_samples,), optional
-        By default a pandas index of dates or numbers, or the first column of dates, or the step.
+        By default a pandas index of dates or numbers, or the first column of dates (also as text,
+        if they advance), or the step.
     columns : str, int or list of them, optional
         The columns to draw; by default, the four that tell the states apart best, among those that
         the model saw if `X` has them.
@@ -179,7 +182,9 @@ def _read_time(X: Any, time: Any) -> tuple[Quantity | None, list[int]]:
         time = index if index.dtype.kind in "mf" or is_named or is_dated else None
     if time is None and (frame := as_frame(X)) is not None:
         dated = (at for at, kind in enumerate(frame.schema.values()) if kind in _DATES)
-        time = next((column_names(X)[at] for at in dated), None)
+        texts = (at for at, kind in enumerate(frame.schema.values()) if kind == nw.String)
+        found = chain(dated, (at for at in texts if _spells_times(take_columns(X, [at]))))
+        time = next((column_names(X)[at] for at in found), None)
     if time is None:
         return None, []
     table = _as_column(time, X, "time")
@@ -192,6 +197,15 @@ def _read_time(X: Any, time: Any) -> tuple[Quantity | None, list[int]]:
     values = in_axis_units(cells.values, cells.time, cells.zone)
     used = find_columns(column_names(X), time) if isinstance(time, str | int) else []
     return Quantity(values, name + " (seconds)" * (cells.time is np.timedelta64), cells.time), used
+
+
+def _spells_times(column: Any) -> bool:
+    """Whether a column of text reads in one way only, as dates that mostly advance."""
+    (cells,) = read_cells(column)
+    with suppress(ValueError):
+        if cells.levels and (spelled := learn_spelling(cells, None)) and spelled[0].time:
+            return 2 * np.count_nonzero(np.diff(spelled[0].values) > 0) >= len(cells.values)
+    return False
 
 
 def _split(X: Any, clock: Quantity | None, lengths: Any, by: Any) -> list[_Sequence]:
@@ -305,7 +319,7 @@ def _draw_panels(
         if len(sequences) > 1:
             panels[0].set_title(canvas.shortened(sequence.name), loc="left", **canvas.VERBATIM)
     for panels, column in zip(grid, table, strict=True):
-        panels[0].set_ylabel(column.name, **canvas.VERBATIM)
+        panels[0].set_ylabel(fill(canvas.shortened(column.name, 54), 20), **canvas.VERBATIM)
         column.note_far_values(panels[-1], "at the edge")
     return axes
 

@@ -27,6 +27,13 @@ def limit_case(name: str, data: Callable[[], np.ndarray], k: int, low: int, high
     return Case(f"limits {name} k={k}", data, ours, {"k-means-constrained": peer}, no_worse, 20)
 
 
+def shards(n_rows: int, k: int) -> Case:
+    """Equal sizes, with the default starts. The peer's arcs alone would take gigabytes."""
+    options = {"n_clusters": k, "size_min": n_rows // k, "size_max": n_rows // k}
+    ours = partial(limited, "arrayclust.KMeans", options)
+    return Case(f"shards {n_rows:,}x10 k={k}", partial(blobs, n_rows, 10, 7), ours, {}, no_worse)
+
+
 def bisecting(library: str, k: int, n_seeds: int, X: Any, backend: Any = None) -> Job:
     placed, estimator = backend.put(X) if backend else X, import_module(library).BisectingKMeans
     return Job(
@@ -50,6 +57,8 @@ def bisecting_case(name: str, data: Callable[[], Any], k: int, n_seeds: int) -> 
 CASES = [
     limit_case("blobs 25kx10", partial(blobs, 25_000, 10, 7), 10, 2250, 2750),
     limit_case("noise 25kx2", partial(noise, 25_000, 2), 20, 1250, 1250),
+    limit_case("places 25k", lambda: places()[::9, :2][:25_000], 12, 1900, 2300),
+    shards(10**6, 50),
     bisecting_case("blobs 300x2", partial(blobs, 300, 2, 5), 8, 20),
     bisecting_case("noise 2000x16", partial(noise, 2000, 16), 8, 10),
     bisecting_case("places", places, 50, 2),

@@ -126,3 +126,19 @@ def test_novel_rows_go_by_the_models_metric(form):
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("change", [{"spent": 1e9}, {"plan": "platinum"}, {"age": np.nan}])
+def test_what_the_encoder_smooths_over_is_novel(change):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 20))).add_prefix("x")
+    table = table.assign(
+        spent=rng.lognormal(4, 1, 2000),
+        plan=rng.choice(["gold", "basic", "Basic", "free"], 2000),
+        age=rng.integers(18, 80, 2000),
+        town=[f"town {number}" for number in rng.zipf(1.5, 2000)],
+    )
+    old, new = table[:1000], table[1000:]
+    model = make_pipeline(ac.TableEncoder(prepare=True), ac.KMeans(2, random_state=0)).fit(old)
+    assert novel_rows(model, old, new).mean() < 0.03
+    assert novel_rows(model, old, new.assign(**change)).all()

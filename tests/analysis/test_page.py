@@ -289,3 +289,12 @@ def test_the_picture_says_what_its_directions_mean():
     side = re.search(r"To the right, rows tend to have (\w+) spent", Page(html).text["picture"])[1]
     first, second = map(int, re.findall(r'<text x="(\d+)"', html))
     assert side == ("high" if second > first else "low")
+
+
+def test_a_name_quotes_one_long_question():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 100)
+    stem = "How well do our prices suit what you buy"
+    table = pd.DataFrame(
+        {f"{stem} {when}?": rng.normal(gap * labels) for when, gap in [("now", 6), ("later", 1)]}
+    )
+    assert page_of(table, labels).names[0] == f"0 low answers to “{stem} now?”"

@@ -164,3 +164,23 @@ def test_an_identifier_has_no_say_in_a_projection():
         for table in (RAW, RAW.drop(columns="customer_id"))
     )
     assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("draw", [plot.boxes, plot.histograms])
+def test_long_questions_stay_apart_and_inside_the_figure(draw):
+    stem = "Thinking of your last visit to one of our stores, how satisfied were you with "
+    names = [stem + "the prices?", stem + "the staff?", f"{stem}a {stem}", f"{stem}b {stem}"]
+    table = pd.DataFrame(
+        {name: (LABELS + np.arange(600)) % (3 + at) for at, name in enumerate(names)}
+    )
+    axes = draw(
+        table,
+        np.array(["very unhappy customers", "regular customers", "fans"])[LABELS],
+        columns=names,
+    )
+    (figure := axes[0].figure).draw_without_rendering()
+    titles = [ax.yaxis.label if draw is plot.boxes else ax.xaxis.label for ax in axes]
+    assert "prices?" in titles[0].get_text()
+    assert "staff?" in titles[1].get_text()
+    for title in titles:
+        assert all(figure.bbox.contains(*corner) for corner in title.get_window_extent().corners())

@@ -107,3 +107,9 @@ def test_of_very_many_stays_the_commonest_state_shows():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         plot.regimes(LONG, STATES, **options)
+
+
+def test_dates_as_text_are_the_time_if_they_advance():
+    days = pd.date_range("2021-01-01", periods=60).strftime("%d/%m/%Y")
+    table = pd.DataFrame({"born": days[::-1], "day": days, "level": np.sin(np.arange(60))})
+    assert plot.regimes(table, np.arange(60) // 30)[-1].get_xlabel() == "day"

@@ -73,7 +73,7 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
     separation, stability = separations(source, sample), stabilities(source, sample)
     by_weight = groups._replace(sizes=shares)
     shown = by_weight.largest(_MOST_SEGMENTS).tolist()
-    numbers = {row.position: row for row in rows if row.statistic != "share"}
+    numbers = {row.position: row for row in rows if row.has_ends}
     scores = {at: rank_scores(table[at].values[sample.rows]) for at in numbers}
     alike = alike_columns(scores)
     traits = [wording.traits_of(group, rows, groups.sizes, shares[group], alike) for group in shown]

@@ -12,7 +12,7 @@ _LEAST_CONTRAST, _CHANCE = 0.25, 3
 # Under this contrast, a trait is only a leaning.
 _MARKED = 0.5
 _STABLE, _DISSOLVED = 0.75, 0.5
-MOST_TRAITS = 4
+MOST_TRAITS, _LONG_NAME = 4, 90
 
 
 class Trait(NamedTuple):
@@ -44,7 +44,7 @@ def traits_of(
         if abs(contrast) < least or row.texts[group] == row.texts[-1]:
             continue
         words, mark = row.words[int(contrast > 0)], abs(contrast)
-        if row.words[1] != row.title:
+        if row.has_ends:
             words = f"{'fairly ' * bool(mark < _MARKED)}{words}"
         elif words is None:  # to lack one level of many says less than to have one
             words, mark = f"{'less often' if row.values[group] else 'never'} {row.title}", mark / 2
@@ -69,8 +69,8 @@ def _repeats(row: Telling, other: Telling) -> bool:
 
 
 def short_names(traits: list[list[Trait]]) -> list[str]:
-    """Two traits each, or up to four where that tells two clusters apart."""
-    lengths = [2] * len(traits)
+    """Two traits each, or one long one; up to four where that tells two clusters apart."""
+    lengths = [1 + (sum(len(trait.words) for trait in own[:2]) <= _LONG_NAME) for own in traits]
     for _ in range(MOST_TRAITS - 1):
         names = [
             ", ".join(trait.words for trait in own[:length]) or "close to the average"
