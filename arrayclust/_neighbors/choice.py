@@ -15,6 +15,7 @@ from arrayclust._neighbors.cuda.radius import CudaRadius
 from arrayclust._neighbors.forest import key_factor
 from arrayclust._neighbors.graph.directed import GraphRadius
 from arrayclust._neighbors.graph.symmetric import GraphKnn, is_graph
+from arrayclust._neighbors.kdtree.bits import BIT_METRICS, BitRadius
 from arrayclust._neighbors.kdtree.knn import KDTreeKnn
 from arrayclust._neighbors.kdtree.quantized import QuantizedRadius
 from arrayclust._neighbors.kdtree.radius import NormRadius, TileRadius
@@ -38,11 +39,15 @@ Approximate = bool | Literal["auto"]
 """True allows an approximate search. "auto" allows a quick one, where an exact one is slow."""
 
 APPROXIMATE, KD_TREE, GPU_CORES, PRIM = Engine(), Engine(), Engine(), Engine()
+# Beside tiles alone: DBSCAN is 4 times as fast on 20,000 rows of 256 bits.
+BIT_SCREEN = Engine()
 
 # Building a tree costs about as much as measuring so many queries against every point.
 _BREAK_EVEN_QUERIES = {WithinRadius: 8, Nearest: 32, KNearest: 256, Lists: 64}
 # Up to so many columns, the boxes of a tree save more within a radius than quantized rows do.
 NARROW_COLUMNS = 7
+# A screen of bits repays its preparation from so many rows and columns.
+_SCREENED_ROWS, _SCREENED_COLUMNS = 1500, 32
 # Up to so many columns a tree always pays, and up to so many values it has the least overhead.
 _FEW_COLUMNS, _FEW_VALUES = 4, 2**14
 # Otherwise it is tried up to so many columns, and may measure this share of all pairs.
@@ -138,6 +143,10 @@ def _radius_index(points: Points, query: WithinRadius) -> RadiusIndex:
         return CudaRadius(points, eps)
     if not (_runs_on_cpu(points) and repays_tree(query)):
         return BruteRadius(points, eps)
+    has_bits = metric.name in BIT_METRICS and not isinstance(points, SparsePoints)
+    pays = len(points) >= _SCREENED_ROWS and points.X.shape[1] >= _SCREENED_COLUMNS
+    if has_bits and BIT_SCREEN.chosen(pays):
+        return BitRadius(points, eps)
     return radius_tree(points, eps)
 
 

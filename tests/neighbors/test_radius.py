@@ -8,11 +8,14 @@ from arrayclust._core.backend import HOST, to_host
 from arrayclust._core.threads import thread_limit
 from arrayclust._neighbors import WithinRadius, index_for, thin_out
 from arrayclust._neighbors.brute.radius import TILE_SIDE
-from arrayclust._neighbors.choice import NARROW_COLUMNS
+from arrayclust._neighbors.choice import BIT_SCREEN, NARROW_COLUMNS
+from arrayclust._neighbors.kdtree.bits import BIT_METRICS, BitRadius
 from arrayclust._neighbors.kdtree.quantized import PRINCIPAL_AXES
 from arrayclust._neighbors.kdtree.radius import TASK_LEAVES
 from arrayclust.density.dbscan.clusters import core_mask
 from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.kernels import array_api
+from arrayclust.distances.metric import Metric
 from arrayclust.distances.points import Points
 
 WIDTHS = [1, 2, 5, 7, 8, 33, 100]
@@ -54,8 +57,11 @@ def check_queries(X, eps, backend, limit=6):
 
 
 def check_with_one_index(X, eps, backend, limit):
-    near, rng = distances(X, X) <= eps, np.random.default_rng(1)
-    index = index_of(backend.put(X), eps)
+    check_index(index_of(backend.put(X), eps), distances(X, X) <= eps, backend, limit)
+
+
+def check_index(index, near, backend, limit):
+    X, rng = to_host(index.points.X), np.random.default_rng(1)
     counts = index.count(float(limit))
     np.testing.assert_array_equal(to_host(counts), np.minimum(near.sum(axis=1), limit))
 
@@ -69,7 +75,7 @@ def check_with_one_index(X, eps, backend, limit):
     found = index.lowest_label(backend.put(labels.copy()))
     expected = lowest_labels(near, labels)
     np.testing.assert_array_equal(to_host(found), np.where(members, labels, expected))
-    queries = Points(backend.put(X[::-2].copy()))
+    queries = index.points.like(backend.put(X[::-2].copy()))
     found = index.lowest_label(backend.put(labels), queries)
     np.testing.assert_array_equal(to_host(found), expected[::-2])
 
@@ -93,6 +99,41 @@ def test_lattices_and_piles_are_all_ties(backend, n_columns, eps):
     rng = np.random.default_rng(0)
     X = rng.integers(7, size=(170, 3)) if n_columns == 3 else rng.random((170, n_columns)) < 0.1
     check_queries(X.astype(np.float32), eps, backend)
+
+
+def check_bits(X, metric):
+    """At radii that some pairs meet exactly, from none to all of them."""
+    points = Points(X, Metric(metric))
+    apart = array_api.distance_tile(points, points)
+    for eps in [*np.quantile(apart, [0, 0.01, 0.05, 0.5], method="lower"), np.inf]:
+        with BIT_SCREEN.forced(True):
+            index = index_for(points, WithinRadius(float(eps)))
+        assert isinstance(index, BitRadius)
+        check_index(index, apart <= eps, HOST, 6)
+
+
+@pytest.mark.parametrize("metric", BIT_METRICS)
+@pytest.mark.parametrize("n_columns", [3, 64, 300])
+def test_bits_with_pairs_at_exactly_eps(instruction_set, metric, n_columns):
+    rng = np.random.default_rng(0)
+    patterns = rng.random((6, n_columns)) < np.linspace(0, 0.9, 6)[:, None]
+    flipped = rng.random((270, n_columns)) < rng.uniform(-0.02, 0.1, (270, 1))
+    check_bits((patterns[rng.integers(6, size=270)] ^ flipped).astype(np.float32), metric)
+
+
+@pytest.mark.parametrize("levels", [[-1, 1], [0, 0.5, 1, 1e300]])
+def test_hamming_screens_other_values_than_bits(instruction_set, levels):
+    places = np.digitize(clumps(200, 40), [0, 2, 5][: len(levels) - 1])
+    check_bits(np.array(levels, float)[places], "hamming")
+
+
+def test_hamming_queries_may_hold_values_that_the_bits_do_not(force):
+    force(BIT_SCREEN, True)
+    points = Points(np.eye(40), Metric("hamming"))
+    index, queries = index_for(points, WithinRadius(0.0)), np.eye(40)
+    queries[::2] *= 2
+    found = index.lowest_label(np.arange(40), points.like(queries))
+    np.testing.assert_array_equal(found, np.where(np.arange(40) % 2, np.arange(40), -1))
 
 
 @pytest.mark.parametrize("n_columns", [2, 17])

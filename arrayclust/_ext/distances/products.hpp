@@ -1,7 +1,7 @@
 // Euclidean distances of wide rows as |x|^2 - 2xy + |y|^2, in the cases where that is safe.
 #pragma once
+#include "distances/bits.hpp"
 #include "distances/layout.hpp"
-#include "distances/quantized.hpp"
 
 namespace distances {
 
@@ -79,36 +79,14 @@ static void by_products(const Metric& metric, const Patch& patch, const double* 
 }
 
 // Each 32-bit word holds two int16 columns, or 32 columns of bits.
-using Words = simd::Vec<int32_t>;
-
-// In each byte, the number of bits that are set in both.
-SIMD_INLINE Words common_bits(Words x, Words y) {
-#if defined(__aarch64__)
-    return (Words)vcntq_u8((uint8x16_t)(x & y));
-#elif defined(__AVX2__)
-    using Raw = simd::Vec<long long>;
-    Raw counts;  // of the numbers from 0 to 15
-    for (int l = 0; l < LANES; ++l) counts[l] = l % 2 ? 0x0403030203020201 : 0x0302020102010100;
-    const auto look_up = [=](Words low) { return (Words)SIMD_X86(shuffle_epi8)(counts, (Raw)low); };
-    // Each side's shifts and masks serve several pairs.
-    Words low = y & 0x0f0f0f0f, high = y >> 4 & 0x0f0f0f0f;
-    asm("" : "+v"(low), "+v"(high));
-    return look_up(x & low) + look_up(x >> 4 & high);
-#else
-    auto both = (simd::Vec<uint32_t>)(x & y);
-    both -= both >> 1 & 0x55555555;
-    both = (both & 0x33333333) + (both >> 2 & 0x33333333);
-    return (Words)((both + (both >> 4)) & 0x0f0f0f0f);
-#endif
-}
+using bits::Words;
 
 template <bool BITS, int ROWS>
 SIMD_INLINE void integer_squares(ptrdiff_t d, const int32_t* rows, const int32_t* panel,
                                  const double* row_squares, const double* target_squares,
                                  double* out, ptrdiff_t stride) {
     constexpr int COUNT = VECTORS / 2;
-    // A byte can count the bits of so many words.
-    const ptrdiff_t block = BITS ? 31 : d;
+    const ptrdiff_t block = BITS ? bits::MOST_WORDS : d;
     for (ptrdiff_t first = 0; first < d; first += block) {
         Words sums[ROWS][COUNT] = {};
         for (ptrdiff_t c = first; c < std::min(first + block, d); ++c, panel += WIDTH) {
@@ -118,7 +96,7 @@ SIMD_INLINE void integer_squares(ptrdiff_t d, const int32_t* rows, const int32_t
 #pragma GCC unroll 2
                 for (int v = 0; v < COUNT; ++v) {
                     Words &total = sums[r][v], y = simd::load(panel + v * 2 * LANES);
-                    total = BITS ? quantization::wrapping_add(total, common_bits(x, y))
+                    total = BITS ? quantization::wrapping_add(total, bits::count_common(x, y))
                                  : quantization::add_products(total, x, y);
                 }
             }
@@ -126,12 +104,8 @@ SIMD_INLINE void integer_squares(ptrdiff_t d, const int32_t* rows, const int32_t
         int32_t products[ROWS][WIDTH];
 #pragma GCC unroll 16
         for (int s = 0; s < ROWS * COUNT; ++s) {
-            Words total = sums[s / COUNT][s % COUNT];
-            if (BITS) {
-                const Words halves = (total & 0x00ff00ff) + (total >> 8 & 0x00ff00ff);
-                total = quantization::add_products(Words{}, halves, simd::splat(0x10001));
-            }
-            simd::store(products[s / COUNT] + s % COUNT * 2 * LANES, total);
+            const Words total = sums[s / COUNT][s % COUNT];
+            simd::store(products[s / COUNT] + s % COUNT * 2 * LANES, BITS ? bits::add_bytes(total) : total);
         }
         for (int r = 0; r < ROWS; ++r) {
             double* __restrict to = out + r * stride;

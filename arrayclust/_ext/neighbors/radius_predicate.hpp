@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/simd.hpp"
+#include "distances/bits.hpp"
 #include "distances/quantized.hpp"
 #include "neighbors/tree_kernels.hpp"
 
@@ -94,6 +95,38 @@ SIMD_INLINE Bits within_radius(const double* distances, double radius) {
     for (int first = 0; first < LEAF; first += LANES)
         found |= at_most(load(distances + first), splat(radius)) << first;
     return found;
+}
+
+// The `rows` that differ from a `wanted` target in no more bits than their two allowances. A panel
+// has a line of LEAF allowances, then `n_steps` of STEP lines of words, with four bits to a byte.
+constexpr int STEP = 4;
+
+static Bits screen_bits(const int32_t* queries, Bits rows, const int32_t* targets, Bits wanted,
+                        ptrdiff_t n_steps) {
+    constexpr int WIDTH = lanes<int32_t>, VECTORS = LEAF / WIDTH;
+    int32_t allowances[LEAF];
+    for (int j = 0; j < LEAF; ++j) allowances[j] = wanted & Bits(1) << j ? targets[j] : INT32_MIN / 2;
+    Ints left[LEAF][VECTORS];
+    // Step by step, without a branch for each row. Most rows are out long before the last step.
+    const auto step = [&](const int32_t* x, const int32_t* y, bool is_first) __attribute__((always_inline)) {
+        for (Bits todo = rows; todo; todo &= todo - 1) {
+            const int r = __builtin_ctz(todo);
+            Ints signs = splat(-1);
+#pragma GCC unroll 8
+            for (int v = 0; v < VECTORS; ++v) {
+                Ints counts{};
+#pragma GCC unroll 4
+                for (int at = 0; at < STEP * LEAF; at += LEAF)
+                    counts += bits::count_nibbles(load(y + at + v * WIDTH) ^ x[at + r]);
+                const Ints earlier = is_first ? load(allowances + v * WIDTH) + queries[r] : left[r][v];
+                signs &= left[r][v] = earlier - bits::add_bytes(counts);
+            }
+            rows ^= Bits(!quantization::ints_at_most(Ints{}, signs)) << r;
+        }
+    };
+    step(queries + LEAF, targets + LEAF, true);
+    for (ptrdiff_t at = (1 + STEP) * LEAF; rows && --n_steps; at += STEP * LEAF) step(queries + at, targets + at, false);
+    return rows;
 }
 
 // The quantization error bound (see quantized.hpp) in terms of h = h(x) + h(y) - q(x).q(y), where

@@ -11,6 +11,9 @@ cdef extern from "neighbors/radius_predicate.hpp" namespace "radius_search" nogi
         int32_t possible, sure
 
     Bits within_radius(const double* distances, double radius)
+    enum: STEP
+
+    Bits screen_bits(const int32_t* queries, Bits rows, const int32_t* targets, Bits, Py_ssize_t)
     Thresholds thresholds_for(double radius, double step, double error)
     Bits compare_quantized(
         const int32_t* queries, Bits rows, Bits moved_rows, const int32_t* targets, Bits wanted,
@@ -23,6 +26,8 @@ cdef extern from "neighbors/radius_predicate.hpp" namespace "radius_search" nogi
 cdef enum:
     # Leaves remember each other in groups of so many, which keeps that memory linear in the rows.
     MEMO_LEAVES = 8192
+
+STEP_LINES = STEP
 
 
 cdef class RadiusPredicate:
@@ -121,7 +126,6 @@ cdef inline uint8_t barren_bits(Bits found) noexcept nogil:
     return <uint8_t>~(found | found >> 8 | found >> 16 | found >> 24)
 
 
-@cython.final
 cdef class TilePredicate(RadiusPredicate):
     """Any metric, from `tiles` between the points in the order of the trees.
 
@@ -130,10 +134,11 @@ cdef class TilePredicate(RadiusPredicate):
     """
 
     cdef Tiles tiles
+    cdef double radius
 
     def __init__(self, queries, targets, double radius, Tiles tiles, bint remembers):
         super().__init__(queries, targets, INFINITY, radius)
-        self.tiles = tiles
+        self.tiles, self.radius = tiles, radius
         if remembers:
             self.start_memo()
 
@@ -152,9 +157,34 @@ cdef class TilePredicate(RadiusPredicate):
             self.tiles.fill_chosen(sources, count, other.start, other.stop, &tile[0][0], LEAF)
         for i in range(count):
             r = sources[i] - leaf.start
-            hits.sure[r], hits.doubtful[r] = within_radius(tile[i], self.ball.radius) & wanted, 0
+            hits.sure[r], hits.doubtful[r] = within_radius(tile[i], self.radius) & wanted, 0
             found |= <Bits>(hits.sure[r] != 0) << r
         return found
+
+
+@cython.final
+cdef class BitPredicate(TilePredicate):
+    """Tiles, for only the rows that `screen_bits` lets through. It has a panel for each full leaf.
+
+    The trees only put the rows in order.
+    """
+
+    cdef const int32_t[:, :, ::1] query_panels, target_panels
+
+    def __init__(self, queries, targets, double radius, Tiles tiles, panels):
+        super().__init__(queries, targets, radius, tiles, True)
+        self.ball.radius = INFINITY
+        self.query_panels, self.target_panels = panels
+
+    cdef Bits compare(
+        self, const Node* leaf, Bits rows, const Node* other, Bits wanted, Hits* hits
+    ) noexcept nogil:
+        rows = screen_bits(
+            &self.query_panels[leaf.start // LEAF, 0, 0], rows,
+            &self.target_panels[other.start // LEAF, 0, 0], wanted,
+            self.target_panels.shape[1] // STEP,
+        )
+        return TilePredicate.compare(self, leaf, rows, other, wanted, hits) if rows else 0
 
 
 def project(

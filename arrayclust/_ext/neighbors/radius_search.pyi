@@ -10,6 +10,7 @@ from arrayclust._ext.neighbors.kdtree import KDTree
 
 LEAF_SIZE: int
 N_AXES: int
+STEP_LINES: int
 
 def project(
     X: NDArray[np.floating],
@@ -26,10 +27,21 @@ class RadiusPredicate:
     @property
     def targets(self) -> KDTree: ...
 
-@final
+@disjoint_base
 class TilePredicate(RadiusPredicate):
     def __init__(
         self, queries: KDTree, targets: KDTree, radius: float, tiles: Tiles, remembers: bool
+    ) -> None: ...
+
+@final
+class BitPredicate(TilePredicate):
+    def __init__(
+        self,
+        queries: KDTree,
+        targets: KDTree,
+        radius: float,
+        tiles: Tiles,
+        panels: tuple[NDArray[np.int32], NDArray[np.int32]],
     ) -> None: ...
 
 @final

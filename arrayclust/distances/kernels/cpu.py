@@ -11,7 +11,7 @@ from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.distances import distances, sparse_distances
 from arrayclust._ext.distances.tiles import PythonTiles, StoredTiles, Tiles
 from arrayclust.distances.kernels import array_api
-from arrayclust.distances.metric import FLAG_AGREEMENTS, SQUARE_FACTORS
+from arrayclust.distances.metric import FLAG_AGREEMENTS, SQUARE_FACTORS, Metric
 from arrayclust.distances.points import MatrixPoints, Points, SparsePoints
 from arrayclust.distances.preparation.cpu import squared_lengths
 
@@ -30,7 +30,7 @@ _BITWISE = ("hamming", "manhattan", "euclidean", "sqeuclidean", *FLAG_AGREEMENTS
 
 # Beside differences: 1.9 times as fast for 256 columns of small integers, 1.7 for 784 of floats.
 DOT_PRODUCTS = Engine()
-# Beside differences: DBSCAN is 14 times as fast on 6,000 rows of 384 bits.
+# Beside differences: 14 times as fast for 384 columns of zeros and ones.
 PACKED_BITS = Engine()
 # Beside float64: 1.9 times as fast for 2,000 rows of 768 columns.
 SINGLE_COSINES = Engine()
@@ -66,18 +66,38 @@ class Operand:
     @cached_property
     def bits(self) -> np.ndarray | None:
         """The columns as the bits of int32 words, if they hold only zeros and ones."""
-        X, d = self.X, self.X.shape[1]
-        if np.any(X[:4] != (X[:4] == 1)):
+        if np.any(self.X[:4] != (self.X[:4] == 1)):
             return None
-        octets = np.zeros((len(X), -(-d // 32) * 4), np.uint8)
+        words, is_two_valued = packed_bits(self.X, 0, 1)
+        return words if is_two_valued else None
 
-        def pack(span: slice) -> bool:
-            ones = X[span] == 1
-            octets[span, : -(-d // 8)] = np.packbits(ones, axis=1)
-            return np.array_equal(ones, X[span] != 0)
 
-        packed = parallel_map(pack, spans(len(X), 4 * _CACHED_CELLS // d))
-        return octets.view(np.int32) if all(packed) else None
+def packed_bits(X: np.ndarray, low: float, high: float) -> tuple[np.ndarray, bool]:
+    """Rows of int32 words with a bit for each value that is not `low`, and if those are `high`."""
+    n, d = X.shape
+    octets = np.zeros((n, -(-d // 32) * 4), np.uint8)
+
+    def pack(span: slice) -> bool:
+        flags = X[span] != low
+        octets[span, : -(-d // 8)] = np.packbits(flags, axis=1)
+        return np.array_equal(flags, X[span] == high)
+
+    return octets.view(np.int32), all(parallel_map(pack, spans(n, 4 * _CACHED_CELLS // d)))
+
+
+def count_bits(words: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(words.view(np.uint32)).sum(axis=1, dtype=np.float64)
+
+
+def bit_tiles(sources: np.ndarray, targets: np.ndarray, metric: Metric, n_bits: int) -> Tiles:
+    """Tiles between rows of `packed_bits`."""
+    counts = count_bits(sources), count_bits(targets)
+    return distances.ComputedTiles(sources, targets, *_formula(metric), counts, n_bits)
+
+
+def _formula(metric: Metric) -> tuple[int, float, Any]:
+    name, constant = metric.formula
+    return distances.Formula[name], constant, FLAG_AGREEMENTS.get(metric.name, metric.terms)
 
 
 def make_tiles(
@@ -104,15 +124,13 @@ def make_tiles(
         return sparse_distances.SparseTiles(sources, targets, *terms)
     first = kept or Operand(sources.X)
     second = first if targets.X is sources.X else Operand(targets.X)
-    name, constant = metric.formula
-    formula = distances.Formula[name], constant, FLAG_AGREEMENTS.get(metric.name, metric.terms)
+    formula = _formula(metric)
     # A kept operand is repaid even by a few targets.
     are_many = kept is not None or min(len(sources), len(targets)) >= _PRODUCT_ROWS
     is_wide = first.X.shape[1] >= _PRODUCT_COLUMNS
     may_pack = metric.name in _BITWISE and PACKED_BITS.chosen(are_many and is_wide)
     if may_pack and first.bits is not None and second.bits is not None:
-        squares, n_bits = (first.squares, second.squares), first.X.shape[1]
-        return distances.ComputedTiles(first.bits, second.bits, *formula, squares, n_bits)
+        return bit_tiles(first.bits, second.bits, metric, first.X.shape[1])
     if metric.is_euclidean and DOT_PRODUCTS.chosen(are_many and is_wide):
         if first.words is not None and second.words is not None:
             squares = first.squares, second.squares
