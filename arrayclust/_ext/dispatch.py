@@ -9,8 +9,13 @@ from typing import Any
 
 from arrayclust._ext.processor import instruction_sets
 
-# Not every build exists: a universal2 Python on macOS compiles the baseline alone.
+# Not every build exists: ARRAYCLUST_BUILD chooses, and a universal2 Python has the baseline alone.
 SUPPORTED = [name for name in instruction_sets() if find_spec(f"arrayclust._ext.{name}.distances")]
+if not SUPPORTED:
+    raise ImportError(
+        "This copy of arrayclust was compiled for a newer processor, and this one runs only "
+        f"{instruction_sets()}. Install it again without ARRAYCLUST_BUILD, or run `make build`."
+    )
 instruction_set: str = os.environ.get("ARRAYCLUST_ISA", SUPPORTED[-1])
 if instruction_set not in SUPPORTED:
     raise ImportError(f"ARRAYCLUST_ISA={instruction_set}, but only {SUPPORTED} can run here.")

@@ -6,8 +6,10 @@
 #include <cstring>
 #include <type_traits>
 
-#if defined(__x86_64__)
+#if defined(__AVX__)
 #include <immintrin.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>  // all that the baseline has, and far quicker to parse
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -51,6 +53,8 @@ template <class T, class S> SIMD_INLINE Vec<T> load_as(const S* from) {
     if constexpr (std::is_same_v<S, float> && std::is_same_v<T, double>) return _mm512_cvtps_pd(v);
 #elif defined(__AVX2__)
     if constexpr (std::is_same_v<S, float> && std::is_same_v<T, double>) return _mm256_cvtps_pd(v);
+#elif defined(__aarch64__)  // or here, each lane
+    if constexpr (std::is_same_v<S, float> && std::is_same_v<T, double>) return vcvt_f64_f32(v);
 #endif
     return __builtin_convertvector(v, Vec<T>);
 }
@@ -110,6 +114,9 @@ template <class V> SIMD_INLINE unsigned at_most(V a, V b) {
 #elif defined(SIMD_X86)
     if constexpr (is_single<V>) return SIMD_X86(movemask_ps)((V)(a <= b));
     else return SIMD_X86(movemask_pd)((V)(a <= b));
+#elif defined(__aarch64__)
+    if constexpr (is_single<V>) return vaddvq_u32(vcleq_f32(a, b) & uint32x4_t{1, 2, 4, 8});
+    else return vaddvq_u64(vcleq_f64(a, b) & uint64x2_t{1, 2});
 #else
     unsigned bits = 0;
     for (int i = 0; i < lanes<Element<V>>; ++i) bits |= unsigned(a[i] <= b[i]) << i;
@@ -132,10 +139,19 @@ template <class V, class Op> SIMD_INLINE Element<V> fold(V v, Op op) {
 template <class V> SIMD_INLINE Element<V> sum(V v) {
     return fold(v, [](auto a, auto b) { return a + b; });
 }
+// Where a lane is NaN, the result of these two depends on the instruction set.
 template <class V> SIMD_INLINE Element<V> least(V v) {
+#if defined(__aarch64__)
+    if constexpr (std::is_same_v<V, Vec<float>>) return vminnmvq_f32(v);
+    if constexpr (std::is_same_v<V, Vec<double>>) return vminnmvq_f64(v);
+#endif
     return fold(v, [](auto a, auto b) { return a < b ? a : b; });
 }
 template <class V> SIMD_INLINE Element<V> greatest(V v) {
+#if defined(__aarch64__)
+    if constexpr (std::is_same_v<V, Vec<float>>) return vmaxnmvq_f32(v);
+    if constexpr (std::is_same_v<V, Vec<double>>) return vmaxnmvq_f64(v);
+#endif
     return fold(v, [](auto a, auto b) { return a > b ? a : b; });
 }
 
