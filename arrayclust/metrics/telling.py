@@ -52,6 +52,7 @@ class Telling(NamedTuple):
     strength: float
     words: tuple[str | None, str]
     level: str | None = None
+    column: str = ""
 
     @property
     def has_ends(self) -> bool:
@@ -198,8 +199,9 @@ def _all_rows(
     found: list[Telling] = []
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         for at, cells in table.items():
-            cells = cells._replace(name=column_title(cells))
-            found += _column_rows(at, cells, rows, circles.get(at))
+            cells = cells._replace(name=(name := column_title(cells)))
+            own = _column_rows(at, cells, rows, circles.get(at))
+            found += [row._replace(column=name) for row in own]
     return found
 
 

@@ -298,3 +298,16 @@ def test_a_name_quotes_one_long_question():
         {f"{stem} {when}?": rng.normal(gap * labels) for when, gap in [("now", 6), ("later", 1)]}
     )
     assert page_of(table, labels).names[0] == f"0 low answers to “{stem} now?”"
+
+
+def test_a_row_of_totals_does_not_count_as_revenue():
+    table = pd.DataFrame(abs(BLOBS).round(2), columns=["revenue", "visits"])
+    table.loc[300] = table.sum()
+    with pytest.raises(ValueError, match="Row 300 has the sum of all other rows in 'revenue'"):
+        ac.describe(table, [*TRUTH, 0]).to_html(total="revenue")
+
+
+def test_a_level_that_few_have_is_more_often_held():
+    table = pd.DataFrame({"left: by May": np.repeat(["no", "yes", "no"], [360, 40, 400])})
+    names = page_of(table.assign(same=1), np.repeat([0, 1, 0, 2], [300, 100, 200, 200])).names
+    assert names[1] == "1 left: by May: more often yes"

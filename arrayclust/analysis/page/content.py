@@ -18,6 +18,7 @@ from arrayclust.analysis.page.sample import (
 )
 from arrayclust.analysis.page.source import Source
 from arrayclust.distances.cells import Cells, read_cells
+from arrayclust.distances.misread_text import FEW
 from arrayclust.distances.selection import column_names, find_columns, take_columns, take_rows
 from arrayclust.metrics.figures import percent, rounded
 from arrayclust.metrics.kinds import encoder_of, naming_positions, read_columns, used_positions
@@ -39,6 +40,7 @@ _MOST_SEGMENTS, _MOST_CARDS, _MOST_COMPARED = 200, 12, 50
 _HEAT_ROWS, _FEWEST_HEAT_ROWS, _MEMBER_COLUMNS, _MOST_TOTALS = 16, 5, 5, 6
 # The contrast, in standard deviations, that gets the full color, and one not worth a row.
 _SATURATED, _FAINT = 1.5, 0.2
+_TOTALS_ROUNDING = 1e-5
 
 
 class Segment(NamedTuple):
@@ -171,13 +173,25 @@ def _totals(source: Source, total: Any) -> list[Total]:
     for cells in table:
         if cells.levels is not None or cells.time is not None or np.isinf(cells.values).any():
             raise ValueError(f"total must hold finite amounts, but {cells.name!r} does not.")
-        values = np.nan_to_num(cells.values) * (1 if weights is None else weights)
+        _refuse_totals_row(values := np.nan_to_num(cells.values), cells, source)
+        values = values * (1 if weights is None else weights)
         whole = (sums := np.bincount(groups.codes, values)).sum()
         scale = max(abs(sums).mean(), 100 * bool((values % 1 == 0).all()))
         shares = sums / whole if whole and (sums * whole >= 0).all() else None
         texts = [rounded(each, scale) for each in sums]
         found.append(Total(column_title(cells), rounded(whole, scale), texts, shares))
     return found
+
+
+def _refuse_totals_row(values: np.ndarray, cells: Cells, source: Source) -> None:
+    """Spreadsheets often end in one. It would give its segment half of the total."""
+    row = int(abs(values).argmax())
+    if np.count_nonzero(values) > FEW and abs(values.sum() / values[row] - 2) < _TOTALS_ROUNDING:
+        raise ValueError(
+            f"Row {row if source.kept is None else source.kept[row]} has the sum of all other rows "
+            f"in {cells.name!r}, like a row of totals, so it would count twice. Drop it, or make "
+            "that value a gap."
+        )
 
 
 def _per_row(values: Any, source: Source) -> np.ndarray:

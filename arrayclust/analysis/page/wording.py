@@ -47,9 +47,10 @@ def traits_of(
         if row.has_ends:
             words = f"{'fairly ' * bool(mark < _MARKED)}{words}"
         elif words is None:  # to lack one level of many says less than to have one
-            words, mark = f"{'less often' if row.values[group] else 'never'} {row.title}", mark / 2
+            words = _qualified(row, row.title, "less often" if row.values[group] else "never")
+            mark /= 2
         elif (row.values[group] if contrast > 0 else 1 - row.values[group]) <= 0.5:
-            words, mark = f"more often {words}", mark * 0.7
+            words, mark = _qualified(row, words, "more often"), mark * 0.7
         marked.append((round(mark, 9), Trait(words, row)))
     found: list[Trait] = []
 
@@ -61,6 +62,10 @@ def traits_of(
         found.append(trait := max(marked, key=worth)[1])
         marked = [pair for pair in marked if not _repeats(pair[1].row, trait.row)]
     return found
+
+
+def _qualified(row: Telling, words: str, how: str) -> str:
+    return f"{row.column}: {how}{words.removeprefix(row.column + ':')}"
 
 
 def _repeats(row: Telling, other: Telling) -> bool:
