@@ -9,7 +9,7 @@ the rows are compacted. Small jobs of any linkage keep all rows instead.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
@@ -38,12 +38,22 @@ cdef enum:
     STRIP = 512  # targets that are measured at a time
     MOST_IN_GROUP = 12  # clusters that are measured together
     GROUP_CELLS = 1 << 14
-    LISTED = 8
+    LISTED = 16
+    LISTS_PER_TASK = 128
     LEAST_LISTED_TERMS = 1 << 15  # a row that takes less is as quick as a list
     TASK_TERMS = 1 << 21
+    STALE = -2  # the version of no cluster
 
 include "row_store.pxi"
 include "row_matrix.pxi"
+
+
+cdef inline bint contains(const int32_t* values, Py_ssize_t count, int32_t value) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef bint found = False
+    for i in range(count):
+        found |= values[i] == value
+    return found
 
 
 @cython.final
@@ -53,10 +63,12 @@ cdef class RowMerger(HeapMerger):
     cdef Py_ssize_t group, pair_cost
     cdef vector[int32_t] wanted
     cdef vector[double*] destinations
-    # Per small cluster: its nearest clusters, and a bound under which no other can come.
-    # The lists gain 1.2x on 6,000 x 50. Without them, some means would round otherwise.
+    # Per point, a list of clusters; a pair has the lists of both its points. No cluster is nearer
+    # to a small one than the least cost listed for its parts, or than `unlisted`.
+    cdef readonly Py_ssize_t list_width
     cdef vector[Neighbor] lists
     cdef vector[double] unlisted
+    cdef vector[uint8_t] is_settled
     cdef vector[int32_t] parent
 
     def __init__(self, Tiles tiles, n_columns, pair_cost, linkage, weights):
@@ -69,63 +81,124 @@ cdef class RowMerger(HeapMerger):
         self.group = min(MOST_IN_GROUP, n_columns // 2 + 1 + GROUP_CELLS // n)
         self.parent = self.rows.occupant
         self.unlisted.resize(n)
-        self.lists.resize(LISTED * n if n * pair_cost >= LEAST_LISTED_TERMS else 0)
+        self.list_width = LISTED if n > LISTED and n * pair_cost >= LEAST_LISTED_TERMS else 0
+        self.lists.resize(self.list_width * n)
+
+    def take_neighbors(self, const int32_t[:, :] rows, const double[:, :] distances):
+        """Start from the `list_width` nearest others of each point, in order."""
+        cdef Py_ssize_t i, k
+        for i in range(self.n):
+            if distances[i, LISTED - 1] < INFINITY:
+                self.unlisted[i] = distances[i, LISTED - 1]
+                for k in range(LISTED):
+                    self.lists[i * LISTED + k] = Neighbor(distances[i, k], rows[i, k], 0)
 
     cdef int join(self, Step step) except -1 nogil:
+        cdef double first = self.unlisted[step.kept], second = self.unlisted[step.gone]
         self.parent[step.gone], self.unlisted[step.kept] = step.kept, 0
-        return self.rows.log(step)
+        self.rows.log(step)
+        if first and second and is_small(&self.rows.updates[step.kept]):
+            self.unlisted[step.kept] = lance_williams(self.is_complete, first, second, step.alpha)
+            self.lower_list(step.kept, step.alpha)
+            self.lower_list(step.gone, 1 - step.alpha)
+        return 0
+
+    cdef void lower_list(self, Py_ssize_t point, double alpha) noexcept nogil:
+        """Bound a new pair's costs: nothing is nearer to its other point than this one was."""
+        cdef Neighbor* entry = &self.lists[point * LISTED]
+        cdef Py_ssize_t k
+        for k in range(LISTED):
+            if entry[k].cost < INFINITY:
+                entry[k].cost = lance_williams(
+                    self.is_complete, entry[k].cost, self.costs.back(), alpha
+                )
+                entry[k].version = STALE
 
     cdef int search(self, vector[int32_t]& clusters) except -1 nogil:
-        cdef Py_ssize_t i, count, task_size, terms = 1
-        cdef PendingUpdate* update
+        cdef Py_ssize_t i, n_measured, width
+        cdef vector[int32_t] stored
+        cdef const Step* parts[2]
         if 2 * (self.n - self.done) <= <Py_ssize_t>self.rows.occupant.size():
             self.rows.compact(self.clusters)
+        self.wanted = clusters
+        self.is_settled.assign(clusters.size(), False)
+        if self.list_width:
+            with gil:
+                parallel_map(self.search_lists, spans(clusters.size(), LISTS_PER_TASK))
+        # The clusters that must be measured come first, so that they fill whole groups.
         self.wanted.clear()
-        self.destinations.clear()
         for i in range(<Py_ssize_t>clusters.size()):
-            update = &self.rows.updates[clusters[i]]
-            if is_small(update) and self.search_list(clusters[i]):
-                continue
-            self.wanted.push_back(clusters[i])
-            self.destinations.push_back(self.rows.destination(update))
-            terms += 16 * self.rows.occupant.size()
-            if not update.first.row or (update.alpha >= 0 and not update.second.row):
-                terms += self.pair_cost * self.n
-        count = self.wanted.size()
-        task_size = TASK_TERMS * count // terms + 1
-        task_size = max(task_size, min(self.group, (count + 1) // 2))
+            if not unstored_parts(&self.rows.updates[clusters[i]], parts):
+                stored.push_back(clusters[i])
+            elif not self.is_settled[i]:
+                self.wanted.push_back(clusters[i])
+        n_measured, width = self.wanted.size(), self.rows.occupant.size()
+        self.wanted.insert(self.wanted.end(), stored.begin(), stored.end())
+        self.destinations.clear()
+        for i in self.wanted:
+            self.destinations.push_back(self.rows.destination(&self.rows.updates[i]))
         with gil:
-            parallel_map(self.search_span, spans(count, task_size))
-        for i in range(count):
+            parallel_map(self.search_span, self.tasks(n_measured, width))
+        for i in range(<Py_ssize_t>self.wanted.size()):
             if self.destinations[i]:
                 self.rows.keep(&self.rows.updates[self.wanted[i]], self.destinations[i])
         return 0
 
+    cdef list tasks(self, Py_ssize_t n_measured, Py_ssize_t width):
+        """Spans of `wanted`, whose first `n_measured` clusters take far longer than the others."""
+        cdef Py_ssize_t count = self.wanted.size(), terms = self.pair_cost * self.n + 16 * width
+        if n_measured * terms + (count - n_measured) * 16 * width <= TASK_TERMS:
+            return [slice(0, count)]
+        size = max(TASK_TERMS // terms + 1, min(self.group, (n_measured + 1) // 2))
+        rest = spans(count - n_measured, TASK_TERMS // (16 * width))
+        return spans(n_measured, size) + [
+            slice(n_measured + span.start, n_measured + span.stop) for span in rest
+        ]
+
+    def search_lists(self, span):
+        cdef Py_ssize_t i, start = span.start, stop = span.stop
+        with nogil:
+            for i in range(start, stop):
+                if self.unlisted[self.wanted[i]]:
+                    self.is_settled[i] = self.search_list(self.wanted[i])
+
     cdef int search_list(self, Py_ssize_t own) except -1 nogil:
-        """Propose a partner if the list proves one. Merges bring no unlisted cluster nearer."""
+        """Propose a partner if the lists prove one. Merges bring no unlisted cluster nearer."""
         cdef Neighbor best = Neighbor(self.unlisted[own], -1, 0)
         cdef Neighbor* entry
-        cdef PendingUpdate* other
-        cdef double second
-        cdef Py_ssize_t k
-        for k in range(LISTED if best.cost else 0):
-            entry = &self.lists[own * LISTED + k]
-            if entry.version != self.clusters[entry.place].version:
-                entry.place = find_root(self.parent.data(), entry.place)
-                entry.version = self.clusters[entry.place].version
-                other = &self.rows.updates[entry.place]
-                entry.cost = self.distance(self.rows.updates[own].first, other.first)
-                if other.alpha >= 0:
-                    second = self.distance(self.rows.updates[own].first, other.second)
-                    entry.cost = lance_williams(self.is_complete, entry.cost, second, other.alpha)
-            if entry.cost < best.cost or (
-                entry.cost == best.cost < self.unlisted[own]
-                and comes_first(entry.place, best.place, own)
-            ):
-                best = entry[0]
+        cdef Py_ssize_t k, side, n_measured = 0
+        cdef Py_ssize_t[2] points = [own, self.rows.updates[own].first.points.gone]
+        cdef int32_t[2 * LISTED] measured
+        for k in range(LISTED):
+            for side in range(1 + (points[1] >= 0)):
+                entry = &self.lists[points[side] * LISTED + k]
+                if entry.cost > best.cost:
+                    continue
+                if entry.version != self.clusters[entry.place].version:
+                    entry.place = find_root(self.parent.data(), entry.place)
+                    entry.version = self.clusters[entry.place].version
+                    if entry.place == own or contains(measured, n_measured, entry.place):
+                        entry.cost = INFINITY
+                        continue
+                    entry.cost = self.cost_to(own, entry.place)
+                    measured[n_measured] = entry.place
+                    n_measured += 1
+                if entry.cost < best.cost or (
+                    entry.cost == best.cost < self.unlisted[own]
+                    and comes_first(entry.place, best.place, own)
+                ):
+                    best = entry[0]
         if best.place >= 0:
             self.propose(own, best.place, best.cost)
         return best.place >= 0
+
+    cdef double cost_to(self, Py_ssize_t small, Py_ssize_t cluster) except -1 nogil:
+        cdef const PendingUpdate* other = &self.rows.updates[cluster]
+        cdef double second, first = self.distance(self.rows.updates[small].first, other.first)
+        if other.alpha < 0:
+            return first
+        second = self.distance(self.rows.updates[small].first, other.second)
+        return lance_williams(self.is_complete, first, second, other.alpha)
 
     cdef double distance(self, Part small, Part other) except -1 nogil:
         cdef Step own = small.points
@@ -171,17 +244,19 @@ cdef class RowMerger(HeapMerger):
             update = &self.rows.updates[cluster]
             row = out + q * self.rows.length
             row = self.rows.assemble(update, row, self.destinations[first + q])
-            n_listed = LISTED if is_small(update) and not self.lists.empty() else 1
+            n_listed = LISTED if is_small(update) and self.list_width else 1
             nearest(row, self.rows.occupant.size(), self.rows.slot_of[cluster], found, n_listed)
             if found[0].cost == INFINITY:
                 raise OverflowError
             self.propose(cluster, self.rows.occupant[found[0].place], found[0].cost)
-            if n_listed == LISTED and self.n - self.done > LISTED:
+            if n_listed == LISTED and found[LISTED - 1].cost < INFINITY:
                 self.unlisted[cluster] = found[LISTED - 1].cost
                 for k in range(LISTED):
                     found[k].place = self.rows.occupant[found[k].place]
                     found[k].version = self.clusters[found[k].place].version
                     self.lists[cluster * LISTED + k] = found[k]
+                    if update.first.points.gone >= 0:
+                        self.lists[update.first.points.gone * LISTED + k].cost = INFINITY
         return 0
 
     cdef int measure(

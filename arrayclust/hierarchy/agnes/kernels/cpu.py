@@ -11,7 +11,7 @@ from arrayclust._ext.agnes import center_search, row_search
 from arrayclust._ext.agnes.graph_merging import GraphMerger, MatrixCenters, edge_lengths
 from arrayclust._ext.agnes.merging import Centers
 from arrayclust._ext.core.progress import ProgressCallback
-from arrayclust._neighbors import Edges
+from arrayclust._neighbors import Edges, neighbor_lists
 from arrayclust.distances.kernels import distances_between, host_tiles
 from arrayclust.distances.metric import EUCLIDEAN
 from arrayclust.distances.points import MatrixPoints, Points
@@ -48,6 +48,8 @@ def merge_by_rows(points: Points, weights: np.ndarray, linkage: str) -> Edges:
         points, n_columns = MatrixPoints.of(to_host(distances_between(points, exact=False))), 1
     tiles = host_tiles(points, exact=False)
     merger = row_search.RowMerger(tiles, n_columns, points.pair_cost, linkage, weights)
+    if merger.list_width and not isinstance(points, MatrixPoints):
+        merger.take_neighbors(*neighbor_lists(points, merger.list_width))
     with tree_progress("Merging", n - 1) as callback:
         return Edges(*merger.run(callback))
 
