@@ -8,10 +8,12 @@ cdef extern from * nogil:
         __atomic_load(bound, &value, __ATOMIC_RELAXED);
         return value;
     }
+    // Threads may undo each other's work here, but what stays is always the weight of some edge.
+    // Weights are never negative, so their bits compare as they do, and without a branch.
     static inline void lower_bound_to(double* bound, double value) {
-        double seen = read_bound(bound);
-        while (value < seen && !__atomic_compare_exchange(
-            bound, &seen, &value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+        typedef int64_t __attribute__((may_alias)) Bits;
+        const int64_t seen = __atomic_load_n((Bits*)bound, __ATOMIC_RELAXED), bits = *(Bits*)&value;
+        __atomic_store_n((Bits*)bound, bits < seen ? bits : seen, __ATOMIC_RELAXED);
     }
     """
     double read_bound(const double* bound)
@@ -25,7 +27,8 @@ cdef class Forest:
     cdef const int32_t[::1] rows
     cdef readonly int32_t[::1] components
     cdef int32_t[::1] sizes
-    # Per component: the weight of the lightest edge out of it that is known so far.
+    # Per component: the weight of a light edge out of it, most often the lightest known so far.
+    # It is negative for the largest component, so that none of its points is ever asked.
     cdef double[::1] bounds
     # Per point: its lightest edge to another component or, with partner -1, a floor under it.
     cdef double[::1] weights
@@ -38,6 +41,7 @@ cdef class Forest:
     cdef double[::1] found_weights
 
     cdef int64_t ends_of(self, Py_ssize_t i) noexcept nogil
+    cdef Py_ssize_t holders(self, Py_ssize_t start, Py_ssize_t stop, int32_t* out) noexcept nogil
     cdef void update_batch(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void find_owners(self, int32_t* owners) noexcept nogil
     cdef void add_edges(self, const int32_t* owners, int32_t* targets) noexcept nogil
@@ -47,7 +51,6 @@ cdef class Forest:
         """Whether the point has no edge at hand, yet might own its component's lightest one."""
         return (
             (self.partners[i] < 0)
-            & (self.components[i] != self.largest)
             & (self.weights[i] <= read_bound(&self.bounds[self.components[i]]))
         )
 

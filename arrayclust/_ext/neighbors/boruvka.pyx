@@ -6,7 +6,7 @@ spanning tree, whichever thread finds an edge first.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -15,10 +15,6 @@ import numpy as np
 
 cdef enum:
     BATCH = 1024
-
-
-cdef inline bint is_internal(const int32_t* components, int32_t i, int32_t partner) noexcept nogil:
-    return (partner >= 0) & (components[max(partner, 0)] == components[i])
 
 
 @cython.final
@@ -57,32 +53,47 @@ cdef class Forest:
                 self.update_batch(start, min(start + BATCH, stop))
                 start += BATCH
 
+    cdef Py_ssize_t holders(self, Py_ssize_t start, Py_ssize_t stop, int32_t* out) noexcept nogil:
+        """List the points that have an edge at hand, as few do after some rounds. Count them."""
+        cdef const int32_t* partners = &self.partners[0]
+        cdef Py_ssize_t i, count = 0
+        for i in range(start, stop):
+            out[count] = i
+            count += partners[i] >= 0
+        return count
+
     cdef void update_batch(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         # Points that need work are listed first, because a branch on each could not be predicted.
-        cdef int32_t[BATCH] listed
+        cdef int32_t[BATCH] holders, listed
         cdef const int32_t* components = &self.components[0]
+        cdef const int32_t* spare_partners = &self.spare_partners[0, 0]
+        cdef const double* spare_weights = &self.spare_weights[0, 0]
         cdef int32_t* partners = &self.partners[0]
         cdef double* weights = &self.weights[0]
-        cdef Py_ssize_t i, k, slot, n_listed, count = 0, last = self.width - 2
+        cdef double* bounds = &self.bounds[0]
+        cdef uint8_t* used = &self.used[0]
+        cdef Py_ssize_t i, k, slot, n_listed, count = 0, n_spare = self.width - 1
+        cdef Py_ssize_t n_holders = self.holders(start, stop, holders)
+        cdef int32_t partner
         cdef bint has_spare
-        for i in range(start, stop):
-            listed[count] = i
-            count += is_internal(components, i, partners[i])
+        for k in range(n_holders):
+            i = listed[count] = holders[k]
+            count += components[partners[i]] == components[i]
         while count:
             n_listed, count = count, 0
             for k in range(n_listed):
                 i = listed[count] = listed[k]
-                has_spare, slot = self.used[i] <= last, min(self.used[i], last)
+                has_spare, slot = used[i] < n_spare, i * n_spare + min(used[i], n_spare - 1)
                 # With no spare left, the last weight stays as the floor.
-                weights[i] = (&weights[i] if not has_spare else &self.spare_weights[i, slot])[0]
-                partners[i] = self.spare_partners[i, slot] | (has_spare - 1)
-                self.used[i] += has_spare
-                count += is_internal(components, i, partners[i])
-        for i in range(start, stop):
-            listed[count] = i
-            count += (partners[i] >= 0) & (weights[i] < read_bound(&self.bounds[components[i]]))
+                weights[i] = (&spare_weights[slot] if has_spare else &weights[i])[0]
+                partners[i] = partner = spare_partners[slot] | (has_spare - 1)
+                used[i] += has_spare
+                count += (partner >= 0) & (components[max(partner, 0)] == components[i])
+        for k in range(n_holders):
+            i = listed[count] = holders[k]
+            count += partners[i] >= 0
         for k in range(count):
-            lower_bound_to(&self.bounds[components[listed[k]]], weights[listed[k]])
+            lower_bound_to(&bounds[components[listed[k]]], weights[listed[k]])
 
     def points_to_search(self):
         """The points with no edge at hand that might own their component's lightest."""
@@ -143,21 +154,25 @@ cdef class Forest:
 
     cdef void find_owners(self, int32_t* owners) noexcept nogil:
         """Find the point that holds each component's lightest edge."""
-        cdef int32_t[BATCH] lightest
-        cdef Py_ssize_t batch, i, count
-        cdef int32_t point, own
-        for batch in range((self.n_points + BATCH - 1) // BATCH):
+        cdef int32_t[BATCH] listed
+        cdef const int32_t* components = &self.components[0]
+        cdef const double* weights = &self.weights[0]
+        cdef const double* bounds = &self.bounds[0]
+        cdef Py_ssize_t k, count, start = 0
+        cdef int32_t i, owner
+        while start < self.n_points:
             count = 0
-            for i in range(batch * BATCH, min((batch + 1) * BATCH, self.n_points)):
-                lightest[count] = i
-                count += (
-                    (self.weights[i] == self.bounds[self.components[i]]) & (self.partners[i] >= 0)
-                )
-            for i in range(count):
-                point = lightest[i]
-                own = self.components[point]
-                if owners[own] < 0 or self.ends_of(point) < self.ends_of(owners[own]):
-                    owners[own] = point
+            for k in range(self.holders(start, min(start + BATCH, self.n_points), listed)):
+                i = listed[count] = listed[k]
+                count += weights[i] <= bounds[components[i]]
+            for k in range(count):
+                i = listed[k]
+                owner = owners[components[i]]
+                if owner < 0 or weights[i] < weights[owner] or (
+                    weights[i] == weights[owner] and self.ends_of(i) < self.ends_of(owner)
+                ):
+                    owners[components[i]] = i
+            start += BATCH
 
     cdef void add_edges(self, const int32_t* owners, int32_t* targets) noexcept nogil:
         """Point each component at the one that it joins, or at itself if the others join it."""
@@ -205,6 +220,7 @@ cdef class Forest:
             self.sizes[new], self.bounds[new] = <int32_t>self.bounds[new], INFINITY
             if self.sizes[new] > self.sizes[self.largest]:
                 self.largest = new
+        self.bounds[self.largest] = -1
         for i in range(self.n_points):
             self.components[i] = targets[self.components[i]]
 

@@ -93,6 +93,7 @@ cdef class EdgeSearch(Search):
     def find_edges(self, const int32_t[::1] leaves, Forest forest):
         """Search from the points of these leaves that need it: for a list at first, later one."""
         cdef Py_ssize_t i
+        cdef int32_t stop = 0
         cdef bint is_first = forest.n_components == forest.n_points
         self.width = LIST if is_first else 1
         self.labels = &forest.components[0]
@@ -100,35 +101,85 @@ cdef class EdgeSearch(Search):
             self.bounds = &forest.bounds[0]
         with nogil:
             for i in range(leaves.shape[0]):
-                if is_first or self.summaries.components[leaves[i]] != forest.largest:
+                if not is_first and self.tree.nodes[leaves[i]].start >= stop:
+                    stop = self.end_of_interior(leaves[i], forest.largest)
+                if self.tree.nodes[leaves[i]].start >= stop:
                     self.search_leaf(leaves[i], forest)
+
+    cdef int32_t end_of_interior(self, int32_t leaf, int32_t largest) noexcept nogil:
+        """The end of the largest node that begins with this leaf and needs no search, or 0."""
+        cdef const Node* nodes = self.tree.nodes
+        cdef int32_t node = leaf, component = self.summaries.components[leaf]
+        if component == MIXED:
+            return 0
+        while (
+            nodes[nodes[node].parent].child == node
+            and self.summaries.components[nodes[node].parent] == component
+        ):
+            node = nodes[node].parent
+        if component == largest:
+            return nodes[node].stop
+        while node != leaf:
+            if self.is_interior(node):
+                return nodes[node].stop
+            node = nodes[node].child
+        return 0
+
+    cdef bint is_interior(self, int32_t node) noexcept nogil:
+        """Whether all edges from a node within one component are heavier than its bound."""
+        cdef double bound = read_bound(self.bounds + self.summaries.components[node])
+        cdef int32_t above = node
+        while above and not self.reaches_out(node, self.sibling(above), bound):
+            above = self.tree.nodes[above].parent
+        return not above
+
+    cdef bint reaches_out(self, int32_t node, int32_t other, double bound) noexcept nogil:
+        if self.summaries.components[other] == self.summaries.components[node]:
+            return False
+        if max(self.gap(node, other), self.summaries.least_cores[other]) > bound:
+            return False
+        cdef int32_t child = self.tree.nodes[other].child
+        return (
+            not child
+            or self.reaches_out(node, child, bound)
+            or self.reaches_out(node, child + 1, bound)
+        )
 
     cdef void search_leaf(self, int32_t leaf, Forest forest) noexcept nogil:
         cdef Py_ssize_t i
         cdef int query, count = 0
+        cdef Mask listed = 0, left
+        cdef int32_t[WIDTH] positions
         for i in range(self.tree.nodes[leaf].start, self.tree.nodes[leaf].stop):
-            self.positions[count] = i
+            positions[count] = i
             count += forest.needs_search(i)
         if not count:
             return
         self.packet.count = 0
         for query in range(count):
-            i = self.positions[query]
+            i = self.positions[query] = positions[query]
             self.add_query(i)
             self.components[query] = self.labels[i]
             self.packet.core[query] = self.cores[i] if self.cores else 0
             self.least_limits[query] = self.growth * forest.weights[i]
             self.reset(query, self.limit_of(query) if self.bounds else INFINITY)
         if not self.bounds and not self.other_p:
-            limit_by_own_leaf(self.norm, self.tree.n_columns, self.packet)
-            for query in range(count if self.tilt else 0):
-                self.packet.limit[query] *= 1 + 2 * self.tilt
-        self.search_around(leaf)
+            listed = left = first_bits(count) & ~list_own_leaf(
+                self.norm, self.tree.n_columns, self.packet, self.tree.order, positions[0],
+                self.lists, self.cores != NULL, self.tilt,
+            )
+            while left:
+                self.limit_to_list(pop_bit(&left))
+        self.search_around(leaf, listed)
         for query in range(count):
             self.report(query, forest)
 
     cdef inline double limit_of(self, int query) noexcept nogil:
         return max(read_bound(self.bounds + self.components[query]), self.least_limits[query])
+
+    cdef inline void limit_to_list(self, int query) noexcept nogil:
+        self.packet.limit[query] = self.lists[query].weights[self.width - 1]
+        self.packet.tie_row[query] = self.lists[query].partners[self.width - 1] >> 32
 
     cdef inline void report(self, int query, Forest forest) noexcept nogil:
         cdef Py_ssize_t slot, i = self.positions[query]
@@ -160,45 +211,42 @@ cdef class EdgeSearch(Search):
             self.summaries.least_cores[node], self.summaries.lowest_rows[node],
         )
 
-    cdef inline Mask measure_tilted(self, const Node* leaf, int query) noexcept nogil:
-        cdef double length, core = self.packet.core[query]
-        cdef Mask hits = 0, near
-        cdef int hit
-        self.packet.core[query] = 0
-        near = self.measure(leaf, query, NULL)
-        near &= differ(self.labels + leaf.start, self.components[query])
-        self.packet.core[query] = core
-        while near:
-            hit = pop_bit(&near)
-            length = self.found[hit]
-            self.found[hit] = max(length, core, self.cores[leaf.start + hit]) + self.tilt * length
-            hits |= <Mask>(self.found[hit] <= self.packet.limit[query]) << hit
-        return hits
+    cdef inline Mask measure_edges(self, const Node* leaf, Mask queries) noexcept nogil:
+        """`measure`, for the weights of edges to other components."""
+        cdef const double* cores = self.cores + leaf.start if self.cores else self.cores
+        cdef Mask served = 0, hits
+        cdef int query
+        queries = self.measure(leaf, queries, <const double*>NULL if self.tilt else cores)
+        while queries:
+            query = pop_bit(&queries)
+            hits = self.hits[query]
+            if self.labels:
+                hits &= differ(self.labels + leaf.start, self.components[query])
+            if self.tilt:
+                hits &= tilt_edges(
+                    self.found[query], leaf.stop - leaf.start, self.packet.core[query], cores,
+                    self.tilt, self.packet.limit[query],
+                )
+            self.hits[query] = hits
+            served |= <Mask>(hits != 0) << query
+        return served
 
     cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
         cdef int query
-        cdef Mask hits
+        cdef Mask left = queries if self.bounds else 0
         cdef double bound
         cdef EdgeList* edges
-        cdef const double* cores = self.cores + leaf.start if self.cores else self.cores
+        while left:
+            query = pop_bit(&left)
+            bound = self.limit_of(query)
+            if bound < self.packet.limit[query]:
+                self.packet.limit[query], self.packet.tie_row[query] = bound, INT32_MAX
+        queries = self.measure_edges(leaf, queries)
         while queries:
             query = pop_bit(&queries)
-            if self.bounds:
-                bound = self.limit_of(query)
-                if bound < self.packet.limit[query]:
-                    self.packet.limit[query], self.packet.tie_row[query] = bound, INT32_MAX
-            if self.tilt:
-                hits = self.measure_tilted(leaf, query)
-            else:
-                hits = self.measure(leaf, query, cores)
-            if self.labels:
-                hits &= differ(self.labels + leaf.start, self.components[query])
-            if not hits:
-                continue
             edges = &self.lists[query]
-            insert(edges[0], hits, self.found, self.tree.order, leaf.start)
+            insert(edges[0], self.hits[query], self.found[query], self.tree.order, leaf.start)
             if edges.weights[self.width - 1] <= self.packet.limit[query]:
-                self.packet.limit[query] = edges.weights[self.width - 1]
-                self.packet.tie_row[query] = edges.partners[self.width - 1] >> 32
+                self.limit_to_list(query)
             if self.bounds:
                 lower_bound_to(self.bounds + self.components[query], edges.weights[0])

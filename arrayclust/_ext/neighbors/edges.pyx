@@ -7,10 +7,15 @@ from libcpp.vector cimport vector
 from arrayclust._ext.core.bits cimport prefetch
 from arrayclust._ext.core.union_find cimport unite
 
+from functools import partial
+
 import numpy as np
+
+from arrayclust._core.threads import parallel_map, spans
 
 cdef enum:
     LOOKAHEAD = 16
+    TASK_EDGES = 1 << 15
 
 
 # Sets are joined by size, and what a merge needs lies in one cache line: the ends of successive
@@ -21,11 +26,13 @@ cdef struct Member:
     int32_t size
 
 
-cdef inline Member* root_of(Member* members, int32_t row) noexcept nogil:
-    while members[row].parent != row:
-        members[row].parent = members[members[row].parent].parent
-        row = members[row].parent
-    return members + row
+cdef inline int32_t root_of(Member* members, int32_t row) noexcept nogil:
+    # Two steps nearly always reach the root, and taking both is cheaper than a mispredicted branch.
+    cdef int32_t parent = members[row].parent, root = members[parent].parent
+    while members[root].parent != root:
+        root = members[root].parent
+    members[row].parent = members[parent].parent = root
+    return root
 
 
 def linkage_matrix(const int64_t[::1] low, const int64_t[::1] high, const double[::1] weight):
@@ -35,6 +42,7 @@ def linkage_matrix(const int64_t[::1] low, const int64_t[::1] high, const double
     cdef Member* members = <Member*>&storage[0, 0]
     cdef Member* a
     cdef Member* b
+    cdef int32_t first, second, swap
     cdef double[:, ::1] merges = np.empty((n - 1, 4))
     with nogil:
         for i in range(n):
@@ -45,9 +53,9 @@ def linkage_matrix(const int64_t[::1] low, const int64_t[::1] high, const double
                 prefetch(members + high[i + LOOKAHEAD])
                 prefetch(members + members[low[i + LOOKAHEAD // 2]].parent)
                 prefetch(members + members[high[i + LOOKAHEAD // 2]].parent)
-            a, b = root_of(members, low[i]), root_of(members, high[i])
-            if a.size < b.size:
-                a, b = b, a
+            first, second = root_of(members, low[i]), root_of(members, high[i])
+            swap = (first ^ second) & (members[first].size - members[second].size) >> 31
+            a, b = members + (first ^ swap), members + (second ^ swap)
             merges[i, 0] = min(a.cluster, b.cluster)
             merges[i, 1] = max(a.cluster, b.cluster)
             merges[i, 2] = weight[i]
@@ -78,9 +86,9 @@ cdef inline bint precedes(const Edge& a, const Edge& b) noexcept nogil:
     return a.weight < b.weight or (a.weight == b.weight and a.ends < b.ends)
 
 
-def sort_edges(const int32_t[:, ::1] ends, const double[::1] weights):
+def sort_edges(ends, const double[::1] weights):
     """The low ends, high ends and weights of the edges, ordered by (weight, low, high)."""
-    cdef Py_ssize_t i, edge, start = 0, n = weights.shape[0]
+    cdef Py_ssize_t i, n = weights.shape[0]
     # NumPy sorts values many times faster than it argsorts, so an edge's number rides in the low
     # bits of its weight. Runs that agree in the other bits are put right afterwards.
     cdef uint64_t number = (<uint64_t>1 << (<object>n).bit_length()) - 1
@@ -89,15 +97,28 @@ def sort_edges(const int32_t[:, ::1] ends, const double[::1] weights):
     for i in range(n):
         keys[i] = (<const uint64_t*>&weights[i])[0] & leading | i
     keys.base.sort()
-    cdef int64_t[::1] low = np.empty(n, np.int64), high = np.empty(n, np.int64)
-    cdef double[::1] ordered = np.empty(n)
+    edges = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)
+    parallel_map(partial(_arrange, ends, weights, keys, number, *edges), spans(n, TASK_EDGES))
+    return edges
+
+
+def _arrange(
+    const int32_t[:, ::1] ends, const double[::1] weights, const uint64_t[::1] keys,
+    uint64_t number, int64_t[::1] low, int64_t[::1] high, double[::1] ordered, span,
+):
+    """Write the edges of those runs of `keys` that begin in the `span`."""
+    cdef Py_ssize_t i, edge, start = span.start, stop = span.stop
     cdef vector[Edge] run
     with nogil:
-        for i in range(n):
+        while 0 < start < stop and keys[start] ^ keys[start - 1] <= number:
+            start += 1
+        while start < stop < keys.shape[0] and keys[stop] ^ keys[stop - 1] <= number:
+            stop += 1
+        for i in range(start, stop):
             edge = keys[i] & number
             low[i], high[i], ordered[i] = ends[edge, 0], ends[edge, 1], weights[edge]
-        for i in range(1, n + 1):
-            if i < n and keys[i] ^ keys[start] <= number:
+        for i in range(start + 1, stop + 1):
+            if i < stop and keys[i] ^ keys[start] <= number:
                 continue
             if i - start > 1:
                 run.resize(i - start)
@@ -109,4 +130,3 @@ def sort_edges(const int32_t[:, ::1] ends, const double[::1] weights):
                     low[edge] = run[edge - start].ends >> 32
                     high[edge] = <int32_t>run[edge - start].ends
             start = i
-    return low.base, high.base, ordered.base

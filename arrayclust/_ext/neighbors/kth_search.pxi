@@ -5,40 +5,56 @@ cdef class SmallKthSearch(Search):
     """Keeps each query's k least distances sorted, in a network that serves a vector of them."""
 
     cdef int k
-    cdef vector[double] least, hits
+    cdef vector[double] least, entering
 
     def run(self, const int32_t[::1] leaves, int k, double[::1] out):
         cdef Py_ssize_t i, query
         cdef Node leaf
         self.k = k
-        self.hits.assign(WIDTH * WIDTH, INFINITY)
+        self.entering.assign(WIDTH * WIDTH, INFINITY)
         with nogil:
             for i in range(leaves.shape[0]):
                 leaf = self.tree.nodes[leaves[i]]
                 self.least.assign(k * WIDTH, INFINITY)
                 self.add_leaf(leaf)
-                self.search_around(leaves[i])
+                self.search_around(leaves[i], self.scan_own(&leaf))
                 for query in range(self.packet.count):
                     out[leaf.start + query] = self.packet.limit[query]
+
+    cdef Mask scan_own(self, const Node* leaf) noexcept nogil:
+        """Scan the packet's own leaf, whose distances are symmetric and so need no transposing."""
+        cdef int query, count = self.packet.count
+        self.measure(leaf, first_bits(count), NULL)
+        for query in range(WIDTH if count % 2 else 0):  # `keep_least` takes pairs
+            self.found[count][query] = INFINITY
+        for query in range((count + LANES - 1) // LANES):
+            self.keep(&self.found[0][0], count, query * LANES)
+        return first_bits(count)
+
+    cdef inline void keep(self, double* values, int count, int first) noexcept nogil:
+        """Take `count` values for each query in the vector that begins at `first`."""
+        cdef int query
+        keep_least(self.least.data(), self.k, values, count, first)
+        for query in range(first, first + LANES):
+            self.packet.limit[query] = self.least[(self.k - 1) * WIDTH + query]
 
     cdef void scan(self, const Node* leaf, Mask queries) noexcept nogil:
         cdef int query, first, count
         cdef int[WIDTH] counts
         cdef Mask hits, groups = 0
         memset(counts, 0, sizeof(counts))
+        queries = self.measure(leaf, queries, NULL)
         while queries:
             query, count = pop_bit(&queries), 0
-            hits = self.measure(leaf, query, NULL)
+            hits = self.hits[query]
             while hits:
-                self.hits[count * WIDTH + query] = self.found[pop_bit(&hits)]
+                self.entering[count * WIDTH + query] = self.found[query][pop_bit(&hits)]
                 count += 1
             counts[query // LANES] = max(counts[query // LANES], count)
-            groups |= (count > 0) << query // LANES
+            groups |= 1 << query // LANES
         while groups:
             first = pop_bit(&groups) * LANES
-            keep_least(self.least.data(), self.k, self.hits.data(), counts[first // LANES], first)
-            for query in range(first, first + LANES):
-                self.packet.limit[query] = self.least[(self.k - 1) * WIDTH + query]
+            self.keep(self.entering.data(), counts[first // LANES], first)
 
 
 @cython.final
@@ -91,11 +107,10 @@ cdef class KthSearch(Search):
         cdef Mask hits
         cdef Neighbor* item
         cdef Neighbor* first
+        queries = self.measure(leaf, queries, NULL)
         while queries:
             query = pop_bit(&queries)
-            hits = self.measure(leaf, query, NULL)
-            if not hits:
-                continue
+            hits = self.hits[query]
             if self.counts[query] + WIDTH > self.capacity:
                 self.failed = True
                 return
@@ -103,7 +118,7 @@ cdef class KthSearch(Search):
             item = first + self.counts[query]
             while hits:
                 hit = pop_bit(&hits)
-                item.distance = self.found[hit]
+                item.distance = self.found[query][hit]
                 item.weight = self.weights[leaf.start + hit] if self.weights else 1
                 self.totals[query] += item.weight
                 item += 1

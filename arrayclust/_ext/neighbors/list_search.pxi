@@ -66,14 +66,15 @@ cdef class ListSearch(Search):
         cdef int query, hit
         cdef Mask hits
         cdef double* found
+        queries = self.measure(leaf, queries, NULL)
         while queries:
             query = pop_bit(&queries)
-            hits, found = self.measure(leaf, query, NULL), &self.lists[2 * self.size * query]
+            hits, found = self.hits[query], &self.lists[2 * self.size * query]
             while hits:
                 hit = pop_bit(&hits)
                 if self.tree.order[leaf.start + hit] != self.own_rows[query]:
                     insert_sorted(
-                        found, self.size, self.found[hit], self.tree.order[leaf.start + hit]
+                        found, self.size, self.found[query][hit], self.tree.order[leaf.start + hit]
                     )
             self.packet.limit[query] = found[self.k - 1]
             self.packet.tie_row[query] = found[self.size + self.k - 1]

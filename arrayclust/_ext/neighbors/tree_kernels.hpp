@@ -1,6 +1,7 @@
 // Distances between the points and boxes of a k-d tree. Euclidean ones stay squared. Each lane adds
 // up its columns in order, so a box is never farther than a point inside it, even after rounding.
 #pragma once
+#include <cfloat>
 #include <cmath>
 
 #include "distances/curves.hpp"
@@ -10,6 +11,7 @@
 namespace tree_kernels {
 
 using V = simd::Vec<double>;
+using Bits = simd::Vec<int64_t>;  // of doubles, which order as these do unless they are negative
 using Mask = uint32_t;
 constexpr int LANES = simd::lanes<double>;
 constexpr int WIDTH = 32;  // the most points in a leaf or a packet: one for each bit of a Mask
@@ -63,6 +65,32 @@ SIMD_INLINE double box_distance(Norm norm, ptrdiff_t d, const double* box, const
     });
 }
 
+SIMD_INLINE double gap_between(Norm norm, ptrdiff_t d, const double* box, const double* other) {
+    return with_norm(norm, d, [&](auto add, auto d) INLINED {
+        V total{};  // of vectors, whose `max` is never compiled to a branch
+        for (ptrdiff_t j = 0; j < d; ++j) {
+            V gap = simd::max(simd::splat(box[j] - other[d + j]), simd::splat(other[j] - box[d + j]));
+            total = add(total, simd::max(gap, V{}));
+        }
+        return total[0];
+    });
+}
+
+SIMD_INLINE V lane_numbers() {
+    V numbers;
+    for (int i = 0; i < LANES; ++i) numbers[i] = i;
+    return numbers;
+}
+
+SIMD_INLINE double greatest_limit(const Packet& packet) {
+    V greatest{};
+    for (int i = 0; i < packet.count; i += LANES) {
+        V limit = lane_numbers() < double(packet.count - i) ? simd::load(packet.limit + i) : V{};
+        greatest = simd::max(greatest, limit);
+    }
+    return simd::greatest(greatest);
+}
+
 // The queries that may take a point from this box, given its least core distance and lowest row.
 SIMD_INLINE Mask queries_near(Norm norm, ptrdiff_t d, const Packet& packet, const double* box,
                               double least_core, double lowest_row) {
@@ -77,9 +105,9 @@ SIMD_INLINE Mask queries_near(Norm norm, ptrdiff_t d, const Packet& packet, cons
             }
             total = simd::max(total, simd::splat(least_core));
             total = simd::max(total, simd::load(packet.core + i));
-            V limit = simd::load(packet.limit + i);
-            Mask late = simd::at_most(simd::load(packet.tie_row + i), simd::splat(lowest_row));
-            near |= (simd::at_most(total, limit) & ~(simd::at_most(limit, total) & late)) << i;
+            // Where a tie would lose, this steps to the number before the limit; from 0, to NaN.
+            Bits step = (Bits)(simd::load(packet.tie_row + i) <= lowest_row);
+            near |= simd::at_most(total, (V)((Bits)simd::load(packet.limit + i) + step)) << i;
         }
         return near;
     });
@@ -129,24 +157,82 @@ static Mask raise_to_p_norm(double p, ptrdiff_t d, const double* x, ptrdiff_t x_
     return near & hits;
 }
 
-// Limits each query of a packet that is a whole leaf to its LIST-th least edge within that leaf.
-SIMD_INLINE void limit_by_own_leaf(Norm norm, ptrdiff_t d, Packet& packet) {
-    with_norm(norm, d, [&](auto add, auto d) INLINED {
-        for (int i = 0; i < packet.count; i += LANES) {
-            V least[LIST + 1];  // one is the edge from the query to itself
-            for (V& slot : least) slot = simd::splat<double>(INFINITY);
-            for (int other = 0; other < packet.count; ++other) {
+// An edge weighs the greatest of its length and its ends' core distances, plus a share of its length.
+SIMD_INLINE V tilted(V length, V core, double tilt) {
+    return simd::max(length, core) + tilt * simd::min(length, simd::splat(DBL_MAX));  // never NaN
+}
+
+// Turns the lengths of edges to a leaf into `tilted` weights, and returns those within `limit`.
+SIMD_INLINE Mask tilt_edges(double* edges, int count, double core, const double* cores, double tilt,
+                            double limit) {
+    Mask near = 0;
+    for (int i = 0; i < count; i += LANES) {
+        V both = simd::max(simd::splat(core), simd::load(cores + i));
+        V weight = tilted(simd::load(edges + i), both, tilt);
+        simd::store(edges + i, weight);
+        near |= simd::at_most(weight, simd::splat(limit)) << i;
+    }
+    return near;
+}
+
+// Lists the least edges within a packet that is the whole leaf from `start` on, and sets its limits.
+// `weigh(length, cores)` gives their weights. An edge's far end rides in the low bits of its weight
+// through a sorting network. Returns the queries with edges that only those bits could tell apart:
+// they get no list.
+template <class Weigh>
+SIMD_INLINE Mask list_within(Norm norm, ptrdiff_t d, Packet& packet, const int32_t* rows,
+                             int32_t start, EdgeList* lists, Weigh weigh) {
+    constexpr int64_t END = WIDTH - 1;
+    // Keys stay normal and finite, and that of a query's edge to itself is the greatest.
+    double floors[2 * WIDTH];
+    for (double& floor : floors) floor = DBL_MIN;
+    floors[WIDTH] = DBL_MAX;
+    const V most = simd::splat(DBL_MAX);
+    Mask tied = 0;
+    for (int i = 0; i < packet.count; i += LANES) {
+        V least[LIST + 1], weights[WIDTH];
+        for (V& slot : least) slot = most;
+        with_norm(norm, d, [&](auto add, auto d) INLINED {
+            for (int64_t other = 0; other < packet.count; ++other) {
                 V total{};
                 for (const double* x = packet.columns; x < packet.columns + d * WIDTH; x += WIDTH)
                     total = add(total, simd::load(x + i) - x[other]);
-                total = simd::max(total, simd::splat(packet.core[other]));
+                V cores = simd::max(simd::load(packet.core + i), simd::splat(packet.core[other]));
+                V key = weights[other] = weigh(total, cores);
+                key = simd::min(simd::max(key, simd::load(floors + WIDTH + i - other)), most);
+                key = (V)(((Bits)key & ~END) | other);
                 for (int slot = LIST; slot > 0; --slot)
-                    least[slot] = simd::min(least[slot], simd::max(least[slot - 1], total));
-                least[0] = simd::min(least[0], total);
+                    least[slot] = simd::min(least[slot], simd::max(least[slot - 1], key));
+                least[0] = simd::min(least[0], key);
             }
-            simd::store(packet.limit + i, simd::max(least[LIST], simd::load(packet.core + i)));
+        });
+        Mask ties = 0;
+        Bits keys[LIST];
+        for (int slot = 0; slot < LIST; ++slot) {
+            keys[slot] = (Bits)least[slot];
+            ties |= simd::at_most(least[slot + 1], (V)(keys[slot] | END));
         }
-    });
+        // The next number up is over every weight with that key. After DBL_MAX, it is infinity.
+        simd::store(packet.limit + i, (V)((keys[LIST - 1] | END) + 1));
+        tied |= ties << i;
+        for (Mask sure = ~ties & first_bits(LANES) & first_bits(packet.count - i); sure;) {
+            const int lane = pop_bit(&sure);
+            for (int slot = 0; slot < LIST; ++slot) {
+                const int32_t other = keys[slot][lane] & END;
+                lists[i + lane].weights[slot] = weights[other][lane];
+                lists[i + lane].partners[slot] = int64_t(rows[start + other]) << 32 | (start + other);
+            }
+        }
+    }
+    return tied & first_bits(packet.count);
+}
+
+SIMD_INLINE Mask list_own_leaf(Norm norm, ptrdiff_t d, Packet& packet, const int32_t* rows,
+                               int32_t start, EdgeList* lists, bool has_cores, double tilt) {
+    if (!has_cores)
+        return list_within(norm, d, packet, rows, start, lists, [](V length, V) { return length; });
+    return list_within(norm, d, packet, rows, start, lists,
+                       [=](V length, V core) { return tilted(length, core, tilt); });
 }
 
 // For the LANES queries from `first` on: merges `count` values each into their `k` least ones, and
@@ -222,8 +308,7 @@ SIMD_INLINE Mask differ(const int32_t* labels, int32_t label) {
 // The least and the greatest of the values whose marks are not NaN.
 SIMD_INLINE void extremes(const double* values, const double* marks, int count, double* least,
                           double* greatest) {
-    V low = simd::splat<double>(INFINITY), high = -low, position;
-    for (int i = 0; i < LANES; ++i) position[i] = i;
+    V low = simd::splat<double>(INFINITY), high = -low, position = lane_numbers();
     for (int i = 0; i < WIDTH; i += LANES) {
         V mark = simd::load(marks + i);
         V value = position < double(count - i) ? simd::load(values + i) : simd::splat<double>(NAN);

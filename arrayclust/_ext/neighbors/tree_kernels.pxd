@@ -24,6 +24,8 @@ cdef extern from "neighbors/tree_kernels.hpp" namespace "tree_kernels" nogil:
 
     Mask first_bits(int count)
     double box_distance(Norm, Py_ssize_t d, const double* box, const double* x)
+    double gap_between(Norm, Py_ssize_t d, const double* box, const double* other)
+    double greatest_limit(const Packet&)
     Mask queries_near(
         Norm, Py_ssize_t d, const Packet&, const double* box, double least_core, double lowest_row
     )
@@ -35,7 +37,13 @@ cdef extern from "neighbors/tree_kernels.hpp" namespace "tree_kernels" nogil:
         double p, Py_ssize_t d, const double* x, Py_ssize_t x_stride, const double* leaf,
         Py_ssize_t stride, Mask hits, double limit, double* out,
     )
-    void limit_by_own_leaf(Norm, Py_ssize_t d, Packet&)
+    Mask tilt_edges(
+        double* edges, int count, double core, const double* cores, double tilt, double limit
+    )
+    Mask list_own_leaf(
+        Norm, Py_ssize_t d, Packet&, const int32_t* rows, int32_t start, EdgeList* lists,
+        bint has_cores, double tilt,
+    )
     void keep_least(double* least, int k, double* values, int count, int first)
     void insert(EdgeList&, Mask hits, const double* weights, const int32_t* rows, int32_t start)
     Mask at_most(const double* a, const double* b, int count)

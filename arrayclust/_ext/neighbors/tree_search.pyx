@@ -11,6 +11,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from libc.string cimport memcmp, memset
 from libcpp.vector cimport vector
 
+from arrayclust._ext.core.bits cimport count_bits
 from arrayclust._ext.neighbors.boruvka cimport Forest, lower_bound_to, read_bound
 from arrayclust._ext.neighbors.kdtree cimport KDTree, Node, Tree, coordinate, lower, upper
 from arrayclust._ext.core.quickselect cimport Neighbor, keep_nearest
@@ -24,15 +25,18 @@ from arrayclust._ext.neighbors.tree_kernels cimport (
     Packet,
     differ,
     first_bits,
+    gap_between,
+    greatest_limit,
     insert,
     keep_least,
-    limit_by_own_leaf,
+    list_own_leaf,
     norm_of,
     other_order,
     points_near,
     pop_bit,
     queries_near,
     raise_to_p_norm,
+    tilt_edges,
 )
 
 import numpy as np
@@ -47,7 +51,9 @@ cdef class Search:
     cdef double other_p
     cdef Packet packet
     cdef vector[double] columns
-    cdef double[WIDTH] found
+    # Per query: the points of the last leaf that are within its limit, and the distances to all.
+    cdef Mask[WIDTH] hits
+    cdef double[WIDTH][WIDTH] found
     cdef readonly Py_ssize_t n_scans  # how often a query has measured a leaf
 
     def __init__(self, KDTree tree, double p):
@@ -82,37 +88,61 @@ cdef class Search:
             self.packet.limit[query], self.packet.tie_row[query] = INFINITY, -1
 
     @cython.final
-    cdef inline Mask measure(self, const Node* leaf, int query, const double* cores) noexcept nogil:
-        self.n_scans += 1
-        cdef Mask hits = points_near(
-            self.norm, self.tree.n_columns, self.packet.columns + query, WIDTH,
-            self.tree.columns + leaf.start, self.tree.stride, leaf.stop - leaf.start,
-            self.packet.core[query], cores, self.packet.limit[query], self.found,
-        )
-        if not self.other_p:
-            return hits
-        return raise_to_p_norm(
-            self.other_p, self.tree.n_columns, self.packet.columns + query, WIDTH,
-            self.tree.columns + leaf.start, self.tree.stride, hits, self.packet.limit[query],
-            self.found,
+    cdef Mask measure(self, const Node* leaf, Mask queries, const double* cores) noexcept nogil:
+        """Set `hits` and `found` for the queries, and return those that have a hit."""
+        cdef Py_ssize_t d = self.tree.n_columns, stride = self.tree.stride
+        cdef const double* points = self.tree.columns + leaf.start
+        cdef const double* columns = self.packet.columns
+        cdef int query, count = leaf.stop - leaf.start
+        cdef Norm norm = self.norm
+        cdef Mask hits, served = 0
+        self.n_scans += count_bits(queries)
+        while queries:
+            query = pop_bit(&queries)
+            hits = points_near(
+                norm, d, columns + query, WIDTH, points, stride, count,
+                self.packet.core[query] if cores else 0, cores, self.packet.limit[query],
+                self.found[query],
+            )
+            if self.other_p:
+                hits = raise_to_p_norm(
+                    self.other_p, d, columns + query, WIDTH, points, stride, hits,
+                    self.packet.limit[query], self.found[query],
+                )
+            self.hits[query] = hits
+            served |= <Mask>(hits != 0) << query
+        return served
+
+    @cython.final
+    cdef inline double gap(self, int32_t node, int32_t other) noexcept nogil:
+        return gap_between(
+            self.norm, self.tree.n_columns, lower(self.tree, node), lower(self.tree, other)
         )
 
     @cython.final
-    cdef void search_around(self, int32_t node) noexcept nogil:
-        """Search the whole tree, outwards from the leaf that the queries are in."""
+    cdef inline int32_t sibling(self, int32_t node) noexcept nogil:
+        return 2 * self.tree.nodes[self.tree.nodes[node].parent].child + 1 - node
+
+    @cython.final
+    cdef void search_around(self, int32_t leaf, Mask listed=0) noexcept nogil:
+        """Search outwards from the leaf that the queries are in, which the `listed` have done."""
         cdef Mask queries = first_bits(self.packet.count)
-        cdef int32_t parent
+        cdef int32_t node = leaf
         cdef size_t size = self.tree.n_columns * sizeof(double)
         # Among equal rows, the way down from the root meets the lowest ones first.
-        if self.packet.count > 1 and not memcmp(
-            lower(self.tree, node), upper(self.tree, node), size
+        if self.packet.count > 1 and not listed and not memcmp(
+            lower(self.tree, leaf), upper(self.tree, leaf), size
         ):
-            node = 0
-        self.descend(node, queries)
+            self.descend(0, queries)
+            return
+        if queries != listed:
+            self.descend(leaf, queries & ~listed)
+        cdef double reach = greatest_limit(self.packet)
         while node:
-            parent = self.tree.nodes[node].parent
-            self.descend(2 * self.tree.nodes[parent].child + 1 - node, queries)
-            node = parent
+            if self.gap(leaf, self.sibling(node)) <= reach:
+                self.descend(self.sibling(node), queries)
+                reach = greatest_limit(self.packet)
+            node = self.tree.nodes[node].parent
 
     @cython.final
     cdef void descend(self, int32_t node, Mask queries) noexcept nogil:

@@ -31,7 +31,7 @@ _BYTES_PER_ROW = 120
 _TRIAL_LEAVES, _SLOW_STRIDE = 16, 24
 # Up to this k a sorting network serves: on 100,000 x 2 rows, 9 ms against 23 for selection.
 _SMALL_K = 64
-_TASK_ENTRIES = 2**14
+_TASK_ENTRIES, _LEAST_TASK_LEAVES = 2**14, 64
 
 
 class KDTreeKnn:
@@ -145,8 +145,11 @@ class KDTreeKnn:
         return KDTreeForest(self, cores, keys, tilt)
 
     def for_leaves(self, task: Callable[[np.ndarray], object], k: float = 1) -> None:
-        leaves = self.tree.leaves
-        parallel_map(lambda span: task(leaves[span]), spans(len(leaves), self._task_leaves(k)))
+        """Share out the leaves. A `k` of 0 says that few of their points will search."""
+        leaves, size = self.tree.leaves, self._task_leaves(k)
+        if k:
+            size = min(size, max(_LEAST_TASK_LEAVES, len(leaves) // 8))
+        parallel_map(lambda span: task(leaves[span]), spans(len(leaves), size))
 
     def _task_leaves(self, k: float = 1) -> int:
         # A search slows down quickly with the columns, and Ctrl-C waits for the tasks in hand.
@@ -171,10 +174,10 @@ class KDTreeForest(HostForest):
 
     def search(self) -> None:
         index, summaries, forest = self._index, self._summaries, self.forest
-        if forest.n_components < forest.n_points:
+        if not (is_first := forest.n_components == forest.n_points):
             summaries.follow(forest)
         searcher = partial(tree_search.EdgeSearch, summaries, index.p, self._tilt)
-        index.for_leaves(lambda leaves: searcher().find_edges(leaves, forest))
+        index.for_leaves(lambda leaves: searcher().find_edges(leaves, forest), is_first)
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         ends, keys = super().edges()
