@@ -58,13 +58,20 @@ def test_ties_replay(linkage, name):
     replay(tree(X, linkage), X, linkage)
 
 
-@pytest.mark.parametrize("linkage", ["complete", "average"])
-def test_ties_among_listed_neighbors(linkage, force):
+@pytest.mark.parametrize("linkage", ["complete", "average", "weighted"])
+@pytest.mark.parametrize("n_values", [2, 4, 1000])
+def test_ties_among_listed_neighbors(linkage, n_values, force):
     # A costly metric makes points keep lists even among few rows, if no matrix fits.
     force(LOOK_UP, False)
-    X = np.random.default_rng(0).integers(4, size=(130, 4)).astype(float)
+    X = np.random.default_rng(0).integers(n_values, size=(130, 4)).astype(float)
     merges = tree(X, linkage, metric="minkowski", metric_params={"p": 3})
     replay(merges, X, linkage, lambda x, y: np.sum(np.abs(x - y) ** 3) ** (1 / 3))
+
+
+def test_the_lists_of_a_pair_of_unequal_weights():
+    X, weights = noise(1300, 14), np.random.default_rng(0).choice([1, 1, 1, 5], 1300)
+    expected = hierarchy.linkage(np.repeat(X, weights, axis=0), "average")[-1299:, 2]
+    np.testing.assert_allclose(tree(X, "average", weights)[:, 2], expected, rtol=1e-12)
 
 
 @every_linkage

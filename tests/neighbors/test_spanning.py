@@ -159,6 +159,36 @@ def test_the_nearest_point_is_the_lowest_of_equals(backend, n_queries):
     assert_array_equal(found, D.min(axis=1))
 
 
+def _towns(rng):
+    """Dense groups far apart, in which most rows lie deep inside their component."""
+    scales = np.repeat(10.0 ** rng.uniform(-3, 0, 8), 500)[:, None]
+    return np.repeat(rng.uniform(0, 30, (8, 2)), 500, axis=0) + scales * rng.normal(size=(4000, 2))
+
+
+DEEP_INPUTS = {
+    "towns": _towns,
+    "rounded-towns": lambda rng: _towns(rng).round(2),
+    "ties-in-all-but-the-last-bits": lambda rng: rng.permutation(
+        np.indices((60, 60)).reshape(2, -1).T / 10
+    ),
+    "subnormal-squares": lambda rng: np.append(rng.normal(size=(2000, 2)) * 1e-156, [[1, 1]], 0),
+}
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("k", [0, 4])
+@pytest.mark.parametrize("name", DEEP_INPUTS)
+def test_a_deep_tree_gives_prims_edges(name, k, force):
+    points = Points(DEEP_INPUTS[name](np.random.default_rng(0)))
+    edges, _ = reachability_tree(points, k)
+    force(PRIM, True)
+    expected, _ = reachability_tree(points, k)
+    # Prim's method compares roots, which tie in a few places where the squares do not.
+    assert_array_equal(edges.weight, expected.weight)
+    if name == "towns":
+        assert_array_equal(edges, expected)
+
+
 def test_many_rows_give_the_same_bits_on_any_number_of_threads():
     X = np.random.default_rng(0).integers(0, 60, (70_000, 3)).astype(float)
     results = []
@@ -186,9 +216,11 @@ def test_one_row_has_no_edges(backend):
     assert linkage_matrix(spanning_tree(Points(backend.put(np.ones((1, 2)))))).shape == (0, 4)
 
 
-def test_edges_that_differ_in_their_last_bits_are_sorted():
+@pytest.mark.parametrize(("n", "n_runs"), [(500, 1), (100_000, 1), (100_000, 40)])
+def test_edges_that_differ_in_their_last_bits_are_sorted(n, n_runs):
     rng = np.random.default_rng(0)
-    weights = np.append(1 + rng.integers(0, 50, 500) * 2.0**-52, [np.inf, -0.0, 0.0])
+    weights = (1 + rng.integers(0, 50, n) * 2.0**-52) * rng.integers(1, n_runs + 1, n)
+    weights = np.append(weights, [np.inf, -0.0, 0.0])
     ends = rng.integers(0, 30, (len(weights), 2))
     order = np.lexsort((ends[:, 1], ends[:, 0], weights))
     assert_array_equal(sorted_edges(ends, weights), [*ends[order].T, weights[order]])

@@ -69,8 +69,8 @@ SIMD_INLINE double gap_between(Norm norm, ptrdiff_t d, const double* box, const 
     return with_norm(norm, d, [&](auto add, auto d) INLINED {
         V total{};  // of vectors, whose `max` is never compiled to a branch
         for (ptrdiff_t j = 0; j < d; ++j) {
-            V gap = simd::max(simd::splat(box[j] - other[d + j]), simd::splat(other[j] - box[d + j]));
-            total = add(total, simd::max(gap, V{}));
+            V over = simd::splat(box[j] - other[d + j]), under = simd::splat(other[j] - box[d + j]);
+            total = add(total, simd::max(simd::max(over, under), V{}));
         }
         return total[0];
     });
@@ -157,7 +157,7 @@ static Mask raise_to_p_norm(double p, ptrdiff_t d, const double* x, ptrdiff_t x_
     return near & hits;
 }
 
-// An edge weighs the greatest of its length and its ends' core distances, plus a share of its length.
+// An edge weighs the greater of its length and its ends' core distance, plus a share of its length.
 SIMD_INLINE V tilted(V length, V core, double tilt) {
     return simd::max(length, core) + tilt * simd::min(length, simd::splat(DBL_MAX));  // never NaN
 }
@@ -175,7 +175,7 @@ SIMD_INLINE Mask tilt_edges(double* edges, int count, double core, const double*
     return near;
 }
 
-// Lists the least edges within a packet that is the whole leaf from `start` on, and sets its limits.
+// Lists the least edges within a packet that is the whole leaf from `start` on, and limits it.
 // `weigh(length, cores)` gives their weights. An edge's far end rides in the low bits of its weight
 // through a sorting network. Returns the queries with edges that only those bits could tell apart:
 // they get no list.
@@ -218,9 +218,9 @@ SIMD_INLINE Mask list_within(Norm norm, ptrdiff_t d, Packet& packet, const int32
         for (Mask sure = ~ties & first_bits(LANES) & first_bits(packet.count - i); sure;) {
             const int lane = pop_bit(&sure);
             for (int slot = 0; slot < LIST; ++slot) {
-                const int32_t other = keys[slot][lane] & END;
+                const int32_t other = keys[slot][lane] & END, position = start + other;
                 lists[i + lane].weights[slot] = weights[other][lane];
-                lists[i + lane].partners[slot] = int64_t(rows[start + other]) << 32 | (start + other);
+                lists[i + lane].partners[slot] = int64_t(rows[position]) << 32 | position;
             }
         }
     }
