@@ -1,10 +1,13 @@
 // Vector exp and log, shuffles, and partial loads, for the likelihood kernels.
 #pragma once
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
 #include "core/simd.hpp"
+
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); ++i)
 
 namespace simd {
 
@@ -16,27 +19,38 @@ template <class T> SIMD_INLINE T* aligned(T* buffer) {
     return (T*)(((uintptr_t)buffer + 63) & ~uintptr_t(63));
 }
 
-constexpr double inverse_factorial(int n) { return n ? inverse_factorial(n - 1) / n : 1; }
+constexpr auto INVERSE_FACTORIALS = [] {
+    std::array<double, 13> values{1};
+    for (int n = 1; n < 13; ++n) values[n] = values[n - 1] / n;
+    return values;
+}();
 
-template <int From, int To, class V> SIMD_INLINE V exp_series(V x) {
-    constexpr Element<V> coefficient = inverse_factorial(From);
-    if constexpr (From == To) return splat(coefficient);
-    else return fma(exp_series<From + 1, To>(x), x, splat(coefficient));
+// exp(x) for x <= 0, in place, and exactly 0 below `cutoff`, whose exp must be a normal number. The
+// vectors advance in step, since one alone is a chain too long for the processor to overlap.
+template <int N, class V> SIMD_INLINE void exp_above(V (&x)[N], Element<V> cutoff) {
+    using T = Element<V>;
+    constexpr int DEGREE = is_single<V> ? 6 : 12;
+    // Adding this leaves the nearest whole number, biased as an exponent is, in the low bits.
+    constexpr T rounder = is_single<V> ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
+    constexpr T ln2_head = 0x1.62e4p-1, ln2_tail = 1.42860682030941723212e-6;
+    V rest[N], series[N];
+    UNROLLED(i, N) {
+        const V kept = max(splat(cutoff), x[i]);
+        const V rounded = fma(kept, splat(T(1.4426950408889634)), splat(rounder));
+        const V power = rounded - rounder;
+        rest[i] = fma(power, splat(-ln2_tail), fma(power, splat(-ln2_head), kept));
+        x[i] = x[i] < cutoff ? V{} : (V)((Bits<V>)rounded << fraction_bits<T>);
+        series[i] = splat(T(INVERSE_FACTORIALS[DEGREE]));
+    }
+    UNROLLED(n, DEGREE) UNROLLED(i, N)
+        series[i] = fma(series[i], rest[i], splat(T(INVERSE_FACTORIALS[DEGREE - 1 - n])));
+    UNROLLED(i, N) x[i] *= series[i];
 }
 
-// exp(x) for x <= 0, and exactly 0 below `cutoff`, whose exp must be a normal number.
 template <class V> SIMD_INLINE V exp_above(V x, Element<V> cutoff) {
-    using T = Element<V>;
-    constexpr bool single = is_single<V>;
-    // Adding this leaves the nearest whole number, biased as an exponent is, in the low bits.
-    constexpr T rounder = single ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
-    constexpr T ln2_head = 0x1.62e4p-1, ln2_tail = 1.42860682030941723212e-6;
-    const V kept = max(splat(cutoff), x);
-    const V rounded = fma(kept, splat(T(1.4426950408889634)), splat(rounder));
-    const V power = rounded - rounder;
-    const V rest = fma(power, splat(-ln2_tail), fma(power, splat(-ln2_head), kept));
-    const V scale = (V)((Bits<V>)rounded << fraction_bits<T>);
-    return x < cutoff ? V{} : exp_series<0, single ? 6 : 12>(rest) * scale;
+    V one[] = {x};
+    exp_above(one, cutoff);
+    return one[0];
 }
 
 // For positive normal numbers. With x = m 2^e, log m = 2 atanh((m - 1) / (m + 1)).
@@ -48,7 +62,10 @@ template <class V> SIMD_INLINE V log(V x) {
     V series{};
 #pragma GCC unroll 16
     for (int n = is_single<V> ? 9 : 21; n > 0; n -= 2) series = fma(series, z * z, splat(T(2) / n));
-    return fma(__builtin_convertvector(power, V), splat(T(0.6931471805599453)), series * z);
+    // AVX2 cannot convert 64-bit integers, but small ones can be added to a float's low bits.
+    constexpr T shifter = is_single<V> ? 0x1.8p23 : 0x1.8p52;
+    return fma((V)(power + (Bits<V>)splat(shifter)) - shifter, splat(T(0.6931471805599453)),
+               series * z);
 }
 
 template <int First, int Step, class V, int... I>
@@ -107,5 +124,3 @@ SIMD_INLINE void in_blocks(ptrdiff_t count, Body body, ptrdiff_t first = 0) {
 }
 
 }  // namespace simd
-
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); ++i)

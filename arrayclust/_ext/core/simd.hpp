@@ -39,10 +39,10 @@ template <class V> constexpr bool is_single = std::is_same_v<Element<V>, float>;
 
 template <class T> SIMD_INLINE Vec<T> splat(T value) { return value - Vec<T>{}; }
 
+// Under AVX2, gcc 12 would copy some vectors through the stack if this were a memcpy.
 template <class T> SIMD_INLINE Vec<T> load(const T* from) {
-    Vec<T> v;
-    std::memcpy(&v, from, sizeof v);
-    return v;
+    typedef T Unaligned __attribute__((vector_size(SIMD_BYTES), aligned(1), may_alias));
+    return *(const Unaligned*)from;
 }
 
 // Loads one vector of T from elements of another type.
@@ -59,7 +59,10 @@ template <class T, class S> SIMD_INLINE Vec<T> load_as(const S* from) {
     return __builtin_convertvector(v, Vec<T>);
 }
 
-template <class V> SIMD_INLINE void store(Element<V>* to, V v) { std::memcpy(to, &v, sizeof v); }
+template <class V> SIMD_INLINE void store(Element<V>* to, V v) {
+    typedef Element<V> Unaligned __attribute__((vector_size(sizeof v), aligned(1), may_alias));
+    *(Unaligned*)to = v;
+}
 
 // As on x86, both give `b` when either argument is NaN.
 template <class V> SIMD_INLINE V min(V a, V b) {
