@@ -12,13 +12,20 @@ constexpr int GROUP = 4, SQUARE = 4;
 #else
 constexpr int GROUP = 2, SQUARE = 3;
 #endif
+// So many independent sums hide the latency of an addition. It is a multiple of GROUP.
+constexpr int CHAINS = 4;
 constexpr int VECTOR_BYTES = SIMD_BYTES;
 
 // Each column or component has a line of `stride` numbers. The first `n` are in use, which is a
-// whole number of groups of vectors. The rows of the next tile lie from `next` to `next_end`.
+// multiple of CHAINS vectors. The rows of the next tile lie from `next` to `next_end`.
 struct Tile {
     ptrdiff_t d, k, n, stride;
     const char *next, *next_end;
+
+    // Scoring has too little arithmetic to wait for memory between tiles.
+    void prefetch() {
+        if (next < next_end) __builtin_prefetch(next, 0, 2), next += 64;
+    }
 };
 
 // A float64 distance saturates, so that the farthest outlier still has posteriors. A float32 one
@@ -28,38 +35,42 @@ template <class V> SIMD_INLINE V score_of(V squared_distance, Element<V> offset)
     return fma(squared_distance, splat(Element<V>(-0.5)), splat(offset));
 }
 
-// With z = factor (x - mean) + bias for a lower triangular factor, writes the d lines of z if
+// With z = (x - mean) factor + bias for an upper triangular factor, writes the d lines of z if
 // `Whiten`, and otherwise the one line offset - |z|^2 / 2.
 template <bool Whiten, class T>
-void apply_triangle(Tile tile, const T* x, const T* mean, const T* factor, const T* bias,
-                    T offset, T* out) {
+SIMD_INLINE void apply_triangle(Tile& tile, const T* x, const T* mean, const T* factor,
+                                const T* bias, T offset, T* out) {
     using V = Vec<T>;
     constexpr int L = lanes<T>;
-    for (ptrdiff_t row = 0; row < tile.n; row += GROUP * L) {
-        V total[GROUP] = {};
-        in_blocks<4>(tile.d, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
-            constexpr int N = size();
+    const ptrdiff_t d = tile.d, n = tile.n, stride = tile.stride;
+    in_blocks<6>(d, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
+        constexpr int N = size();
+        for (ptrdiff_t row = 0; row < n; row += GROUP * L) {
             V z[N][GROUP];
             UNROLLED(a, N) UNROLLED(g, GROUP) z[a][g] = splat(bias[first + a]);
+            tile.prefetch();
+            const T *column = x + row, *entries = factor + first;
             auto add_column = [&](ptrdiff_t j, int from) __attribute__((always_inline)) {
                 V gap[GROUP];
-                UNROLLED(g, GROUP) gap[g] = load(x + j * tile.stride + row + g * L) - mean[j];
-                UNROLLED(a, N) {
-                    if (a < from) continue;
-                    const V entry = splat(factor[(first + a) * tile.d + j]);
-                    UNROLLED(g, GROUP) z[a][g] = fma(gap[g], entry, z[a][g]);
-                }
+                UNROLLED(g, GROUP) gap[g] = load(column + g * L) - mean[j];
+                UNROLLED(a, N) UNROLLED(g, GROUP)
+                    if (a >= from) z[a][g] = fma(gap[g], splat(entries[a]), z[a][g]);
+                column += stride, entries += d;
             };
             for (ptrdiff_t j = 0; j < first; ++j) add_column(j, 0);
             UNROLLED(a, N) add_column(first + a, a);
-            UNROLLED(a, N) UNROLLED(g, GROUP) {
-                if constexpr (Whiten) store(out + (first + a) * tile.stride + row + g * L, z[a][g]);
-                else total[g] = fma(z[a][g], z[a][g], total[g]);
+            UNROLLED(g, GROUP) {
+                T* to = out + row + g * L;
+                if constexpr (Whiten) {
+                    UNROLLED(a, N) store(to + (first + a) * stride, z[a][g]);
+                } else {
+                    V total = first ? load(to) : V{};
+                    UNROLLED(a, N) total = fma(z[a][g], z[a][g], total);
+                    store(to, first + N == d ? score_of(total, offset) : total);
+                }
             }
-        });
-        if constexpr (!Whiten)
-            UNROLLED(g, GROUP) store(out + row + g * L, score_of(total[g], offset));
-    }
+        }
+    });
 }
 
 template <class T>
@@ -67,10 +78,13 @@ void whiten(Tile tile, const T* x, const T* mean, const T* factor, const T* bias
     apply_triangle<true>(tile, x, mean, factor, bias, T(0), z);
 }
 
+// The scores of all components, whose factors are triangular.
 template <class T>
-void score_full(Tile tile, const T* x, const T* mean, const T* factor, const T* bias, T offset,
-                T* scores) {
-    apply_triangle<false>(tile, x, mean, factor, bias, offset, scores);
+void score_full(Tile tile, const T* x, const T* means, const T* factors, const T* biases,
+                const T* offsets, T* scores) {
+    for (ptrdiff_t c = 0, d = tile.d; c < tile.k; ++c)
+        apply_triangle<false>(tile, x, means + c * d, factors + c * d * d, biases + c * d,
+                              offsets[c], scores + c * tile.stride);
 }
 
 // offset - |factor (x - mean) + bias|^2 / 2 for all components, whose factors are diagonal.
@@ -80,12 +94,11 @@ void score_diagonal(Tile tile, const T* x, const T* means, const T* factors, con
     using V = Vec<T>;
     constexpr int L = lanes<T>;
     for (ptrdiff_t row = 0; row < tile.n; row += GROUP * L) {
-        in_blocks<2>(tile.k, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
+        in_blocks<4>(tile.k, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
             constexpr int N = size();
             V total[N][GROUP] = {};
             for (ptrdiff_t j = 0; j < tile.d; ++j) {
-                // There is too little arithmetic here to wait for memory between tiles.
-                if (tile.next < tile.next_end) __builtin_prefetch(tile.next, 0, 2), tile.next += 64;
+                tile.prefetch();
                 V column[GROUP];
                 UNROLLED(g, GROUP) column[g] = load(x + j * tile.stride + row + g * L);
                 UNROLLED(c, N) {
@@ -128,23 +141,29 @@ template <class T>
 double normalize(Tile tile, T* scores, const T* weights, T cutoff, T* likelihoods) {
     using V = Vec<T>;
     constexpr int L = lanes<T>;
-    for (ptrdiff_t row = 0; row < tile.n; row += GROUP * L) {
-        V top[GROUP], total[GROUP] = {};
+    for (ptrdiff_t row = 0; row < tile.n; row += CHAINS * L) {
+        V top[CHAINS], total[CHAINS] = {};
         auto at = [&](ptrdiff_t c, int g) { return scores + c * tile.stride + row + g * L; };
-        UNROLLED(g, GROUP) top[g] = load(at(0, g));
+        UNROLLED(g, CHAINS) top[g] = load(at(0, g));
         for (ptrdiff_t c = 1; c < tile.k; ++c)
-            UNROLLED(g, GROUP) top[g] = max(top[g], load(at(c, g)));
-        for (ptrdiff_t c = 0; c < tile.k; ++c) UNROLLED(g, GROUP) {
-            const V odds = exp_above(load(at(c, g)) - top[g], cutoff);
-            total[g] += odds;
-            store(at(c, g), odds);
+            UNROLLED(g, CHAINS) top[g] = max(top[g], load(at(c, g)));
+        for (ptrdiff_t c = 0; c < tile.k; ++c) {
+            V odds[CHAINS], most = splat(2 * cutoff);
+            UNROLLED(g, CHAINS) odds[g] = load(at(c, g)) - top[g];
+            UNROLLED(g, CHAINS) most = max(most, odds[g]);
+            if (at_most(most, splat(cutoff)) == (1u << L) - 1) {
+                UNROLLED(g, CHAINS) store(at(c, g), V{});
+                continue;
+            }
+            exp_above(odds, cutoff);
+            UNROLLED(g, CHAINS) total[g] += odds[g], store(at(c, g), odds[g]);
         }
-        UNROLLED(g, GROUP) {
+        UNROLLED(g, CHAINS) {
             store(likelihoods + row + g * L, top[g] + simd::log(total[g]));
             total[g] = load(weights + row + g * L) / total[g];
         }
         for (ptrdiff_t c = 0; c < tile.k; ++c)
-            UNROLLED(g, GROUP) store(at(c, g), load(at(c, g)) * total[g]);
+            UNROLLED(g, CHAINS) store(at(c, g), load(at(c, g)) * total[g]);
     }
     Vec<double> all{};
     for (ptrdiff_t row = 0; row < tile.n; row += lanes<double>)
@@ -167,62 +186,58 @@ template <class T> ptrdiff_t add_count(Tile tile, const T* resp, double scale, d
 template <class T, class Visit>
 SIMD_INLINE void for_positive(Tile tile, const T* resp, Visit visit) {
     constexpr int L = lanes<T>;
-    for (ptrdiff_t row = 0; row < tile.n; row += GROUP * L) {
+    for (ptrdiff_t first = 0; first < tile.n; first += 64) {
         uint64_t bits = 0;
-        UNROLLED(g, GROUP) {
-            const unsigned zeros = at_most(load(resp + row + g * L), Vec<T>{});
-            bits |= uint64_t(zeros ^ ((1u << L) - 1)) << (g * L);
-        }
-        for (; bits; bits &= bits - 1) visit(row + __builtin_ctzll(bits));
+        for (ptrdiff_t at = 0; at < std::min<ptrdiff_t>(64, tile.n - first); at += L)
+            bits |= uint64_t(at_most(load(resp + first + at), Vec<T>{}) ^ ((1u << L) - 1)) << at;
+        for (; bits; bits &= bits - 1) visit(first + __builtin_ctzll(bits));
     }
 }
 
-// gaps = x - about.
-template <class T> void center(Tile tile, const T* x, const T* about, T* gaps) {
-    for (ptrdiff_t j = 0; j < tile.d; ++j) {
-        const Vec<T> origin = splat(about[j]);
-        for (ptrdiff_t at = j * tile.stride; at < j * tile.stride + tile.n; at += lanes<T>)
-            store(gaps + at, load(x + at) - origin);
-    }
-}
-
-// Like `center`, for only the rows with a positive responsibility, from the untransposed `X`. Packs
-// those into `kept`, and returns their tile.
+// Packs the rows of the untransposed `X` that have a positive responsibility into `x`, and those
+// into `kept`. Returns their tile. `rows` is workspace for the numbers of a tile's rows.
 template <class S, class T>
-Tile center_few(Tile tile, const S* X, const T* resp, const T* about, T* gaps, T* kept) {
+Tile gather_few(Tile tile, const S* X, const T* resp, int* rows, T* x, T* kept) {
+    constexpr int L = lanes<T>;
     ptrdiff_t count = 0;
-    for_positive(tile, resp, [&](ptrdiff_t row) {
-        if (count % lanes<T> == 0) {
-            store(kept + count, Vec<T>{});
-            for (ptrdiff_t j = 0; j < tile.d; ++j) store(gaps + j * tile.stride + count, Vec<T>{});
+    for_positive(tile, resp, [&](ptrdiff_t row) { rows[count] = row, kept[count++] = resp[row]; });
+    tile.n = (count + L - 1) / L * L;
+    for (ptrdiff_t i = count; i < tile.n; ++i) rows[i] = rows[0], kept[i] = 0;
+    for (ptrdiff_t i = 0; i < tile.n; i += L) {
+        const S* from[L];
+        UNROLLED(a, L) from[a] = X + rows[i + a] * tile.d;
+        ptrdiff_t j = 0;
+        for (; j + L <= tile.d; j += L) {
+            Vec<T> square[L];
+            UNROLLED(a, L) square[a] = load_as<T>(from[a] + j);
+            transpose(square);
+            UNROLLED(a, L) store(x + (j + a) * tile.stride + i, square[a]);
         }
-        for (ptrdiff_t j = 0; j < tile.d; ++j)
-            gaps[j * tile.stride + count] = T(X[row * tile.d + j]) - about[j];
-        kept[count++] = resp[row];
-    });
-    tile.n = (count + lanes<T> - 1) / lanes<T> * lanes<T>;
+        for (; j < tile.d; ++j) UNROLLED(a, L) x[j * tile.stride + i + a] = from[a][j];
+    }
     return tile;
 }
 
-// One component's sums of r * gap, and the lower triangle of r * gap * gap^T. `weighted`
-// is workspace for SQUARE lines.
+// One component's sums of r * gap, and the lower triangle of r * gap * gap^T, for gap = x - about.
+// `gaps`, which may be `x`, is workspace for d lines, and `weighted` for SQUARE lines.
 template <class T>
-void add_products(Tile tile, const T* gaps, const T* resp, T* weighted, double scale,
-                  double* sums, double* squares) {
+void add_products(Tile tile, const T* x, const T* about, T* gaps, const T* resp, T* weighted,
+                  double scale, double* sums, double* squares) {
     using V = Vec<T>;
     constexpr int L = lanes<T>;
     in_blocks<SQUARE>(tile.d, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
-        constexpr int A = size(), TRIANGLE = A * (A + 1) / 2;
+        constexpr int A = size(), TRIACHAINSLE = A * (A + 1) / 2;
         T totals[32];
-        V corner[TRIANGLE + A] = {};
+        V corner[TRIACHAINSLE + A] = {};
         for (ptrdiff_t row = 0; row < tile.n; row += L) {
             V gap[A];
             const V r = load(resp + row);
             UNROLLED(a, A) {
-                gap[a] = load(gaps + (first + a) * tile.stride + row);
+                gap[a] = load(x + (first + a) * tile.stride + row) - about[first + a];
+                store(gaps + (first + a) * tile.stride + row, gap[a]);
                 const V part = r * gap[a];
                 store(weighted + a * tile.stride + row, part);
-                corner[TRIANGLE + a] += part;
+                corner[TRIACHAINSLE + a] += part;
                 UNROLLED(b, a + 1) {
                     V& entry = corner[a * (a + 1) / 2 + b];
                     entry = fma(part, gap[b], entry);
@@ -231,7 +246,7 @@ void add_products(Tile tile, const T* gaps, const T* resp, T* weighted, double s
         }
         sum_each(corner, totals);
         UNROLLED(a, A) {
-            sums[first + a] += scale * totals[TRIANGLE + a];
+            sums[first + a] += scale * totals[TRIACHAINSLE + a];
             double* line = squares + (first + a) * tile.d + first;
             UNROLLED(b, a + 1) line[b] += scale * totals[a * (a + 1) / 2 + b];
         }

@@ -9,7 +9,7 @@ import numpy as np
 
 
 cdef extern from "gaussian/gaussians.hpp" namespace "gaussians" nogil:
-    const int GROUP, SQUARE, VECTOR_BYTES
+    const int CHAINS, SQUARE, VECTOR_BYTES
     cdef struct Tile:
         ptrdiff_t d, k, n, stride
         const char* next
@@ -17,14 +17,13 @@ cdef extern from "gaussian/gaussians.hpp" namespace "gaussians" nogil:
     T* aligned[T](T*)
     void transpose[S, T](const S*, ptrdiff_t, ptrdiff_t, ptrdiff_t, T*, ptrdiff_t)
     void whiten[T](Tile, const T*, const T*, const T*, const T*, T*)
-    void score_full[T](Tile, const T*, const T*, const T*, const T*, T, T*)
+    void score_full[T](Tile, const T*, const T*, const T*, const T*, const T*, T*)
     void score_diagonal[T](Tile, const T*, const T*, const T*, const T*, const T*, T*)
     void find_best[T](Tile, const T*, T*, T*)
     double normalize[T](Tile, T*, const T*, T, T*)
     ptrdiff_t add_count[T](Tile, const T*, double, double*)
-    void center[T](Tile, const T*, const T*, T*)
-    Tile center_few[S, T](Tile, const S*, const T*, const T*, T*, T*)
-    void add_products[T](Tile, const T*, const T*, T*, double, double*, double*)
+    Tile gather_few[S, T](Tile, const S*, const T*, int*, T*, T*)
+    void add_products[T](Tile, const T*, const T*, T*, const T*, T*, double, double*, double*)
     void add_squares[T](Tile, const T*, const T*, const T*, const int*, ptrdiff_t, double,
                         double*, double*)
     void add_few_squares[S, T](Tile, const S*, const T*, const T*, double, double*, double*)
@@ -93,11 +92,11 @@ cdef void pack(Components model, real* storage, const double* means, const doubl
             packed[i] = factors[i]
             biases[i] = factors[i] * (centers[i] - means[i])
     elif model.layout == FULL:
+        for i in range(k * d * d):
+            packed[i] = factors[i]
         for c in range(k):
             for j in range(d):
                 total = 0
-                for i in range(j + 1):
-                    packed[(c * d + j) * d + i] = factors[(c * d + i) * d + j]
                 for i in range(j + 1 if real is float else 0):
                     total += factors[(c * d + i) * d + j] * (centers[c * d + i] - means[c * d + i])
                 biases[c * d + j] = total
@@ -106,11 +105,11 @@ cdef void pack(Components model, real* storage, const double* means, const doubl
         for j in range(d):
             whitening[d * d + j] = means[heavy * d + j]
             for i in range(j + 1):
-                whitening[j * d + i] = factors[i * d + j]
+                whitening[i * d + j] = factors[i * d + j]
             for c in range(k):
                 total = 0
                 for i in range(j + 1):
-                    total += whitening[j * d + i] * (means[c * d + i] - means[heavy * d + i])
+                    total += whitening[i * d + j] * (means[c * d + i] - means[heavy * d + i])
                 centers[c * d + j], packed[c * d + j] = total, 1
 
 
@@ -120,7 +119,7 @@ cdef class Workspace:
     cdef Tile tile
     cdef ptrdiff_t capacity, lanes
     cdef vector[char] storage
-    cdef vector[int] dense
+    cdef vector[int] dense, rows
     cdef char *x
     cdef char *gaps
     cdef char *scores
@@ -133,11 +132,12 @@ cdef class Workspace:
         if matrices:
             vectors = min(vectors, 2**15 // (VECTOR_BYTES * d))
         self.lanes = VECTOR_BYTES // itemsize
-        self.capacity = padded(self, min(n, max(16, min(vectors, 32)) * self.lanes))
+        self.capacity = padded(self, min(n, max(16, min(vectors, 64)) * self.lanes))
         self.tile = Tile(d, k, 0, self.capacity + 64 // itemsize, NULL, NULL)
         line = self.tile.stride * itemsize
         self.storage.resize((2 * d + k + SQUARE + 2) * line + 64)
         self.dense.resize(k)
+        self.rows.resize(self.capacity)
         self.x = aligned(self.storage.data())
         self.gaps = self.x + d * line
         self.scores = self.gaps + d * line
@@ -146,7 +146,7 @@ cdef class Workspace:
 
 
 cdef inline ptrdiff_t padded(Workspace work, ptrdiff_t n) noexcept nogil:
-    cdef ptrdiff_t group = GROUP * work.lanes
+    cdef ptrdiff_t group = CHAINS * work.lanes
     return (n + group - 1) // group * group
 
 
@@ -176,16 +176,13 @@ cdef double load_rows(Workspace work, real* x, const source* X, const double* we
 
 cdef void score_rows(Workspace work, real* x, Components model) noexcept nogil:
     cdef Tile tile = work.tile
-    cdef ptrdiff_t d = tile.d, c
     cdef real* scores = <real*>work.scores
     cdef real* means = <real*>model.means
     cdef real* factors = <real*>model.factors
     cdef real* biases = <real*>model.biases
     cdef real* offsets = <real*>model.offsets
     if model.layout == FULL:
-        for c in range(tile.k):
-            score_full(tile, x, means + c * d, factors + c * d * d, biases + c * d, offsets[c],
-                       scores + c * tile.stride)
+        score_full(tile, x, means, factors, biases, offsets, scores)
         return
     if real is double:
         if model.layout == TIED:
@@ -229,6 +226,7 @@ cdef void add_moments(Workspace work, const source* X, const real* about, double
     cdef real* gaps = <real*>work.gaps
     cdef real* kept = <real*>work.spare
     cdef real* resp
+    cdef bint few
     # Rough cycles per row, in whole vectors and one at a time.
     cdef double together = (d * (d + 7) / 3.0 if sums.matrices else 1.2 * d) / work.lanes
     cdef double alone = 8 + (1.5 * d + together if sums.matrices else d % 8 + 3.0 * d / 8)
@@ -237,18 +235,14 @@ cdef void add_moments(Workspace work, const source* X, const real* about, double
         n_rows = add_count(tile, resp, unit, sums.counts + c)
         if n_rows == 0:
             continue
+        few = n_rows * alone < tile.n * together
         if sums.matrices:
-            own = tile
             if missing is not None:
-                fill_gaps(missing, c, not n_rows * alone < tile.n * together)
-            if n_rows * alone < tile.n * together:
-                own = center_few(tile, X, resp, about + c * d, gaps, kept)
-                resp = kept
-            else:
-                center(tile, x, about + c * d, gaps)
-            add_products(own, gaps, resp, kept + tile.stride, unit, sums.first + c * d,
-                         sums.second + c * d * d)
-        elif n_rows * alone < tile.n * together:
+                fill_gaps(missing, c, not few)
+            own = gather_few(tile, X, resp, work.rows.data(), gaps, kept) if few else tile
+            add_products(own, gaps if few else x, about + c * d, gaps, kept if few else resp,
+                         kept + tile.stride, unit, sums.first + c * d, sums.second + c * d * d)
+        elif few:
             add_few_squares(tile, X, resp, about + c * d, unit, sums.first + c * d,
                             sums.second + c * d)
         else:
