@@ -3,7 +3,7 @@ VENV := .venv
 PY := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: build demo test test-tensors lint bench docs gpu gpu-wheels
+.PHONY: build demo test test-tensors test-windows cross-macos lint bench docs gpu gpu-wheels
 
 # `$(VENV)/has-NAME` records that the extra NAME is installed. Python compiles what it imports.
 $(VENV)/has-build: pyproject.toml
@@ -31,6 +31,14 @@ test: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-dask
 # Apart from `test`, since PyTorch is a large download.
 test-tensors: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-test-tensors
 	$(PY) -m pytest --quiet --require-tensors tests/tensors
+
+test-windows: $(VENV)/has-cross
+	bash scripts/test_windows.sh
+
+# It compiles and links, but runs nothing.
+cross-macos: $(VENV)/has-cross
+	bash scripts/cross_compile.sh osx-arm64
+	bash scripts/cross_compile.sh osx-64
 
 lint: build $(VENV)/has-lint
 	$(VENV)/bin/ruff check .

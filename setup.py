@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -31,8 +32,6 @@ INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = AVX2
     INSTRUCTION_SETS["avx512"] = [*AVX2, *(f"-mavx512{x}" for x in ("f", "dq", "bw", "vl", "vnni"))]
-# The kernels use the vector extensions of gcc and clang, which MSVC lacks.
-COMPILER = "mingw32" if os.name == "nt" else None
 CHECKED = bool(os.environ.get("ARRAYCLUST_BOUNDSCHECK"))
 DIRECTIVES = {
     "language_level": 3,
@@ -188,10 +187,37 @@ class BuildExtensions(build_ext):
         shutil.move(compiled, folder / f"{PRELUDE}.gch")
 
 
+class BuildForWindows(BuildExtensions):
+    """Uses the clang in the ziglang package, whichever other compiler is installed.
+
+    MSVC lacks the vector extensions that the kernels are written in, and MinGW's gcc does not
+    align the stack for them.
+    """
+
+    def run(self) -> None:
+        if not (package := find_spec("ziglang")):
+            sys.exit(
+                "On Windows arrayclust is compiled by the ziglang package, since MSVC cannot "
+                "build it. Install without --no-build-isolation, or `pip install ziglang` first."
+            )
+        zig = Path(package.origin).with_name("zig").as_posix()
+        processor = "aarch64" if self.plat_name == "win-arm64" else "x86_64"
+        # Python 3.11 defines MS_WIN64 for MSVC alone, and on other systems passes -fwrapv itself.
+        flags = f"-target {processor}-windows-gnu -DMS_WIN64= -D_USE_MATH_DEFINES -fwrapv"
+        os.environ.update(CC=f'"{zig}" cc {flags}', CXX=f'"{zig}" c++ {flags}')
+        self.compiler = "mingw32"
+        super().run()
+        for import_library in Path(self.build_lib).rglob("*.lib"):
+            import_library.unlink()
+
+    def get_export_symbols(self, module: Extension) -> None:
+        """The source marks its export. The builds of one module would race to write a list."""
+
+
 if __name__ == "__main__":
+    is_windows = sysconfig.get_platform().startswith("win")
     gc.set_threshold(100_000)  # Cython would spend a quarter of its time in collections
     setup(
         ext_modules=extensions(),
-        cmdclass={"build_ext": BuildExtensions},
-        options={"build_ext": {"compiler": COMPILER}},
+        cmdclass={"build_ext": BuildForWindows if is_windows else BuildExtensions},
     )

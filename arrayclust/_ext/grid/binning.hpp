@@ -91,7 +91,7 @@ std::ptrdiff_t guess(const T* x, std::ptrdiff_t count, const double* low, const 
         const unsigned within = simd::at_most(first, v) & simd::at_most(v, last);
         unsigned sure = within & simd::at_most(simd::abs(from_middle), reach);
         if (within != (1u << width) - 1) {
-            const Real marked = (first <= v) & (v <= last) ? position : simd::splat(-1.0);
+            const Real marked = ((first <= v) & (v <= last)) ? position : simd::splat(-1.0);
             simd::store(out + i, __builtin_convertvector(marked, Whole));
             sure |= ~within & simd::at_most(v * 0.0, Real{});
             *outside = true;
