@@ -151,6 +151,7 @@ callable, default="k-means++"
     array([0, 0, 1, 1], dtype=int32)
     """
 
+    inertia_history_: np.ndarray
     _random_restarts = 10
     _instead_on_dask = None
     _metrics = ("euclidean", "cosine", "geo_km")

@@ -27,14 +27,18 @@ GROUPS = Engine()
 CODE_WIDTH = PieceSize(0)
 # Over a fit, the centers are measured about as much as in this many passes without bounds.
 _PASSES_IN_A_FIT = 5
+# Fewer centers make so few groups that bounds spare half as much. Only wide rows then repay codes.
+_MANY_CENTERS = 96
 _TRIAL_ROWS = 48
 _blas_lock = threading.Lock()
 
 
 def may_pay(n_rows: int, n_columns: int, n_centers: int, reused: bool) -> bool:
     """Whether the job is large enough to look into."""
-    if reused:
-        is_large = n_centers >= 96 and n_rows >= 2048 and n_rows * n_centers >= 2**20
+    if reused and n_centers < _MANY_CENTERS:
+        is_large = n_centers >= 64 and n_columns >= 512 and n_rows >= 8192
+    elif reused:
+        is_large = n_rows >= 2048 and n_rows * n_centers >= 2**20
     else:
         is_large = n_centers >= 384 and n_rows >= 8192
     return GROUPS.chosen(is_large and n_columns >= 32)
@@ -50,9 +54,10 @@ def grouped_assignment(
 ) -> dense_kmeans.GroupedAssignment | None:
     """A search that suits these rows and centers, or None if codes would rule out too little."""
     (n_rows, n_columns), n_centers, panel = X.shape, len(centers), dense_kmeans.PANEL_CENTERS
-    n_passes = _PASSES_IN_A_FIT if reused else 1
+    n_passes = _PASSES_IN_A_FIT * (1 + (n_centers < _MANY_CENTERS)) if reused else 1
     # Finding the directions must cost a small share of the search.
-    most = min(2 * n_columns / 3, n_centers / 3, math.sqrt(n_rows * n_centers * n_passes / 2000))
+    most = min(2 * n_columns / 3, max(n_centers, _MANY_CENTERS) / 3)
+    most = min(most, math.sqrt(n_rows * n_centers * n_passes / 2000))
     most = CODE_WIDTH.chosen(int(min(most, 512)) // panel * panel)
     sample = _quantized(sample_rows(X, factors, _TRIAL_ROWS + 6 * max(most, panel)), quantizer)
     trial, sample = sample[:_TRIAL_ROWS], sample[-6 * max(most, panel) :]
