@@ -3,7 +3,7 @@ VENV := .venv
 PY := $(VENV)/bin/python
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: build demo test test-tensors test-windows cross-macos lint bench docs gpu gpu-wheels
+.PHONY: build demo test test-tensors test-arm64 test-windows cross-macos lint bench docs gpu gpu-wheels
 
 # `$(VENV)/has-NAME` records that the extra NAME is installed. Python compiles what it imports.
 $(VENV)/has-build: pyproject.toml
@@ -31,6 +31,10 @@ test: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-dask
 # Apart from `test`, since PyTorch is a large download.
 test-tensors: build $(VENV)/has-test $(VENV)/has-plot $(VENV)/has-test-tensors
 	$(PY) -m pytest --quiet --require-tensors tests/tensors
+
+# Emulation is slow: TESTS=tests/grid or TESTS=--every=7 runs a part.
+test-arm64: $(VENV)/has-build
+	bash scripts/test_arm64.sh $(TESTS)
 
 test-windows: $(VENV)/has-cross
 	bash scripts/test_windows.sh

@@ -43,6 +43,20 @@ def pytest_addoption(parser):
         action="store_true",
         help="give each CuPy array an allocation of its own, for compute-sanitizer",
     )
+    parser.addoption(
+        "--every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run every Nth of the selected cases, where emulation makes all of them too slow",
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    every = config.getoption("--every")
+    config.hook.pytest_deselected(items=[item for i, item in enumerate(items) if i % every])
+    items[:] = items[::every]
 
 
 def pytest_runtest_setup(item):

@@ -23,6 +23,15 @@ SIMD_INLINE uint64_t count_common(const uint64_t* a, const uint64_t* b, std::ptr
         total += (Words)SIMD_X86(sad_epu8)((Native)tally, Native{});
     }
     return simd::sum(total);
+#elif defined(__aarch64__)
+    uint64x2_t total = {};
+    for (std::ptrdiff_t i = 0; i < n_words; i += 8) {
+        uint8x16_t tally = {};
+        for (int j = 0; j < 8; j += 2)
+            tally += vcntq_u8((uint8x16_t)(simd::load(a + i + j) & simd::load(b + i + j)));
+        total = vpadalq_u32(total, vpaddlq_u16(vpaddlq_u8(tally)));
+    }
+    return vaddvq_u64(total);
 #else
     uint64_t total = 0;
     for (std::ptrdiff_t i = 0; i < n_words; ++i) total += __builtin_popcountll(a[i] & b[i]);

@@ -28,7 +28,7 @@ struct Chunk {
 };
 
 // Arithmetic on subnormal numbers is slow on x86, and the error bounds allow for their loss.
-struct NoSubnormals {
+struct [[maybe_unused]] NoSubnormals {
 #if defined(__x86_64__)
     unsigned saved = _mm_getcsr();
     NoSubnormals() { _mm_setcsr(saved | 0x8040); }
