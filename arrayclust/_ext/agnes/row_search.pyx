@@ -2,9 +2,9 @@
 
 A matrix would be updated down a column at each merge, at a cache miss per entry. Here a merge is
 only logged, and a row replays the merges that it has missed when it is next searched, so threads
-can search different rows. Only clusters of three or more points keep a row; the others are measured
-anew, unless a short list of neighbors settles their search. Whenever half of the clusters are gone,
-the rows are compacted. Small jobs of any linkage keep all rows instead.
+can search different rows. At first only clusters of three or more points keep a row; the others are
+measured anew, unless short lists of neighbors settle their search. Whenever half of the clusters
+are gone, the rows are compacted. Small jobs of any linkage keep all rows instead.
 """
 
 cimport cython
@@ -118,6 +118,8 @@ cdef class RowMerger(HeapMerger):
         cdef Py_ssize_t i, n_measured, width
         cdef vector[int32_t] stored
         cdef const Step* parts[2]
+        # Once rows are half as long and the merges before that are applied, there is one for all.
+        self.rows.has_room = self.rows.compacted_at > 0
         if 2 * (self.n - self.done) <= <Py_ssize_t>self.rows.occupant.size():
             self.rows.compact(self.clusters)
         self.wanted = clusters
@@ -142,6 +144,7 @@ cdef class RowMerger(HeapMerger):
         for i in range(<Py_ssize_t>self.wanted.size()):
             if self.destinations[i]:
                 self.rows.keep(&self.rows.updates[self.wanted[i]], self.destinations[i])
+                self.unlisted[self.wanted[i]] = 0
         return 0
 
     cdef list tasks(self, Py_ssize_t n_measured, Py_ssize_t width):
@@ -244,7 +247,7 @@ cdef class RowMerger(HeapMerger):
             update = &self.rows.updates[cluster]
             row = out + q * self.rows.length
             row = self.rows.assemble(update, row, self.destinations[first + q])
-            n_listed = LISTED if is_small(update) and self.list_width else 1
+            n_listed = LISTED if self.list_width and not self.destinations[first + q] else 1
             nearest(row, self.rows.occupant.size(), self.rows.slot_of[cluster], found, n_listed)
             if found[0].cost == INFINITY:
                 raise OverflowError

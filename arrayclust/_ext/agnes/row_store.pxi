@@ -19,7 +19,7 @@ cdef inline bint is_point(Part part) noexcept nogil:
 
 
 cdef inline bint is_small(const PendingUpdate* update) noexcept nogil:
-    """Whether the cluster has one or two points, and so no row."""
+    """Whether the cluster has one or two points, and no row."""
     return update.alpha < 0 and not update.first.row
 
 
@@ -38,6 +38,7 @@ def row_bytes(Py_ssize_t n):
 @cython.final
 cdef class RowStore:
     cdef bint is_complete
+    cdef bint has_room  # for a row per cluster, however small
     cdef Py_ssize_t length
     cdef object storage
     cdef vector[double*] free_rows
@@ -77,9 +78,9 @@ cdef class RowStore:
 
     cdef double* destination(self, const PendingUpdate* update) noexcept nogil:
         """Where a cluster's row is to be assembled; null if it keeps none."""
-        if update.first.row or update.alpha < 0:
+        if update.first.row or (update.alpha < 0 and not self.has_room):
             return update.first.row
-        if update.second.row:
+        if update.alpha >= 0 and update.second.row:
             return update.second.row
         cdef double* row = self.free_rows.back()
         self.free_rows.pop_back()
@@ -98,6 +99,7 @@ cdef class RowStore:
         cdef double* first = update.first.row
         cdef double* second = update.second.row if update.alpha >= 0 else NULL
         if not first or (update.alpha >= 0 and not second):
+            self.fetch(fresh, self.updates.size(), self.done())
             replay(self.is_complete, fresh, self.steps.data(), 0, self.done())
             if self.compacted_at:
                 for slot in range(width):
@@ -110,11 +112,14 @@ cdef class RowStore:
             update_row(self.is_complete, first, second, update.alpha, width, out)
         return out
 
-    cdef inline double* caught_up(self, Part* part) noexcept nogil:
+    cdef inline void fetch(self, double* row, Py_ssize_t width, Py_ssize_t n_steps) noexcept nogil:
+        """Bring a row into the cache in order, if so many steps would jump all over it."""
         cdef Py_ssize_t j
-        if 32 * (self.done() - part.replayed) > <Py_ssize_t>self.occupant.size():
-            for j in range(<Py_ssize_t>self.occupant.size() // LINE):
-                prefetch(part.row + j * LINE)
+        for j in range(width // LINE if 32 * n_steps > width else 0):
+            prefetch(row + j * LINE)
+
+    cdef inline double* caught_up(self, Part* part) noexcept nogil:
+        self.fetch(part.row, self.occupant.size(), self.done() - part.replayed)
         replay(self.is_complete, part.row, self.slot_steps.data(), part.replayed, self.done())
         part.replayed = self.done()
         return part.row
