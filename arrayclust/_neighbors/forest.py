@@ -8,7 +8,7 @@ from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.neighbors.boruvka import Forest
 from arrayclust.distances.metric import SPHERE_RADII, Metric
 
-_TASK_POINTS = 2**16
+_TASK_POINTS = 2**14
 
 
 class HostForest(ABC):
@@ -22,7 +22,9 @@ class HostForest(ABC):
         return self.forest.n_components
 
     def add_lightest_edges(self) -> None:
-        parallel_map(self.forest.update_bounds, spans(self.forest.n_points, _TASK_POINTS))
+        n = self.forest.n_points
+        if self.n_components < n:
+            parallel_map(self.forest.update_bounds, spans(n, _TASK_POINTS))
         self.search()
         self.forest.merge()
 

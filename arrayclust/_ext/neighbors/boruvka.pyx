@@ -7,7 +7,8 @@ spanning tree, whichever thread finds an edge first.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libcpp.algorithm cimport sort
+from libcpp.algorithm cimport fill, sort
+from libcpp.numeric cimport iota
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
@@ -144,7 +145,7 @@ cdef class Forest:
 
     def merge(self):
         """Add each component's lightest edge."""
-        cdef int32_t[::1] owners = np.full(self.n_components, -1, np.int32)
+        cdef int32_t[::1] owners = np.empty(self.n_components, np.int32)
         cdef int32_t[::1] targets = np.empty(self.n_components, np.int32)
         cdef Py_ssize_t count = self.n_components
         with nogil:
@@ -160,6 +161,10 @@ cdef class Forest:
         cdef const double* bounds = &self.bounds[0]
         cdef Py_ssize_t k, count, start = 0
         cdef int32_t i, owner
+        if self.n_components == self.n_points:
+            iota(owners, owners + self.n_points, 0)
+            return
+        fill(owners, owners + self.n_components, -1)
         while start < self.n_points:
             count = 0
             for k in range(self.holders(start, min(start + BATCH, self.n_points), listed)):

@@ -2,6 +2,7 @@
 
 cdef enum:
     MIXED = -1
+    SHARED_POINTS = 256  # the leaves of a node with up to so many points may share a packet
 
 
 @cython.final
@@ -65,6 +66,7 @@ cdef class EdgeSearch(Search):
     cdef double* bounds
     cdef Py_ssize_t width
     cdef int32_t[WIDTH] positions, components
+    cdef int32_t home  # the lowest node that holds all the queries
     cdef EdgeList[WIDTH] lists
     cdef double growth, tilt
     cdef double[WIDTH] least_limits
@@ -104,7 +106,10 @@ cdef class EdgeSearch(Search):
                 if not is_first and self.tree.nodes[leaves[i]].start >= stop:
                     stop = self.end_of_interior(leaves[i], forest.largest)
                 if self.tree.nodes[leaves[i]].start >= stop:
-                    self.search_leaf(leaves[i], forest)
+                    self.add_queries(leaves[i], forest)
+                if is_first:
+                    self.search_packet(forest)
+            self.search_packet(forest)
 
     cdef int32_t end_of_interior(self, int32_t leaf, int32_t largest) noexcept nogil:
         """The end of the largest node that begins with this leaf and needs no search, or 0."""
@@ -145,34 +150,50 @@ cdef class EdgeSearch(Search):
             or self.reaches_out(node, child + 1, bound)
         )
 
-    cdef void search_leaf(self, int32_t leaf, Forest forest) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef int query, count = 0
-        cdef Mask listed = 0, left
+    cdef void add_queries(self, int32_t leaf, Forest forest) noexcept nogil:
+        """Add the leaf's points that need a search to the packet, or else to a new one."""
+        cdef const Node* nodes = self.tree.nodes
         cdef int32_t[WIDTH] positions
-        for i in range(self.tree.nodes[leaf].start, self.tree.nodes[leaf].stop):
+        cdef int32_t i, home = self.home
+        cdef int k, count = 0
+        for i in range(nodes[leaf].start, nodes[leaf].stop):
             positions[count] = i
             count += forest.needs_search(i)
         if not count:
             return
-        self.packet.count = 0
+        while nodes[home].stop < nodes[leaf].stop:
+            home = nodes[home].parent
+        size = nodes[home].stop - nodes[home].start
+        if self.packet.count + count > WIDTH or size > SHARED_POINTS:
+            self.search_packet(forest)
+        self.home = home if self.packet.count else leaf
+        for k in range(count):
+            self.positions[self.packet.count] = positions[k]
+            self.add_query(positions[k])
+
+    cdef void search_packet(self, Forest forest) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int query, count = self.packet.count
+        cdef Mask listed = 0, left
+        if not count:
+            return
         for query in range(count):
-            i = self.positions[query] = positions[query]
-            self.add_query(i)
+            i = self.positions[query]
             self.components[query] = self.labels[i]
             self.packet.core[query] = self.cores[i] if self.cores else 0
             self.least_limits[query] = self.growth * forest.weights[i]
             self.reset(query, self.limit_of(query) if self.bounds else INFINITY)
         if not self.bounds and not self.other_p:
             listed = left = first_bits(count) & ~list_own_leaf(
-                self.norm, self.tree.n_columns, self.packet, self.tree.order, positions[0],
+                self.norm, self.tree.n_columns, self.packet, self.tree.order, self.positions[0],
                 self.lists, self.cores != NULL, self.tilt,
             )
             while left:
                 self.limit_to_list(pop_bit(&left))
-        self.search_around(leaf, listed)
+        self.search_around(self.home, listed)
         for query in range(count):
             self.report(query, forest)
+        self.packet.count = 0
 
     cdef inline double limit_of(self, int query) noexcept nogil:
         return max(read_bound(self.bounds + self.components[query]), self.least_limits[query])

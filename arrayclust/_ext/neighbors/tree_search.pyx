@@ -124,22 +124,22 @@ cdef class Search:
         return 2 * self.tree.nodes[self.tree.nodes[node].parent].child + 1 - node
 
     @cython.final
-    cdef void search_around(self, int32_t leaf, Mask listed=0) noexcept nogil:
-        """Search outwards from the leaf that the queries are in, which the `listed` have done."""
+    cdef void search_around(self, int32_t home, Mask listed=0) noexcept nogil:
+        """Search outwards from a node that holds the queries. The `listed` have searched in it."""
         cdef Mask queries = first_bits(self.packet.count)
-        cdef int32_t node = leaf
+        cdef int32_t node = home
         cdef size_t size = self.tree.n_columns * sizeof(double)
         # Among equal rows, the way down from the root meets the lowest ones first.
         if self.packet.count > 1 and not listed and not memcmp(
-            lower(self.tree, leaf), upper(self.tree, leaf), size
+            lower(self.tree, home), upper(self.tree, home), size
         ):
             self.descend(0, queries)
             return
         if queries != listed:
-            self.descend(leaf, queries & ~listed)
+            self.descend(home, queries & ~listed)
         cdef double reach = greatest_limit(self.packet)
         while node:
-            if self.gap(leaf, self.sibling(node)) <= reach:
+            if self.gap(home, self.sibling(node)) <= reach:
                 self.descend(self.sibling(node), queries)
                 reach = greatest_limit(self.packet)
             node = self.tree.nodes[node].parent
