@@ -119,7 +119,7 @@ def plane_of(
     return [shortened(names[column]) for column in pair], pair
 
 
-def name_axes(ax: Axes, x: str, y: str, letters: int = 50) -> None:
+def name_axes(ax: Axes, x: str, y: str, *, letters: int = 50) -> None:
     """Names of more than so many `letters` take several lines."""
     ax.set_xlabel(fill(x, letters), **VERBATIM)
     ax.set_ylabel(fill(y, letters), **VERBATIM)

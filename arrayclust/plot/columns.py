@@ -233,7 +233,7 @@ def _draw_boxes(ax: Axes, column: Levels | Quantity, shown: _Shown) -> None:
         )
     if isinstance(column, Levels):
         _share_axis(ax)
-    canvas.name_axes(ax, "cluster", title, _LETTERS)
+    canvas.name_axes(ax, "cluster", title, letters=_LETTERS)
     canvas.name_x_ticks(ax, shown.names)
     ax.set_xlim(-0.6, len(shown.names) - 0.4)
 
@@ -287,7 +287,7 @@ def _draw_histogram(ax: Axes, column: Levels | Quantity, shown: _Shown, n_bins: 
             ax.stairs(counts, edges, fill=True, zorder=layer, **style)
         ax.locator_params(axis="x", nbins=4)
         column._replace(edges=(-np.inf, np.inf)).format_axis(ax.xaxis)
-        canvas.name_axes(ax, column.name, "rows", _LETTERS)
+        canvas.name_axes(ax, column.name, "rows", letters=_LETTERS)
     elif column.kind == "flag":
         _draw_boxes(ax, column, shown)
     else:
@@ -297,7 +297,7 @@ def _draw_histogram(ax: Axes, column: Levels | Quantity, shown: _Shown, n_bins: 
             ax.bar(lefts + (at + 0.5) * width, shares[at], width, color=color)
         _share_axis(ax)
         canvas.name_x_ticks(ax, column.levels)
-        canvas.name_axes(ax, column.name, "share of the cluster", _LETTERS)
+        canvas.name_axes(ax, column.name, "share of the cluster", letters=_LETTERS)
 
 
 def _edges(parts: list[np.ndarray], n_bins: int, column: Quantity) -> np.ndarray:

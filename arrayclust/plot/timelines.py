@@ -204,7 +204,7 @@ def _spells_times(column: Any) -> bool:
     (cells,) = read_cells(column)
     with suppress(ValueError):
         if cells.levels and (spelled := learn_spelling(cells, None)) and spelled[0].time:
-            return 2 * np.count_nonzero(np.diff(spelled[0].values) > 0) >= len(cells.values)
+            return 2 * int(np.sum(np.diff(spelled[0].values) > 0)) >= len(cells.values)
     return False
 
 

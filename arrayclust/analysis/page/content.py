@@ -86,6 +86,8 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
     )
     for group, own, name in zip(shown, traits, wording.short_names(traits), strict=True):
         verdicts = []
+        if not own and groups.sizes[group] < FEW:
+            name = "too few rows for a name"
         if is_embedding and n_members:
             what, which = _identities(source, table, _typical(source, group, 1))
             name = f"like {what} {which}"
