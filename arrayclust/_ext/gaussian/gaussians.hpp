@@ -30,9 +30,10 @@ struct Tile {
 
 // A float64 distance saturates, so that the farthest outlier still has posteriors. A float32 one
 // overflows, which tells the caller to use float64.
-template <class V> SIMD_INLINE V score_of(V squared_distance, Element<V> offset) {
+template <class V>
+SIMD_INLINE V score_of(V squared_distance, Element<V> offset, Element<V> scale = -0.5) {
     if constexpr (!is_single<V>) squared_distance = min(squared_distance, splat(1e290));
-    return fma(squared_distance, splat(Element<V>(-0.5)), splat(offset));
+    return fma(squared_distance, splat(scale), splat(offset));
 }
 
 // With z = (x - mean) factor + bias for an upper triangular factor, writes the d lines of z if
@@ -43,8 +44,11 @@ SIMD_INLINE void apply_triangle(Tile& tile, const T* x, const T* mean, const T* 
     using V = Vec<T>;
     constexpr int L = lanes<T>;
     const ptrdiff_t d = tile.d, n = tile.n, stride = tile.stride;
+    if constexpr (!Whiten) std::fill_n(out, n, T(0));
     in_blocks<6>(d, [&](auto size, ptrdiff_t first) __attribute__((always_inline)) {
         constexpr int N = size();
+        // Only the last block turns the sum into a score. With a branch, gcc would spill `z`.
+        const T shift = first + N < d ? 0 : offset, scale = first + N < d ? 1 : -0.5;
         for (ptrdiff_t row = 0; row < n; row += GROUP * L) {
             V z[N][GROUP];
             UNROLLED(a, N) UNROLLED(g, GROUP) z[a][g] = splat(bias[first + a]);
@@ -59,16 +63,12 @@ SIMD_INLINE void apply_triangle(Tile& tile, const T* x, const T* mean, const T* 
             };
             for (ptrdiff_t j = 0; j < first; ++j) add_column(j, 0);
             UNROLLED(a, N) add_column(first + a, a);
-            UNROLLED(g, GROUP) {
-                T* to = out + row + g * L;
-                if constexpr (Whiten) {
-                    UNROLLED(a, N) store(to + (first + a) * stride, z[a][g]);
-                } else {
-                    V total = first ? load(to) : V{};
-                    UNROLLED(a, N) total = fma(z[a][g], z[a][g], total);
-                    store(to, first + N == d ? score_of(total, offset) : total);
-                }
+            UNROLLED(a, N) UNROLLED(g, GROUP) {
+                if constexpr (Whiten) store(out + (first + a) * stride + row + g * L, z[a][g]);
+                else z[0][g] = fma(z[a][g], z[a][g], a ? z[0][g] : load(out + row + g * L));
             }
+            if constexpr (!Whiten)
+                UNROLLED(g, GROUP) store(out + row + g * L, score_of(z[0][g], shift, scale));
         }
     });
 }

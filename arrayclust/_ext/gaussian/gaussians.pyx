@@ -128,9 +128,10 @@ cdef class Workspace:
 
     def __init__(self, ptrdiff_t n, ptrdiff_t d, ptrdiff_t k, ptrdiff_t itemsize, bint matrices):
         # Longer lines spread the cost of summing lanes; shorter ones stay in the cache.
-        cdef ptrdiff_t vectors = 2**18 // (VECTOR_BYTES * (d + k)), line
+        cdef ptrdiff_t vectors = 2**18 // (VECTOR_BYTES * (d + k)), fitting, line
         if matrices:
-            vectors = min(vectors, 2**15 // (VECTOR_BYTES * d))
+            fitting = 2**14 // (VECTOR_BYTES * d)
+            vectors = min(vectors, max(fitting, min(2 * fitting, 32)))
         self.lanes = VECTOR_BYTES // itemsize
         self.capacity = padded(self, min(n, max(16, min(vectors, 64)) * self.lanes))
         self.tile = Tile(d, k, 0, self.capacity + 64 // itemsize, NULL, NULL)

@@ -66,8 +66,13 @@ inline void shift_rows(States s, const double* from, ptrdiff_t n, double* to, do
 
 // For the result of `shift_rows`.
 inline void exponentiate(States s, const double* from, ptrdiff_t n, double* to) {
-    for (ptrdiff_t at = 0; at < (n - 1) * s.k + s.width; at += L)
-        store(to + at, exp_above(load(from + at), -700.0));
+    in_blocks<4>(((n - 1) * s.k + s.width + L - 1) / L, [&](auto size, ptrdiff_t first) {
+        constexpr int N = size();
+        V values[N];
+        UNROLLED(i, N) values[i] = load(from + (first + i) * L);
+        exp_above(values, -700.0);
+        UNROLLED(i, N) store(to + (first + i) * L, values[i]);
+    });
 }
 
 struct SumProduct {

@@ -13,6 +13,7 @@ from tests.mixture.reference import KINDS, blobs, log_densities, matrices
 
 # Rows, columns, components and their distance: far components see few rows of a tile.
 SHAPES = [(1, 1, 1, 1), (37, 2, 3, 1), (700, 7, 5, 1), (600, 19, 30, 8), (530, 34, 2, 0.2)]
+SHAPES += [(1100, 12, 14, 3)]
 
 
 def problem(kind, n, d, k, gap):
