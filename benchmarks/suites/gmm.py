@@ -69,13 +69,19 @@ def agree(our_means: np.ndarray, their_means: np.ndarray) -> Agreement:
 
 
 def case(
-    name: str, data: Callable[[], Any], kind: str, k: int, steps: int | None, smoke: bool = False
+    name: str,
+    data: Callable[[], Any],
+    kind: str,
+    k: int,
+    steps: int | None,
+    smoke: bool = False,
+    target: float | None = None,
 ) -> Case:
     job = {"kind": kind, "k": k, "steps": steps}
     against_daal = kind in ("full", "diag") and steps is not None and not smoke
     peer = ("daal4py", daal) if against_daal else ("scikit-learn", scikit_learn)
     peers = {peer[0]: partial(peer[1], **job)}
-    target = 2 if against_daal else 5
+    target = target or (2 if against_daal else 5)
     return Case(f"{kind}-{name}-k{k}", data, partial(ours, **job), peers, agree, target, smoke)
 
 
@@ -89,6 +95,9 @@ CASES = [
     case("noise-100kx32-f64", partial(noise, 100_000, 32), "diag", 16, 10),
     case("noise-100kx128-f32", partial(noise, 100_000, 128, f32), "diag", 8, 10),
     case("noise-100kx64-f64", partial(noise, 100_000, 64), "diag", 32, 10),
+    case("noise-120kx40-f64", partial(noise, 120_000, 40), "diag", 48, 10, target=4),
+    case("noise-150kx12-f64", partial(noise, 150_000, 12), "full", 14, 10, target=4),
+    case("blobs-150kx12-f64", partial(blobs, 150_000, 12, 14), "full", 14, 10, target=4),
     case("noise-100kx16-f64", partial(noise, 100_000, 16), "tied", 8, 10),
     case("noise-100kx64-f64", partial(noise, 100_000, 64), "spherical", 16, 10),
     case("blobs-100kx8-f32", partial(blobs, 100_000, 8, 16, f32), "spherical", 16, 10),
