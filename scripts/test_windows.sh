@@ -27,7 +27,8 @@ EOF
 
 # Wine's own C runtime lacks functions that NumPy calls, and its WMI stalls the platform module.
 export WINEDLLOVERRIDES="ucrtbase=n,b;wbemprox,mscoree,mshtml="
-export WINEPREFIX=$work/wine WINEPATH=$work/python/Library/bin WINEDEBUG=-all
+# The prefix holds a link to /. The dot keeps setuptools from searching it for packages.
+export WINEPREFIX=$work/.wine WINEPATH=$work/python/Library/bin WINEDEBUG=-all
 [[ -d $WINEPREFIX ]] || wine winecfg -v win10
 
 # Away from the sources, so that the tests import the wheel.
