@@ -122,8 +122,9 @@ def main() -> None:
     if not (sets := list(labeled_sets(arguments.suite))):
         parser.error(f"{arguments.suite} has no sets in the folders {', '.join(BATTERIES)}.")
     with warnings.catch_warnings(action="ignore"):
-        text, rows = arguments.page.read_text(), table(sets)
-    arguments.page.write_text(re.sub(r"\| Method \| k \|.*\n(\|.*\n)+", rows + "\n", text, count=1))
+        text, rows = arguments.page.read_text("utf-8"), table(sets)
+    text = re.sub(r"\| Method \| k \|.*\n(\|.*\n)+", rows + "\n", text, count=1)
+    arguments.page.write_text(text, "utf-8")
 
 
 if __name__ == "__main__":

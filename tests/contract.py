@@ -3,6 +3,8 @@
 import io
 import pickle
 import signal
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -28,21 +30,29 @@ def through_pickle(model):
 
 def fit_until_interrupted(model, X):
     """Press Ctrl-C during a long fit, and check that the fit gives way."""
+    done = threading.Event()
 
-    def press(number, frame):
+    def press():
+        time.sleep(0.03)
+        while not done.wait(0.001):
+            signal.raise_signal(signal.SIGINT)
+
+    def answer(number, frame):
         # Raised elsewhere, as in a callback of the garbage collector, the interrupt could be lost.
-        if frame.f_globals["__name__"].startswith("arrayclust."):
-            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        if not done.is_set() and frame.f_globals["__name__"].startswith("arrayclust."):
+            done.set()
             raise KeyboardInterrupt
 
-    earlier = signal.signal(signal.SIGALRM, press)
-    signal.setitimer(signal.ITIMER_REAL, 0.03, 0.001)
+    earlier = signal.signal(signal.SIGINT, answer)
+    # Windows has no timer signals, and runs the handler of Ctrl-C on a thread too.
+    (presser := threading.Thread(target=press)).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             model.fit(X)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, earlier)
+        done.set()
+        presser.join()
+        signal.signal(signal.SIGINT, earlier)
 
 
 def _memory_map(X, folder):

@@ -20,8 +20,8 @@ def test_the_table_in_the_page_is_replaced(tmp_path, monkeypatch):
     np.savetxt(tmp_path / "wut" / "moons.data.gz", X)
     np.savetxt(tmp_path / "wut" / "moons.labels0.gz", y + 1, "%d")
     page = tmp_path / "page.md"
-    page.write_text(quality.PAGE.read_text())
+    page.write_bytes(quality.PAGE.read_bytes())
     monkeypatch.setattr(quality, "METHODS", [quality.Method("arrayclust", "Genie", "n_clusters")])
     monkeypatch.setattr(sys, "argv", ["quality", str(tmp_path), "--page", str(page)])
     quality.main()
-    assert "|--:|\n| `Genie` | given | 1.00 | - |\n\n" in page.read_text()
+    assert "|--:|\n| `Genie` | given | 1.00 | - |\n\n" in page.read_text("utf-8")

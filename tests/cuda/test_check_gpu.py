@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import time
 import warnings
 from functools import partial
@@ -101,7 +100,7 @@ def with_faults(job):
     """Like CUDA, it refuses all work in a process that has had a fault."""
     print("A library's chatter", flush=True)
     if job.name == "crash":
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(9)
     if job.name == "fault" or "POISONED" in os.environ:
         os.environ["POISONED"] = "1"
         raise RuntimeError("an illegal\naddress | <here>")
@@ -113,7 +112,7 @@ def test_failures_do_not_stop_the_rest(capsys):
     printed = capsys.readouterr().out
     rows = [re.split(r"\s*(?<!\\)\|\s*", line)[1:-1] for line in printed.splitlines()]
     _, _, crash, fault, last = (row for row in rows if row)
-    assert (crash[1], crash[6]) == ("FAILED", "the process died with status -9")
+    assert (crash[1], crash[6]) == ("FAILED", "the process died with status 9")
     assert fault[1] == "FAILED"
     assert fault[6].endswith(r"an illegal address \| \<here>")
     assert (last[0], last[1], last[6]) == ("STING, 500 x 2", "ok", "same labels")

@@ -1,5 +1,4 @@
 import json
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -199,7 +198,6 @@ def test_bad_cuts(cut):
         AGNES().fit(noise(5, 2)).cut(**cut)
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
 @pytest.mark.parametrize("model", [AGNES(), AGNES(linkage="average"), DIANA()], ids=repr)
 def test_an_interrupt_stops_the_fit(model):
     fit_until_interrupted(model := clone(model), noise(15_000, 100))

@@ -2,11 +2,11 @@
 
 import gc
 import os
-import signal
 import time
 
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -103,7 +103,7 @@ def killing(client, function, at_call):
             held = client.has_what()
             victim = max(held, key=lambda worker: len(held[worker]))
             wrapper.lost = held[victim]
-            os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+            psutil.Process(client.run(os.getpid, workers=[victim])[victim]).kill()
         return function(*args)
 
     return wrapper

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import pickle
-import signal
+import sys
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -174,7 +174,7 @@ def threaded_inertia():
     return KMeans(20, random_state=0, max_iter=3, n_jobs=2).fit(blobs(50_000, 10)).inertia_
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 def test_fits_in_a_forked_child():
     expected = threaded_inertia()
     with (
@@ -189,7 +189,6 @@ def test_fits_from_several_threads_at_once():
         assert len(set(pool.map(lambda _: threaded_inertia(), range(4)))) == 1
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one(X):
     model = KMeans(2, random_state=0).fit(X)
     labels, endless = model.labels_, blobs(100_000, 30)
