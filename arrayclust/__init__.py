@@ -51,7 +51,7 @@ from arrayclust.partition import (
 )
 from arrayclust.partition.kmeans.functions import k_means, kmeans_plusplus
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AGNES",
