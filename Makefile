@@ -37,7 +37,7 @@ test-arm64: $(VENV)/has-build
 	bash scripts/test_arm64.sh $(TESTS)
 
 test-windows: $(VENV)/has-cross
-	bash scripts/test_windows.sh
+	bash scripts/test_windows.sh $(TESTS)
 
 # It compiles and links, but runs nothing.
 cross-macos: $(VENV)/has-cross

@@ -4,6 +4,7 @@
 # Start it with `make test-windows` or `make cross-macos`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+bash scripts/need.sh micromamba
 platform=$1
 host=$PWD/.venv/bin/python
 work=build/$platform

@@ -4,12 +4,9 @@
 # `make test-arm64`, on x86-64 Linux.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-for tool in aarch64-linux-gnu-g++ qemu-aarch64 micromamba; do
-    if ! command -v $tool >/dev/null; then
-        echo "$tool is missing. Install micromamba, and Debian's g++-aarch64-linux-gnu and qemu-user." >&2
-        exit 1
-    fi
-done
+bash scripts/need.sh micromamba
+bash scripts/need.sh aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
+bash scripts/need.sh qemu-aarch64 qemu-user
 host=$PWD/.venv/bin/python
 target=$PWD/build/arm64
 version=3.12

@@ -3,12 +3,7 @@
 # under Wine. Arguments go to pytest. Start it with `make test-windows`, on x86-64 Linux.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-for tool in wine micromamba; do
-    if ! command -v $tool >/dev/null; then
-        echo "$tool is missing. Install micromamba, and Debian's wine and wine64." >&2
-        exit 1
-    fi
-done
+bash scripts/need.sh wine wine wine64
 host=$PWD/.venv/bin/python
 work=$PWD/build/win-64
 
@@ -34,7 +29,7 @@ export WINEPREFIX=$work/.wine WINEPATH=$work/python/Library/bin WINEDEBUG=-all
 # Away from the sources, so that the tests import the wheel.
 rm -rf "$work/checkout"
 mkdir "$work/checkout"
-cp -r benchmarks docs examples tests README.md pyproject.toml "$work/checkout"
+cp -r benchmarks docs examples scripts tests Makefile README.md pyproject.toml "$work/checkout"
 cd "$work/checkout"
 unset PYTHONPATH
 # Python under Wine cannot start with its output going to a file.
