@@ -20,7 +20,7 @@ from arrayclust._core.backend import (
     to_host,
 )
 from arrayclust._core.params import Seed, check_flag, check_int, check_seed
-from arrayclust._core.rows import Block
+from arrayclust._core.rows import Block, Rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import spans
 from arrayclust._core.work import all_pairs_work
@@ -30,10 +30,11 @@ from arrayclust.distances.gower import column_weights
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.names import WHITENED, parse_metric
-from arrayclust.distances.prepared import finite_rows
+from arrayclust.distances.non_finite import non_finite_labels, with_stand_ins
+from arrayclust.distances.prepared import Prepared, finite_rows
 from arrayclust.distances.selection import take_rows
 from arrayclust.metrics.kernels import Deviations, deviations
-from arrayclust.metrics.labels import read_labels
+from arrayclust.metrics.labels import are_noise, read_labels
 
 # Their points depend on the other rows, or their errors must name a row by its number in X.
 _SAMPLED_LAST = (
@@ -135,11 +136,24 @@ def read_clusters(
     labels = aligned(labels, X, "labels")
     if name == "gower" and not include_noise:
         X = _with_blank_noise_filled(X, labels, params)
-    if sampled_first := sample_size is not None and name not in _SAMPLED_LAST and not params:
-        rows = SparseRows(X, None) if issparse(X) else finite_rows(X)
+    sampled_first = sample_size is not None and name not in _SAMPLED_LAST and not params
+
+    def read(X: Any, weights: np.ndarray | None) -> Prepared | Rows:
+        if sampled_first:
+            return SparseRows(X, None) if issparse(X) else finite_rows(X)
+        return learn_points(X, weights, backend, metric, params, infinite=True, sparse=sparse)
+
+    try:
+        found = read(X, None)
+    except ValueError:
+        may_skip = not include_noise and name not in ("precomputed", "gower")
+        if not may_skip or (marks := _non_finite_noise(X, labels)) is None:
+            raise
+        found = read(with_stand_ins(X, marks), 1.0 * (marks == 0))
+    if isinstance(found, Prepared):
+        rows, points = found.rows, found.whole()
     else:
-        prepared = learn_points(X, None, backend, metric, params, infinite=True, sparse=sparse)
-        rows, points = prepared.rows, prepared.whole()
+        rows = found
     codes, sizes = _numbered(labels, rows.n_rows, check_flag("include_noise", include_noise))
     n_clustered = int(sizes.sum())
     if sample_size is not None:
@@ -153,9 +167,16 @@ def read_clusters(
         else:
             points = points.take(kept)
     clusters = Clusters(points, codes, sizes, rows.input_device, rows.n_rows, n_clustered)
-    if not sampled_first and prepared.state.get("unreachable"):
+    if isinstance(found, Prepared) and found.state.get("unreachable"):
         _refuse_partial_reach(clusters)
     return clusters
+
+
+def _non_finite_noise(X: Any, labels: Any) -> np.ndarray | None:
+    """The `non_finite_labels`, if they mark some of the rows and only noise."""
+    if (marks := non_finite_labels(X)) is None or marks.all():
+        return None
+    return marks if (_numbered(labels, len(marks), False)[0][marks < 0] < 0).all() else None
 
 
 def _with_blank_noise_filled(X: Any, labels: Any, params: dict[str, Any]) -> Any:
@@ -202,7 +223,7 @@ def _numbered(labels: Any, n_rows: int, include_noise: bool) -> tuple[np.ndarray
     codes, levels = read_labels(labels, "labels", HOST)
     if len(codes) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but labels has {len(codes)}.")
-    sizes, noise = np.bincount(codes), levels == -1
+    sizes, noise = np.bincount(codes), are_noise(levels)
     if include_noise or not noise.any():
         return codes, sizes
     return np.where(noise, -1, np.cumsum(~noise) - 1)[codes], sizes[~noise]

@@ -82,7 +82,7 @@ def silhouette_score(
     random_state : int, RandomState, Generator or None, default=None
         Seeds that sample.
     include_noise : bool, default=False
-        Whether the rows labelled -1 count as one more cluster. By default they are left out.
+        Whether the labels -1, -2 and -3 count as clusters. By default, those rows are left out.
     xp : module, str or None, default=None
         Where to compute: an array library, ``"auto"``, or None for where the input is.
     n_jobs : int, optional

@@ -14,7 +14,7 @@ from arrayclust.metrics.contingency_table import (
     table_of,
 )
 from arrayclust.metrics.kernels import Deviations, deviations
-from arrayclust.metrics.labels import read_labels
+from arrayclust.metrics.labels import are_noise, read_labels
 
 
 def tabulate_chunks(labels_true: object, labels_pred: object, xp: XpLike) -> ContingencyTable:
@@ -53,7 +53,7 @@ def means_of_chunks(rows: Rows, labels: object, include_noise: bool) -> Means:
     means[codes] = partial  # offsets from one chunk's mean are small wherever the origin is
     np.add.at(means, codes, (partial - means[codes]) * (counts / sizes[codes])[:, None])
     sums = rows.reduce(_deviations, labels, levels, means)
-    kept = (levels != -1) | keeps_noise
+    kept = ~are_noise(levels) | keeps_noise
     return Means(sizes[kept], means[kept], Deviations(*(part[kept] for part in sums)), rows.n_rows)
 
 

@@ -8,7 +8,7 @@ from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import HOST
 from arrayclust._core.inputs import as_frame
 from arrayclust.distances.selection import column_names, find_columns
-from arrayclust.metrics.labels import read_labels
+from arrayclust.metrics.labels import are_noise, read_labels
 from arrayclust.metrics.models import is_model, last_step
 
 
@@ -71,7 +71,10 @@ def labels_of(given: Any) -> Any:
 
 def groups_of(labels: Any, name: str) -> Groups:
     coded = read_labels(labels, name, HOST)
-    noise = coded.levels == -1
-    order = np.lexsort((coded.ranks(), noise))
-    codes = np.argsort(order)[coded.codes]
-    return Groups(codes, coded.levels[order], np.bincount(codes), int(np.sum(~noise)))
+    noise = are_noise(coded.levels)
+    order, n_clusters = np.lexsort((coded.ranks(), noise)), int(np.sum(~noise))
+    codes = np.minimum(np.argsort(order), n_clusters)[coded.codes]
+    levels = coded.levels[order[: n_clusters + 1]]
+    if noise.any():
+        levels[-1] = -1
+    return Groups(codes, levels, np.bincount(codes), n_clusters)

@@ -6,6 +6,7 @@ import numpy as np
 
 from arrayclust._core.backend import HOST, Array, Backend, backend_of, dask_refusal, is_dask
 from arrayclust.distances.cells import code_objects, level_order
+from arrayclust.distances.non_finite import INFINITE, MISSING
 from arrayclust.metrics.kernels import label_kernels_for
 
 
@@ -22,6 +23,11 @@ class Coded(NamedTuple):
             order = sorted(range(len(levels)), key=lambda code: level_order(levels[code]))
             return np.argsort(order)
         return np.argsort(np.argsort(levels))
+
+
+def are_noise(levels: np.ndarray) -> np.ndarray:
+    """Marks -1, and HDBSCAN's labels for the rows that are not finite."""
+    return (levels == -1) | (levels == INFINITE) | (levels == MISSING)
 
 
 def _host_labels(labels: Any) -> np.ndarray:

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array
 from sklearn.datasets import make_blobs
 
-from arrayclust import HDBSCAN
+from arrayclust import HDBSCAN, metrics
 from arrayclust._core.backend import to_host
+from arrayclust.metrics.groups import groups_of
 from tests.contract import through_pickle
 
 CLEAN = make_blobs(200, centers=3, random_state=10)[0]
@@ -52,6 +53,38 @@ def test_new_rows_need_no_finite_one():
     assert_array_equal(model.predict_proba(X[:3]), np.zeros((3, 3)))
     with pytest.raises(ValueError, match="3 features"):
         model.predict([[np.nan, 0, 0]])
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, coo_array])
+@pytest.mark.parametrize(
+    ("index", "params"),
+    [
+        (metrics.silhouette_score, {}),
+        (metrics.silhouette_score, {"metric": "mahalanobis"}),
+        (metrics.silhouette_score, {"sample_size": 50, "random_state": 0}),
+        (metrics.dunn_score, {}),
+    ],
+)
+def test_indices_leave_them_out(container, index, params):
+    labels = HDBSCAN().fit_predict(X)
+    wanted = index(CLEAN, labels[3:], **params)
+    assert index(container(X), labels, **params) == pytest.approx(wanted)
+    with pytest.raises(ValueError, match="row 0"):
+        index(container(X), [0, *labels[1:]], **params)
+
+
+def test_their_labels_are_noise_unless_it_is_included():
+    labels = np.arange(len(CLEAN)) % 5 - 3
+    wanted = metrics.davies_bouldin_score(CLEAN[labels >= 0], labels[labels >= 0])
+    assert metrics.davies_bouldin_score(CLEAN, labels) == pytest.approx(wanted)
+    included = metrics.davies_bouldin_score(CLEAN, labels, include_noise=True)
+    assert included == pytest.approx(metrics.davies_bouldin_score(CLEAN, labels + 3))
+
+
+@pytest.mark.parametrize("noise", [[-3, -3, -3], [-2, -1, -3]])
+def test_tables_and_pictures_have_one_group_of_noise(noise):
+    groups = groups_of([1, *noise, 0], "labels")
+    assert (groups.labels.tolist(), groups.codes.tolist()) == ([0, 1, -1], [1, 2, 2, 2, 0])
 
 
 def test_an_empty_column_is_named():

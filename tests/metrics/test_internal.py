@@ -158,8 +158,8 @@ def test_a_sample_is_scored_as_within_the_whole(backend, metric):
         assert_allclose(metrics.silhouette_score(csr_array(X), labels, **options), expected)
     with pytest.raises(ValueError, match="Number of labels is 0"):
         metrics.silhouette_score(X, np.full(200, -1), **options)
-    X[196, 1] = np.nan  # in the noise, so in no sample
-    with pytest.raises(ValueError, match="NaN in row 196"):
+    X[197, 1] = np.nan  # outside the sample
+    with pytest.raises(ValueError, match="NaN in row 197"):
         metrics.silhouette_score(backend.put(X), labels, **options)
 
 

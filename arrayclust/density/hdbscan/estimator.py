@@ -31,7 +31,6 @@ from arrayclust.density.hdbscan.condensed import CondensedHierarchy
 from arrayclust.density.hdbscan.hierarchy import Density, anchors, density_hierarchy
 from arrayclust.density.hdbscan.kernels import condense
 from arrayclust.density.hdbscan.membership import Exemplars, memberships
-from arrayclust.density.hdbscan.non_finite import MISSING, non_finite_labels, with_stand_ins
 from arrayclust.density.hdbscan.selection import cut_at, select_clusters
 from arrayclust.density.reachability import (
     ReachabilityEstimator,
@@ -42,6 +41,7 @@ from arrayclust.density.reachability import (
 from arrayclust.distances import MetricLike
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.metric import SPHERE_RADII
+from arrayclust.distances.non_finite import MISSING, non_finite_labels, with_stand_ins
 from arrayclust.distances.points import Points
 from arrayclust.distances.prepared import Prepared, fitted_metric, original_rows, stored_points
 from arrayclust.hierarchy.tree import NamedLeaves

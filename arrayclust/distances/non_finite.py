@@ -1,4 +1,4 @@
-"""Rows that hold infinity or NaN. As in scikit-learn, they get labels of their own."""
+"""Rows that hold infinity or NaN. As in scikit-learn, HDBSCAN gives them labels of their own."""
 
 from typing import Any
 
