@@ -6,15 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import connected_components
 
-from arrayclust._core.backend import to_host
 from arrayclust._neighbors import NeighborLists, neighbor_lists, spanning_tree
 from arrayclust._neighbors.lists import Approximate
-from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.distinct import first_equal_rows
 from arrayclust.distances.metric import SQUARE_FACTORS
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.graph.adjacency import from_lists
 
-_KEY_COLUMNS = 16
 # However far a row lies, it keeps its edges.
 _MAX_EXPONENT = 30.0
 
@@ -51,7 +49,7 @@ def neighbor_graph(
         return neighbor_lists(some, k, approximate=approximate, rng=rng)
 
     lists = lists_of(points) if isinstance(points, IndexedPoints) else None
-    nodes = _equal_rows(points) if lists is None else _touching_rows(lists)
+    nodes = first_equal_rows(points.X) if lists is None else _touching_rows(lists)
     _, firsts, nodes = np.unique(nodes, return_index=True, return_inverse=True)
     if len(firsts) < len(points):
         points, lists = points.take(firsts), None
@@ -64,19 +62,6 @@ def neighbor_graph(
         # With too few others to fill its list, a row's own copies are its neighbors.
         directed += diags_array(sizes / sizes.max() * np.clip(sizes - 1, 0, n_neighbors))
     return NeighborGraph(directed + directed.T, nodes, points, sizes)
-
-
-def _equal_rows(points: Points) -> np.ndarray:
-    """The first row that equals each. A few columns tell most rows apart, with no copy of X."""
-    n, d = points.X.shape
-    firsts, piles = distinct_rows(to_host(points.X[:, :: -(-d // _KEY_COLUMNS)]))
-    if d <= _KEY_COLUMNS:
-        return firsts[piles]
-    leaders = np.arange(n)
-    if len(suspects := np.flatnonzero(np.bincount(piles)[piles] > 1)):
-        firsts, piles = distinct_rows(to_host(points.take(suspects).X))
-        leaders[suspects] = suspects[firsts[piles]]
-    return leaders
 
 
 def _touching_rows(lists: NeighborLists) -> np.ndarray:

@@ -38,7 +38,7 @@ def named_as(name: str | int) -> str | None:
     return next((kind for kind, pattern in _NAMES.items() if pattern.fullmatch(words)), None)
 
 
-def distinct_rows(table: list[Cells]) -> np.ndarray | slice:
+def without_copies(table: list[Cells]) -> np.ndarray | slice:
     """One of each set of copies among the rows, so that copies and weights count alike.
 
     In a table of few or coarse columns, equal rows are no copies, and all count.

@@ -74,7 +74,7 @@ def plan_table(
         raise ValueError("Every column is dropped, by kinds or by column_weights.")
     if len(table) == 1 and choices[0].kinds is None:
         refuse_one_column(table[0])
-    job = _Job(weights, identifiers.distinct_rows(read), scale, gaps)
+    job = _Job(weights, identifiers.without_copies(read), scale, gaps)
     plans = [_plan(*pair, job) for pair in pairs]
     _refuse_header_row([(*pair, plan) for pair, plan in zip(pairs, plans, strict=True)])
     # Numbers are all that such a table has to go by.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arrayclust._core.backend import backend_of, to_host
+from arrayclust._core.backend import backend_of
 from arrayclust._neighbors import (
     Edges,
     NeighborLists,
@@ -14,7 +14,7 @@ from arrayclust._neighbors import (
 from arrayclust._neighbors.approximate.spanning import list_width
 from arrayclust._neighbors.graph.symmetric import is_graph
 from arrayclust._neighbors.spanning import tilted_tree
-from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.distinct import first_equal_rows
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.hierarchy.incomplete import by_components
 from arrayclust.hierarchy.kernels.spanning import with_nearest_ends
@@ -22,7 +22,6 @@ from arrayclust.hierarchy.tree import with_followers
 
 # Among few rows, a core distance that reaches more than one in so many hides every gap.
 _ROWS_PER_NEIGHBOR = 5
-_SCREENED_COLUMNS = 8
 
 
 def skeleton(
@@ -101,11 +100,4 @@ def _originals(points: Points) -> np.ndarray:
         nearest, distances = nearest_point(points, points)
         equal = np.where(distances == 0, nearest, rows)
         return np.where(equal[equal] == equal, equal, rows)
-    X = to_host(points.X)
-    # A few columns tell most wide rows apart, without a float64 copy of them all.
-    first, piles = distinct_rows(X[:, :: max(1, X.shape[1] // _SCREENED_COLUMNS)])
-    if len(first) < len(rows):
-        suspects = np.flatnonzero(np.bincount(piles)[piles] > 1)
-        first, piles = distinct_rows(X[suspects])
-        rows[suspects] = suspects[first[piles]]
-    return rows
+    return first_equal_rows(points.X)

@@ -4,7 +4,7 @@ import numpy as np
 
 from arrayclust.distances.cells import Cells, kept_rows, plain
 from arrayclust.distances.raw_table.amounts import tally, without_codes
-from arrayclust.distances.raw_table.identifiers import distinct_rows, identifies
+from arrayclust.distances.raw_table.identifiers import identifies, without_copies
 from arrayclust.distances.table import Column
 from arrayclust.distances.times import as_times
 from arrayclust.partition.kprototypes.prototypes import means_and_modes
@@ -46,7 +46,7 @@ def find_identifiers(
     """
     if not counted.all():
         table = [kept_rows(cells, counted) for cells in table]
-    rows = distinct_rows(table)
+    rows = without_copies(table)
     found = {j: identifies(cells, rows) for j, cells in enumerate(table) if is_open[j]}
     named = {j: verdict for j, verdict in found.items() if verdict}
     return named if len(named) < len(table) else {}
