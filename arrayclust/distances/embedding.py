@@ -43,6 +43,13 @@ def directions(block: Block, centered: bool) -> Array:
     return kernels_for(block.X).directions(block.X, centered)
 
 
+def require_two_columns(n_columns: int, metric: str) -> None:
+    if n_columns != 2:
+        raise ValueError(
+            f"metric={metric!r} takes 2 columns, latitude and longitude; got {n_columns}."
+        )
+
+
 def on_sphere(block: Block, degrees: bool, swapped: bool) -> Array:
     """Latitude and longitude, or the reverse if `swapped`, as points on the unit sphere."""
     xp = backend_of(block.X).xp

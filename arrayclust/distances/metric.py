@@ -113,4 +113,5 @@ def _arcs_as_in_tiles(squared: np.ndarray, diameter: float) -> np.ndarray:
 
 
 EUCLIDEAN = Metric("euclidean", 2.0)
+SQUARED_EUCLIDEAN = Metric("sqeuclidean", 2.0)
 PRECOMPUTED = Metric("precomputed")

@@ -342,10 +342,7 @@ def _embedded(X: Any, sample_weight: Any, backend: Backend, state: State, *, fit
         return _prepared(rows, state)
     given = finite_rows(X)
     if name in SPHERE_RADII:
-        if given.n_columns != 2:
-            raise ValueError(
-                f"metric={name!r} takes 2 columns, latitude and longitude; got {given.n_columns}."
-            )
+        embedding.require_two_columns(given.n_columns, name)
         # New rows without telling names have the fitted order, as do all for older models.
         order = "latitude_first" in state and embedding.named_order(frame_names(X))
         swapped = order < 0 if order else not state.get("latitude_first", True)

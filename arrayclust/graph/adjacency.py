@@ -89,6 +89,12 @@ def as_sparse(matrix: Affinities) -> csr_array:
     return matrix
 
 
+def drop_loops(matrix: csr_array) -> None:
+    """Remove the diagonal, in place."""
+    matrix.data[matrix.indices == matrix.tocoo(copy=False).row] = 0
+    matrix.eliminate_zeros()
+
+
 def from_lists(rows: np.ndarray, weights: np.ndarray, n_columns: int) -> csr_array:
     """A directed graph from neighbor lists, without the slots of weight 0. It owns `weights`."""
     n, k = rows.shape

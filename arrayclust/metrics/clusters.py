@@ -19,6 +19,7 @@ from arrayclust._core.backend import (
     resolve_backend,
     to_host,
 )
+from arrayclust._core.grouping import by_label
 from arrayclust._core.params import Seed, check_flag, check_int, check_seed
 from arrayclust._core.rows import Block, Rows
 from arrayclust._core.sparse_rows import SparseRows
@@ -65,8 +66,7 @@ class Clusters(NamedTuple):
 
     def order(self) -> np.ndarray:
         """The numbers of the rows that count, sorted by cluster."""
-        narrow = self.labels.astype(np.min_scalar_type(-len(self.sizes)))  # allows a radix sort
-        return np.argsort(narrow, kind="stable")[len(self.labels) - self.sizes.sum() :]
+        return by_label(self.labels, len(self.sizes))[len(self.labels) - self.sizes.sum() :]
 
     def members(self) -> Iterator[Points]:
         return map(self.points.take, np.split(self.order(), np.cumsum(self.sizes))[:-1])

@@ -6,6 +6,7 @@ import numpy as np
 
 from arrayclust._core.alignment import aligned
 from arrayclust._core.backend import HOST
+from arrayclust._core.grouping import by_label
 from arrayclust._core.inputs import as_frame
 from arrayclust.distances.selection import column_names, find_columns
 from arrayclust.metrics.labels import are_noise, read_labels
@@ -36,8 +37,7 @@ class Groups(NamedTuple):
 
     def order(self) -> np.ndarray:
         """The numbers of the rows, sorted by group."""
-        narrow = self.codes.astype(np.min_scalar_type(len(self.sizes)))  # allows a radix sort
-        return np.argsort(narrow, kind="stable")
+        return by_label(self.codes, len(self.sizes))
 
     def largest(self, count: int) -> np.ndarray:
         """The `count` largest clusters in their usual order, and then the noise if there is any."""

@@ -67,6 +67,12 @@ def _widths(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return greatest - least
 
 
+def sphere_metric(labels: Any) -> str | None:
+    """The name of the metric, if `labels` is a model that measures on the sphere."""
+    metric = getattr(last_step(labels), "metric", None) if is_model(labels) else None
+    return metric if isinstance(metric, str) and metric in SPHERE_RADII else None
+
+
 def longitude_columns(X: Any, labels: Any) -> list[int]:
     """The positions of the columns that are longitudes, by their names or a model's metric."""
     names, named = column_names(X), list[int]()
@@ -76,7 +82,7 @@ def longitude_columns(X: Any, labels: Any) -> list[int]:
         # Without a latitude beside it, "long" may be any word.
         paired = 1 in axes.values()
         named = [at for at in axes if axes[at] < 0 and (paired or "longitud" in texts[at].lower())]
-    if named or _metric(labels) not in SPHERE_RADII:
+    if named or not sphere_metric(labels):
         return named
     fitted = list(getattr(last_step(labels), "feature_names_in_", []))
     if fitted and (name := fitted[latitude_first(fitted)]) in names:
@@ -89,13 +95,7 @@ def circle_of(values: np.ndarray, labels: Any) -> Circle | None:
     angles = values[abs(values) <= 360]
     if 2 * len(angles) <= np.count_nonzero(~np.isnan(values)):
         return None
-    radians = _metric(labels) == "haversine" and abs(angles).max() < 6.3
+    radians = sphere_metric(labels) == "haversine" and abs(angles).max() < 6.3
     turn = math.tau if radians else 360.0
     # In float32, pi is rounded up.
     return Circle(turn, 0 if angles.max() > turn * 0.500001 and angles.min() >= 0 else -turn / 2)
-
-
-def _metric(labels: Any) -> str | None:
-    model = last_step(labels)
-    metric = model.get_params(deep=False).get("metric") if is_model(model) else None
-    return metric if isinstance(metric, str) else None

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from arrayclust._core.backend import to_host
+from arrayclust._core.grouping import by_label
 from arrayclust._core.inputs import as_frame, numeric_matrix, to_floats
 from arrayclust.distances.cells import Cells, holds_numbers, level_order
 from arrayclust.distances.misread_text import FEW
@@ -334,7 +335,7 @@ def _medians(values: np.ndarray, rows: _Rows) -> np.ndarray:
         ends = running.searchsorted(halves + np.outer([-1e-9, 1e-9], totals))
         return np.where(totals > 0, values[ends.clip(max=len(values) - 1)].mean(axis=0), np.nan)
 
-    order = np.argsort(rows.codes.astype(np.min_scalar_type(rows.n_groups)), kind="stable")
+    order = by_label(rows.codes, rows.n_groups)
     own = middles(values[order], rows.weights[order], totals := rows.sums(1.0))
     return np.append(own, middles(values, rows.weights, totals.sum(keepdims=True)))
 

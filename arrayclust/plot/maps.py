@@ -7,10 +7,9 @@ import numpy as np
 
 from arrayclust._core.backend import to_host
 from arrayclust.distances.embedding import latitude_first, named_order
-from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.selection import column_names
-from arrayclust.metrics.longitudes import longitude_columns
-from arrayclust.metrics.models import is_model, last_step
+from arrayclust.metrics.longitudes import longitude_columns, sphere_metric
+from arrayclust.metrics.models import last_step
 from arrayclust.plot.canvas import Axes, winner
 from arrayclust.plot.quantities import Quantity
 
@@ -26,26 +25,21 @@ def place_columns(X: Any, labels: Any, positions: list[int]) -> list[int] | None
         return None
     others = [at for at in positions if at not in across]
     up = [at for at in others if named_order([names[at], ""]) > 0]
-    if not up and _sphere_metric(labels):
+    if not up and sphere_metric(labels):
         fitted = getattr(last_step(labels), "feature_names_in_", names if len(names) == 2 else [])
         up = [at for at in others if names[at] in list(fitted)]
     return across + up if len(up) == 1 else None
 
 
-def _sphere_metric(labels: Any) -> str | None:
-    metric = getattr(last_step(labels), "metric", None) if is_model(labels) else None
-    return metric if isinstance(metric, str) and metric in SPHERE_RADII else None
-
-
 def centers_on_sphere(labels: Any, turn: float) -> np.ndarray | None:
     """Longitudes and latitudes of the model's own centers, if it measures on the sphere."""
     model = winner(labels)
-    if not (metric := _sphere_metric(labels)) or not hasattr(model, "cluster_centers_"):
+    if not (metric := sphere_metric(labels)) or not hasattr(model, "cluster_centers_"):
         return None
     centers = to_host(model.cluster_centers_).astype(np.float64)
     centers = centers * (turn / (360 if metric == "geo_km" else math.tau))
-    is_swapped = latitude_first(list(getattr(last_step(labels), "feature_names_in_", [])))
-    return centers[:, ::-1] if is_swapped else centers
+    fitted = list(getattr(last_step(labels), "feature_names_in_", []))
+    return centers[:, ::-1] if latitude_first(fitted) else centers
 
 
 def map_size(longitude: Quantity, latitude: Quantity) -> tuple[float, float]:

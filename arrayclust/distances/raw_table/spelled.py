@@ -10,6 +10,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from arrayclust._core.grouping import members_by_label
 from arrayclust.distances.cells import Cells, look_up
 from arrayclust.distances.misread_text import FEW, MONEY
 
@@ -79,9 +80,7 @@ class _Texts:
         self.shape_of = np.fromiter(map(places.get, shapes), np.intp, len(levels))
 
     def by_shape(self) -> Iterator[tuple[str, np.ndarray]]:
-        order = np.argsort(self.shape_of, kind="stable")
-        ends = np.bincount(self.shape_of).cumsum()[:-1]
-        return zip(self.shapes, np.split(order, ends), strict=True)
+        return zip(self.shapes, members_by_label(self.shape_of, len(self.shapes)), strict=True)
 
 
 def _text(level: Any) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from arrayclust._ext.leiden.communities import Adjacency, renumber
+from arrayclust.graph.adjacency import drop_loops
 
 __all__ = ["Adjacency", "Graph", "renumber"]
 
@@ -25,8 +26,7 @@ class Graph(NamedTuple):
         degrees = matrix @ np.ones(matrix.shape[0])
         if matrix.diagonal().any():
             matrix = matrix.copy()
-            matrix.data[matrix.indices == matrix.tocoo(copy=False).row] = 0
-            matrix.eliminate_zeros()
+            drop_loops(matrix)
         columns = np.ascontiguousarray(matrix.indices, np.int32)
         return cls(
             matrix.indptr.astype(np.int64), columns, np.ascontiguousarray(matrix.data), degrees

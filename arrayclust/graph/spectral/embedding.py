@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from arrayclust._core.memory import require_memory
 from arrayclust._core.threads import spans
-from arrayclust.graph.adjacency import Affinities
+from arrayclust.graph.adjacency import Affinities, drop_loops
 from arrayclust.graph.spectral.eigenvectors import block_width, lowest_eigenpairs
 from arrayclust.graph.spectral.kernels import DenseLaplacian, SparseLaplacian
 
@@ -84,8 +84,7 @@ def _weighted(adjacency: Affinities, weights: np.ndarray | None) -> Affinities:
     if isinstance(matrix, np.ndarray):
         np.fill_diagonal(matrix, loops)
         return matrix
-    matrix.data[matrix.indices == matrix.tocoo(copy=False).row] = 0
-    matrix.eliminate_zeros()
+    drop_loops(matrix)
     return csr_array(matrix + diags_array(loops)) if loops.any() else matrix
 
 

@@ -6,13 +6,13 @@ subspace is binned as a grid of its own: a fit of 200,000 rows in 100 x 100 gain
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.dispatch import PieceSize
+from arrayclust._core.grouping import members_by_label
 from arrayclust._core.inputs import refuse_non_finite
 from arrayclust._core.rows import Block
 from arrayclust.grid import kernels as binning
@@ -177,10 +177,7 @@ def cluster_members(block: Block, unions: ClusterUnits, dtype: type) -> list[np.
     for axes, cells, numbers in unions.crowded:
         clusters, places = np.unique(numbers, return_inverse=True)
         labels = binning.kernels_for(block.X).cell_labels(block, grid.project(axes), cells, places)
-        labels = (to_host(labels) + 1).astype(np.min_scalar_type(len(clusters)))  # for a radix sort
-        ends = np.cumsum(np.bincount(labels, minlength=len(clusters) + 1))
-        order = labels.argsort(kind="stable")
-        found = [order[start:stop] for start, stop in pairwise(ends.tolist())]
+        found = members_by_label(to_host(labels), len(clusters))
         members.update(zip(clusters.tolist(), found, strict=True))
     found = [members[cluster] for cluster in range(unions.n_clusters - len(unions.boxes))]
     found = [r.astype(dtype, copy=False) for r in found + box_members(block, grid, unions.boxes)]

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import Estimator, fitting, needs_fit, public
+from arrayclust._core.grouping import members_by_label
 from arrayclust._core.inputs import numeric_matrix, numeric_values, refuse_non_finite
 from arrayclust._core.params import ParameterError, check_int
 from arrayclust._core.pieces import in_pieces
@@ -27,7 +28,7 @@ def _pooled(block: Block, labels: np.ndarray, pool: Callable[..., Any], dtype: A
     X, backend, sizes = block.X, backend_of(block.X), np.bincount(labels)
     if pool is not np.mean:
         values = to_host(X)
-        groups = np.split(np.argsort(labels, stable=True), np.cumsum(sizes)[:-1])
+        groups = members_by_label(labels, len(sizes))
         return backend.put(np.column_stack([pool(values[:, group], axis=1) for group in groups]))
     xp, divisors = backend.xp, backend.put(sizes, backend.xp.float64)
     if backend is HOST and len(sizes) > _DENSE_CLUSTERS:

@@ -9,7 +9,7 @@ from arrayclust._ext.distances.distinct import RowIndex
 from arrayclust._ext.metrics import validity
 from arrayclust._ext.metrics.deviations import add_up
 from arrayclust.distances.kernels.cpu import make_tiles, rows_per_task
-from arrayclust.distances.metric import Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.distances.points import MatrixPoints, Points
 from arrayclust.metrics.kernels import array_api
 
@@ -61,7 +61,7 @@ def _stored_silhouette_terms(
 
 def separation_and_diameter(points: Points, sizes: np.ndarray) -> tuple[float, float]:
     labels, ends = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes)
-    keyed = Points(points.X, Metric("sqeuclidean", 2.0)) if points.metric.is_euclidean else points
+    keyed = Points(points.X, SQUARED_EUCLIDEAN) if points.metric.is_euclidean else points
     tiles = make_tiles(keyed, keyed, exact=False)
     kernel = validity.extremes_strip
     strips = spans(len(points), _strip_rows(points))

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
+from arrayclust._core.grouping import by_label
 from arrayclust._core.threads import parallel_map, spans, thread_count
 from arrayclust._ext.metrics import summaries
 
@@ -46,8 +47,7 @@ def _csr_arrays(X: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _by_group(X: csr_array, groups: np.ndarray) -> summaries.SparseGroups:
     starts = np.append(np.int64(0), np.bincount(groups).cumsum())
-    rows = groups.astype(np.min_scalar_type(len(starts))).argsort(kind="stable")
-    return summaries.SparseGroups(*_csr_arrays(X), rows, starts)
+    return summaries.SparseGroups(*_csr_arrays(X), by_label(groups, len(starts)), starts)
 
 
 def outer_values(X: FloatMatrix, weights: np.ndarray | None, columns: np.ndarray) -> OuterValues:

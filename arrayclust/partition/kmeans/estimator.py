@@ -23,7 +23,12 @@ from arrayclust._core.restarts import best_of
 from arrayclust._core.rows import Rows
 from arrayclust._core.work import Work
 from arrayclust.distances.by_name import frame_names
-from arrayclust.distances.embedding import latitude_first, named_order, on_sphere
+from arrayclust.distances.embedding import (
+    latitude_first,
+    named_order,
+    on_sphere,
+    require_two_columns,
+)
 from arrayclust.distances.metric import EARTH_RADIUS_KM
 from arrayclust.partition.kmeans import sphere
 from arrayclust.partition.kmeans.center_model import CenterModel, warn_of_empty_clusters
@@ -222,7 +227,7 @@ callable, default="k-means++"
     def _directions(self, X: object, sample_weight: object, *, fit: bool) -> tuple[Rows, Any]:
         """Places as rows of unit vectors, and the dtype of results."""
         places = as_rows(X, None, self._backend(X, fit=fit))
-        sphere.require_two_columns(places.n_columns)
+        require_two_columns(places.n_columns, "geo_km")
         self._check_columns(X, fit=fit)
         order = named_order(frame_names(X))
         directions = places.map(on_sphere, True, order < 0 if order else self._swapped)

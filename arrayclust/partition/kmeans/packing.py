@@ -11,8 +11,9 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import eye_array, kron
 from scipy.sparse.csgraph import dijkstra
 
+from arrayclust._core.grouping import members_by_label
 from arrayclust.distances.kernels import distance_matrix
-from arrayclust.distances.metric import Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.partition.kmeans.kernels.transport import Transport
 from arrayclust.partition.kmeans.limits import ROUNDING, Limits
 
@@ -21,7 +22,6 @@ _CHEAPEST, _ASSORTED = 96, 32
 _NEIGHBORS = 8
 # Rows times centers up to which an integer program is tried.
 _SMALL_PROGRAM = 600
-_SQUARED = Metric("sqeuclidean", 2.0)
 
 
 def rounded(flow: Transport, centers: np.ndarray, limits: Limits) -> np.ndarray | None:
@@ -109,10 +109,9 @@ class Trades:
         self, flow: Transport, centers: np.ndarray, limits: Limits, labels: np.ndarray
     ) -> None:
         self._flow, self._centers, self._limits = flow, centers, limits
-        order = np.argsort(labels, kind="stable")
-        self._members = np.split(order, np.bincount(labels, minlength=len(centers)).cumsum()[:-1])
+        self._members = members_by_label(labels, len(centers))
         self._loads = np.array([flow.weights[own].sum() for own in self._members])
-        self._gaps = distance_matrix(centers, centers, _SQUARED)
+        self._gaps = distance_matrix(centers, centers, SQUARED_EUCLIDEAN)
 
     def labels(self) -> np.ndarray:
         labels = np.empty(len(self._flow.weights), np.int32)

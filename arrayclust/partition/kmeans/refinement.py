@@ -9,12 +9,11 @@ from arrayclust._core.backend import Array, to_host
 from arrayclust._core.rows import Rows
 from arrayclust._core.threads import spans
 from arrayclust.distances.kernels import distance_matrix
-from arrayclust.distances.metric import Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.partition.kmeans.lloyd import SAME_INERTIA, LloydResult, as_centers, bulk_variance
 
 _LEAST_GAIN = 1e-4
 _LAST_TRIES = 8
-_SQUARED = Metric("sqeuclidean", 2.0)
 
 
 def refine(
@@ -86,7 +85,7 @@ def _cheapest_partners(centers: np.ndarray, weight: np.ndarray) -> tuple[np.ndar
     costs, partners = np.empty(len(centers)), np.empty(len(centers), np.intp)
     for span in spans(len(centers), 2**20 // len(centers)):
         joint = weight[span, None] + weight
-        rises = distance_matrix(centers[span], centers, _SQUARED) * weight[span, None]
+        rises = distance_matrix(centers[span], centers, SQUARED_EUCLIDEAN) * weight[span, None]
         rises *= weight / np.where(joint > 0, joint, 1)
         np.fill_diagonal(rises[:, span], np.inf)
         costs[span], partners[span] = rises.min(axis=1), rises.argmin(axis=1)

@@ -6,21 +6,14 @@ from typing import Any
 from arrayclust._core.backend import Array, backend_of
 from arrayclust._core.memory import require_memory
 from arrayclust._core.rows import Block
-from arrayclust.distances.embedding import on_sphere
+from arrayclust.distances.embedding import on_sphere, require_two_columns
 from arrayclust.distances.kernels import distance_matrix
 from arrayclust.distances.metric import Metric
 
 
-def require_two_columns(n_columns: int) -> None:
-    if n_columns != 2:
-        raise ValueError(
-            f"metric='geo_km' takes 2 columns, latitude and longitude; got {n_columns}."
-        )
-
-
 def as_directions(places: Array, swapped: bool) -> Array:
     """Float64 unit vectors for latitude and longitude in degrees, or the reverse if `swapped`."""
-    require_two_columns(places.shape[1])
+    require_two_columns(places.shape[1], "geo_km")
     return on_sphere(Block(places), True, swapped)
 
 

@@ -11,12 +11,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from arrayclust._core.backend import HOST, Array, to_host
+from arrayclust._core.grouping import members_by_label
 from arrayclust._core.progress import progress, showing_progress
 from arrayclust._core.rows import ArrayRows, Block, Rows
 from arrayclust._core.sparse_rows import SparseRows
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust.distances.kernels import distance_matrix
-from arrayclust.distances.metric import Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.partition.kmeans.kernels import (
     lloyd_step,
     move_centers,
@@ -40,7 +41,6 @@ _TRIALS = 8
 _SURPLUS = 1.25
 # No cell counts as more spread out than this many usual ones, or far codes would take all centers.
 _MOST_SPREAD = 8
-_SQUARED = Metric("sqeuclidean", 2.0)
 
 Result = TypeVar("Result")
 
@@ -153,7 +153,7 @@ def _merging_costs(means: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
     def least(span: slice) -> None:
         own, others = weight[span, None], weight[: span.stop]
-        rises = distance_matrix(means[span], means[: span.stop], _SQUARED, exact=False)
+        rises = distance_matrix(means[span], means[: span.stop], SQUARED_EUCLIDEAN, exact=False)
         rises *= others / (own + others)
         rises[:, span][np.triu_indices(len(own))] = np.inf
         costs[order[span]] = rises.min(axis=1) * weight[span]
@@ -177,12 +177,11 @@ def _split(rows: Rows, n_clusters: int, rng: np.random.RandomState, spherical: b
     labels = to_host(rows.map(nearest_centers, centers, spherical))
     weights = to_host(rows.map(_weights)) if rows.weighted else None
     if weights is not None:
-        labels = np.where(weights > 0, labels, n_cells)
-    scatters = np.bincount(labels, weights, n_cells)[:n_cells] * spreads
+        labels = np.where(weights > 0, labels, -1)
+    scatters = np.bincount(labels + 1, weights, n_cells + 1)[1:] * spreads
     # With m centers, a cell's inertia is about its scatter times m ** (-2 / d).
     claims = (scatters / scatters.max()) ** (rows.n_columns / (rows.n_columns + 2))
-    ends = np.bincount(labels, minlength=n_cells).cumsum()[:n_cells]
-    members = np.split(labels.argsort(kind="stable"), ends)[:n_cells]
+    members = members_by_label(labels, n_cells)
     return [
         Cell(own, None if weights is None else weights[own], claim, seed)
         for own, claim, seed in zip(members, claims, rng.randint(2**31, size=n_cells), strict=True)

@@ -12,13 +12,12 @@ from arrayclust._core.threads import parallel_map, spans
 from arrayclust._ext.core.progress import ProgressCallback
 from arrayclust._ext.kmeans.transport import Network
 from arrayclust.distances.kernels import distance_matrix
-from arrayclust.distances.metric import Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.partition.kmeans.kernels import sparse
 from arrayclust.partition.kmeans.kernels.array_api import unit_factors, unit_length
 
 # The centers among which a row chooses between two passes.
 _ARCS = 4
-_SQUARED = Metric("sqeuclidean", 2.0)
 
 
 class Transport:
@@ -58,7 +57,7 @@ class Transport:
         """The squared distances from these rows to the centers."""
         if issparse(X := self.rows(which)):
             return sparse.squared_distances(Block(X), centers, False)
-        return distance_matrix(X, centers, _SQUARED, exact=False)
+        return distance_matrix(X, centers, SQUARED_EUCLIDEAN, exact=False)
 
     def measure(self, centers: np.ndarray) -> tuple[float, float]:
         """Renew the arcs. Returns the flow's inertia, and the most that another flow could save."""
