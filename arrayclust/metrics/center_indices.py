@@ -11,9 +11,10 @@ from arrayclust._core.boundary import takes_tensors
 from arrayclust._core.device import on_input_device
 from arrayclust._core.threads import thread_limit
 from arrayclust.distances import MetricLike, learn_points
+from arrayclust.distances.kernels import tiles_of
 from arrayclust.distances.names import parse_metric
 from arrayclust.distances.points import Points
-from arrayclust.metrics.clusters import Clusters, Means, cluster_means, read_clusters, tiles_of
+from arrayclust.metrics.clusters import Clusters, Means, cluster_means, read_clusters
 from arrayclust.metrics.kernels import deviations
 
 

@@ -23,12 +23,11 @@ from arrayclust._core.grouping import by_label
 from arrayclust._core.params import Seed, check_flag, check_int, check_seed
 from arrayclust._core.rows import Block, Rows
 from arrayclust._core.sparse_rows import SparseRows
-from arrayclust._core.threads import spans
 from arrayclust._core.work import all_pairs_work
 from arrayclust.distances import MetricLike, Points, learn_points
 from arrayclust.distances.cells import as_table, read_cells
 from arrayclust.distances.gower import column_weights
-from arrayclust.distances.kernels import distances_between
+from arrayclust.distances.kernels import distances_between, tiles_of
 from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.names import WHITENED, parse_metric
 from arrayclust.distances.non_finite import non_finite_labels, with_stand_ins
@@ -47,7 +46,6 @@ _SAMPLED_LAST = (
     *WHITENED,
     *SPHERE_RADII,
 )
-_TILE_CELLS = 2**21
 
 
 class Clusters(NamedTuple):
@@ -210,12 +208,6 @@ def _refuse_partial_reach(clusters: Clusters) -> None:
                 "Infinity may only part whole clusters, or rows labelled -1. Pass all distances "
                 "between the clustered rows.".format(*rows)
             )
-
-
-def tiles_of(points: Points) -> Iterator[tuple[slice, Array]]:
-    """The distances from a few rows at a time to all."""
-    for span in spans(len(points), _TILE_CELLS // len(points)):
-        yield span, distances_between(points[span], points)
 
 
 def _numbered(labels: Any, n_rows: int, include_noise: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from arrayclust._core.as_rows import as_rows
 from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
-from arrayclust._core.inputs import check_matrix, check_weights
+from arrayclust._core.inputs import check_weights
 from arrayclust._core.memory import require_memory
 from arrayclust._core.params import (
     Seed,
@@ -23,10 +23,9 @@ from arrayclust._core.params import (
     check_real,
     check_seed,
 )
-from arrayclust._core.sparse_rows import SparseRows
-from arrayclust._core.threads import spans
 from arrayclust._core.work import Work, search_work
 from arrayclust._neighbors import FittedPoints
+from arrayclust.density.hdbscan.centers import centers_of
 from arrayclust.density.hdbscan.condensed import CondensedHierarchy
 from arrayclust.density.hdbscan.hierarchy import Density, anchors, density_hierarchy
 from arrayclust.density.hdbscan.kernels import condense
@@ -39,14 +38,11 @@ from arrayclust.density.reachability import (
     sample_of,
 )
 from arrayclust.distances import MetricLike
-from arrayclust.distances.kernels import distances_between
-from arrayclust.distances.metric import SPHERE_RADII
 from arrayclust.distances.non_finite import MISSING, non_finite_labels, with_stand_ins
 from arrayclust.distances.points import Points
 from arrayclust.distances.prepared import Prepared, fitted_metric, original_rows, stored_points
 from arrayclust.hierarchy.tree import NamedLeaves
 
-_TILE_CELLS = 2**22
 _ON_DEMAND = ("outlier_scores_", "cluster_persistence_", "exemplar_indices_", "exemplars_")
 
 
@@ -68,29 +64,6 @@ def _marked(labels: Array, marks: np.ndarray | None) -> Array:
     if marks is None:
         return labels
     return backend_of(labels).put(np.where(marks < 0, marks, to_host(labels)))
-
-
-def medoid(points: Points, strengths: np.ndarray) -> int:
-    """The point with the least sum of distances to the others, each times its strength."""
-    factors = backend_of(points.X).put(strengths)
-    sums = [
-        to_host(distances_between(points[span], points) @ factors)
-        for span in spans(len(points), _TILE_CELLS // len(points))
-    ]
-    return int(np.argmin(np.concatenate(sums)))
-
-
-def mean_place(places: np.ndarray, strengths: np.ndarray, turn: float) -> np.ndarray:
-    """The place under the weighted mean of (latitude, longitude) rows on the sphere.
-
-    A full `turn` is 360 or 2 pi. The longitude is written as the rows write theirs.
-    """
-    latitude, longitude = places.T.astype(np.float64) * (math.tau / turn)
-    ring = strengths * np.cos(latitude)
-    x, y, z = ring @ np.cos(longitude), ring @ np.sin(longitude), strengths @ np.sin(latitude)
-    north, east = np.array([math.atan2(z, math.hypot(x, y)), math.atan2(y, x)]) * (turn / math.tau)
-    from_zero = longitude.min() >= 0 and longitude.max() > math.pi * (1 + 1e-6)
-    return np.array([north, east % turn if from_zero else east])
 
 
 @public
@@ -310,7 +283,8 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         for name in ("centroids_", "medoids_", *_ON_DEMAND):
             self.__dict__.pop(name, None)
         if self.store_centers:
-            centers = self._centers(X, prepared.whole(), labels, probabilities * weights)
+            given = self.store_centers, X, prepared.whole(), labels, probabilities * weights
+            centers = centers_of(*given, latitude_first=prepared.state.get("latitude_first", True))
             self.__dict__.update({name: put(value) for name, value in centers.items()})
         if self.calculate_probabilities:
             self.probabilities_ = self.predict_proba(X if self.metric == "precomputed" else None)
@@ -555,26 +529,3 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
                 f"Cannot store centers when using {source}. store_centers needs rows of "
                 "coordinates: pass store_centers=None."
             )
-
-    def _centers(
-        self, X: Any, points: Points, labels: np.ndarray, strengths: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        X = SparseRows(X, None).whole().X if issparse(X) else to_host(check_matrix(X))
-        rows = np.flatnonzero(strengths > 0)
-        rows = rows[np.argsort(labels[rows], kind="stable")]
-        clusters = np.split(rows, np.cumsum(np.bincount(labels[rows])))[:-1]
-        centers = {}
-        if self.store_centers != "medoid":
-            if (name := points.metric.name) in SPHERE_RADII:
-                axes = [0, 1] if self._metric_state["latitude_first"] else [1, 0]
-                places = (X.toarray() if issparse(X) else X)[:, axes]
-                turn = 360 if name == "geo_km" else math.tau
-                means = [mean_place(places[rows], strengths[rows], turn)[axes] for rows in clusters]
-            else:
-                means = [strengths[rows] @ X[rows] / strengths[rows].sum() for rows in clusters]
-            centers["centroids_"] = np.array(means, X.dtype).reshape(-1, X.shape[1])
-        if self.store_centers != "centroid":
-            chosen = [rows[medoid(points.take(rows), strengths[rows])] for rows in clusters]
-            found = X[np.array(chosen, np.int64)]
-            centers["medoids_"] = found.toarray() if issparse(found) else found
-        return centers

@@ -1,14 +1,18 @@
 """Distances between prepared points. They are computed in float64, from direct differences."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from arrayclust._core.backend import Array, backend_of, to_host
 from arrayclust._core.dispatch import choose
+from arrayclust._core.threads import spans
 from arrayclust._ext.distances.tiles import Tiles
 from arrayclust.distances.kernels import array_api, cpu, cuda
 from arrayclust.distances.kernels.cuda_metric import if_measurable
 from arrayclust.distances.metric import Metric
 from arrayclust.distances.points import Points, SparsePoints
+
+_TILE_CELLS = 2**21
 
 
 class DistanceKernels(Protocol):
@@ -35,6 +39,12 @@ def distances_between(
     """
     dtype = backend_of(sources.X).xp.float64 if dtype is None else dtype
     return kernels_for(sources).distance_matrix(sources, targets, dtype, exact)
+
+
+def tiles_of(points: Points) -> Iterator[tuple[slice, Array]]:
+    """The distances from a few rows at a time to all."""
+    for span in spans(len(points), _TILE_CELLS // len(points)):
+        yield span, distances_between(points[span], points)
 
 
 def distance_matrix(
