@@ -22,6 +22,12 @@ from arrayclust._core.tensors import viewed
 from arrayclust._core.threads import parallel_map, spans
 
 _SPAN_CELLS = 2**19
+# The types that make one array together, and its kinds. Gaps could turn small integers to float32.
+_PLAIN_FRAMES = (
+    ({nw.Float32(), nw.Float64(), nw.Int32(), nw.Int64()}, "fi"),
+    ({nw.Int8(), nw.UInt8(), nw.Int16(), nw.UInt16()}, "iu"),
+    ({nw.Boolean()}, "b"),
+)
 NO_WEIGHT = "sample_weight must contain at least one non-zero weight."
 
 
@@ -157,10 +163,11 @@ def _text_refusal(text: str, name: str, shape: tuple[int, ...], index: int) -> V
 
 def _frame_values(frame: nw.DataFrame[Any], name: str) -> np.ndarray:
     schema = frame.schema
-    is_plain = set(schema.values()) <= {nw.Float32(), nw.Float64(), nw.Int32(), nw.Int64()}
     # This may be a view. Arrow's or nullable types give objects, and go a column at a time.
-    if schema and is_plain and (values := frame.to_numpy()).dtype.kind in "fi":
-        return values
+    for types, kinds in _PLAIN_FRAMES:
+        is_plain = schema and set(schema.values()) <= types
+        if is_plain and (values := frame.to_numpy()).dtype.kind in kinds:
+            return values
     dtype = np.dtype(np.float32 if set(schema.values()) == {nw.Float32()} else np.float64)
     need = len(frame) * len(schema) * dtype.itemsize
     require_memory(need, f"Converting {name} to floats", "Pass a C-ordered float32 array.")

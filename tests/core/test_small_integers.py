@@ -4,6 +4,8 @@ import inspect
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -109,6 +111,29 @@ def test_only_types_that_float32_holds_exactly_are_held_in_it(dtype):
     assert rows.dtype == (np.float32 if dtype == "f2" else np.float64)
     assert rows.widened().whole().X.dtype == rows.dtype
     assert_array_equal(rows.whole().X, np.eye(3))
+
+
+@pytest.mark.parametrize("dtype", [bool, "i1", "u2"])
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_of_them_are_held_in_it_too(Frame, dtype):
+    rows = as_rows(Frame(np.eye(3, dtype=dtype)), None, HOST)
+    assert (rows.whole().X.dtype, rows.dtype) == (np.float32, np.float64)
+    assert_array_equal(rows.whole().X, np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pl.DataFrame({"a": [1, None]}, {"a": pl.Int8}),
+        pl.DataFrame({"a": [True, None]}),
+        pd.DataFrame({"a": [1, None]}, dtype="Int8"),
+        pd.DataFrame({"a": [True, None]}, dtype="boolean"),
+    ],
+)
+def test_their_gaps_are_nan_in_float64(frame):
+    rows = as_rows(frame, None, HOST, finite=False)
+    assert rows.dtype == np.float64
+    assert_array_equal(rows.whole().X, [[1], [np.nan]])
 
 
 @pytest.mark.parametrize(
