@@ -67,10 +67,8 @@ def profiles(
     'sepal width (cm)'
     """
     canvas.require_matplotlib()
-    groups, count = (
-        read_groups(labels, X := local_table(X)),
-        check_int("max_columns", max_columns, 1),
-    )
+    groups = read_groups(labels, X := local_table(X))
+    count = check_int("max_columns", max_columns, 1)
     positions = None if columns is None else find_columns(column_names(X), columns)
     weights = check_weights(aligned(sample_weight, X, "sample_weight"), X.shape[0])
     weights = None if weights is None else to_host(weights)

@@ -104,10 +104,8 @@ def dendrogram(
     first = 2 * n - n_leaves  # the number of the lowest merge that is drawn, as a node
     children, heights = merges[first - n :, :2].astype(np.int64), merges[first - n :, 2]
     width = 1.5 + _ROOM * min(n_leaves, _MOST_LEAVES / 2)
-    ax, colors = (
-        canvas.one_axes(ax, (width, 5.2) if width > 6.4 else None),
-        canvas.group_colors(groups),
-    )
+    ax = canvas.one_axes(ax, (width, 5.2) if width > 6.4 else None)
+    colors = canvas.group_colors(groups)
     sizes = np.where(children < n, 1, merges[np.maximum(children - n, 0), 3]).min(axis=1)
     ceiling = _scale_heights(ax, heights, sizes > _FEW * merges[-1:, 3].sum())
     leaves = leaves_in_order(children, first)

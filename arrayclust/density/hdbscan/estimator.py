@@ -371,10 +371,8 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         prepared, marks = (None, None) if X is None else self._finite_points(X)[1:]
         if prepared is None and marks is not None:
             return backend_of(X).put(np.zeros((len(marks), len(self._radii))))
-        n, k = (
-            len(hierarchy.weights) if prepared is None else prepared.rows.n_rows,
-            len(self._radii),
-        )
+        n = len(hierarchy.weights) if prepared is None else prepared.rows.n_rows
+        k = len(self._radii)
         advice = "Pass a slice of X at a time, or raise min_cluster_size."
         require_memory(12 * n * k, f"A table of {n:,} rows by {k:,} clusters", advice)
         if prepared is not None:

@@ -197,11 +197,9 @@ class Leiden(ClusterMixin, NeighborsEstimator):
             graph = graph._replace(adjacency=bridged(graph, self.n_clusters, **search))
         self._fitted_labels = self._communities(graph.adjacency, graph.sizes, rng, options)
         labels = np.full(len(whole), -1, np.int64)
-        labels[rows], points, self._sizes = (
-            self._fitted_labels[graph.nodes],
-            graph.points,
-            graph.sizes,
-        )
+        labels[rows] = self._fitted_labels[graph.nodes]
+        points = graph.points
+        self._sizes = graph.sizes
         del graph  # before X is copied
         if len(weightless := np.flatnonzero(is_comparable & (weights == 0))):
             labels[weightless] = self._labels_near(points, whole.take(weightless))

@@ -56,10 +56,8 @@ def lowest_eigenpairs(
             if solve is None:
                 most = math.log(_MAX_GAIN) / _growth(max(values[0], 0), cutoff)
                 degree = math.ceil(min(needed, most, _MAX_DEGREE))
-                block, n_steps = (
-                    laplacian.recur(block, _chebyshev(cutoff, degree)),
-                    n_steps + degree,
-                )
+                block = laplacian.recur(block, _chebyshev(cutoff, degree))
+                n_steps += degree
             else:
                 block = solve(block)
             advance(1)

@@ -203,11 +203,9 @@ class SpectralClustering(ClusterMixin, NeighborsEstimator):
         if points is not None:
             kept = np.flatnonzero(labels >= 0)
             stored = (fitted := points.take(kept)).as_floats()
-            self._fitted_points, self._fitted_labels, self._sizes = (
-                stored,
-                labels[kept],
-                sizes[kept],
-            )
+            self._fitted_points = stored
+            self._fitted_labels = labels[kept]
+            self._sizes = sizes[kept]
             if len(rest):
                 labels[rest] = self._labels_near(fitted, points.take(rest))
         elif len(rest):

@@ -58,10 +58,8 @@ def linked_nodes(state: dict[str, Any]) -> tuple[Node, Node]:
                 parts = features[child]
                 gaps = np.square(parts[:, :-2] - mean).sum(axis=1)
                 feature[-1] = parts[:, -1].sum() + parts[:, -2] @ gaps
-            count, radius = (
-                int(weight) if weight % 1 == 0 else weight,
-                (feature[-1] / weight) ** 0.5,
-            )
+            count = int(weight) if weight % 1 == 0 else weight
+            radius = (feature[-1] / weight) ** 0.5
             below = nodes[child] if child >= 0 else None
             nodes[number].subclusters_.append(Subcluster(count, mean, radius, below))
     leaves, number = [Node()], 0

@@ -56,10 +56,8 @@ class SpanningTreeEstimator(TreeEstimator):
         -------
         self
         """
-        n_neighbors, approximate = (
-            check_int("M", self.M, 0),
-            check_flag("approximate", self.approximate),
-        )
+        n_neighbors = check_int("M", self.M, 0)
+        approximate = check_flag("approximate", self.approximate)
         self._rule, rng = self._checked_rule(), check_seed(self.random_state)
         prepared = self._points(X, sample_weight, fit=True)
         self._keep_rows(prepared)

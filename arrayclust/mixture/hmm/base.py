@@ -194,10 +194,8 @@ class HiddenMarkovModel(Estimator, ABC):
     @property
     def monitor_(self) -> Monitor:
         """`log_likelihoods_`, `n_iter_` and `converged_` as `history`, `iter` and `converged`."""
-        history, converged = (
-            getattr(self, "log_likelihoods_", []),
-            getattr(self, "converged_", False),
-        )
+        history = getattr(self, "log_likelihoods_", [])
+        converged = getattr(self, "converged_", False)
         return Monitor(history, len(history), self.n_iter, self.tol, converged, self.verbose)
 
     @monitor_.setter

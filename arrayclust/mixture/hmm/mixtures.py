@@ -123,11 +123,9 @@ class MixtureEmission:
         return self
 
     def reordered(self, order: np.ndarray) -> "MixtureEmission":
-        weights, means, covariances = (
-            self.weights[order],
-            self.means[order],
-            self.covariances[order],
-        )
+        weights = self.weights[order]
+        means = self.means[order]
+        covariances = self.covariances[order]
         return replace(self, weights=weights, means=means, covariances=covariances)
 
     def draw(self, states: np.ndarray, rng: np.random.RandomState) -> np.ndarray:

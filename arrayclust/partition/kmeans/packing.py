@@ -193,10 +193,8 @@ class Trades:
     def _candidates(self, source: int, target: int, toll: float) -> tuple[np.ndarray, ...]:
         if not len(own := self._members[source]):
             return np.array([-1]), np.zeros(1), np.zeros(1)
-        squares, weights = (
-            self._flow.squares(own, self._centers[[source, target]]),
-            self._flow.weights[own],
-        )
+        squares = self._flow.squares(own, self._centers[[source, target]])
+        weights = self._flow.weights[own]
         rises = weights * (squares[:, 1] - squares[:, 0] + toll)
         if len(own) > _CHEAPEST + _ASSORTED:
             assorted = np.argsort(weights)[np.linspace(0, len(own) - 1, _ASSORTED).astype(int)]

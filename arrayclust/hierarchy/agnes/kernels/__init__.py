@@ -9,7 +9,7 @@ from arrayclust._core.dispatch import Engine
 from arrayclust._ext.core.progress import ProgressCallback
 from arrayclust._neighbors import Edges
 from arrayclust.distances.kernels import distances_between
-from arrayclust.distances.metric import SQUARED_EUCLIDEAN, Metric
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.distances.points import MatrixPoints, Points
 from arrayclust.hierarchy.agnes.kernels import cpu, cuda
 from arrayclust.hierarchy.agnes.kernels.cpu import CENTER_LINKAGES
@@ -78,10 +78,8 @@ def _merge_in_matrix(
             cpu.check_weights(weights / heaviest, linkage)
             squares, scale = cpu.scaled_squares(points, linkage)
         else:
-            squares, scale = (
-                distances_between(Points(points.X, SQUARED_EUCLIDEAN), exact=False),
-                1.0,
-            )
+            squares = distances_between(Points(points.X, SQUARED_EUCLIDEAN), exact=False)
+            scale = 1.0
         low, high, costs = kernels.merge_in_matrix(squares, weights / heaviest, linkage, callback)
     heights = np.sqrt(2 * costs) * heaviest**0.5 if linkage == "ward" else np.sqrt(costs)
     return Edges(low, high, heights / scale)

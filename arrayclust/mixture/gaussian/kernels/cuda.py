@@ -97,10 +97,8 @@ def expected_moments(
 
     def responsibilities() -> Iterator[tuple[slice, Array]]:
         for span, scores in _scored(block.X, gaussians, matrices, single=single):
-            own, likelihoods = (
-                None if weights is None else weights[span],
-                xp.empty_like(scores[:, 0]),
-            )
+            own = None if weights is None else weights[span]
+            likelihoods = xp.empty_like(scores[:, 0])
             _normalize(
                 scores, own, how == "hard", 1e-13 if single else 1e-21, likelihoods=likelihoods
             )
