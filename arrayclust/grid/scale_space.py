@@ -47,13 +47,11 @@ class Scale(NamedTuple):
     partitions: list[Partition]
 
     def places(self, positions: np.ndarray) -> np.ndarray:
-        places, *others = (positions * (1 / self.width) + self.origin).astype(np.int32)
-        for axis, size in zip(others, self.table.shape[1:], strict=True):
-            places = places * size + axis
-        return places.astype(np.intp)
+        return basins.places(positions, 1 / self.width, self.origin, self.table.shape)
 
     def positions(self, places: np.ndarray) -> np.ndarray:
-        return np.add(np.unravel_index(places, self.table.shape), 0.5 - self.origin) * self.width
+        cells = np.array(np.unravel_index(places, self.table.shape), np.float32)
+        return (cells + (0.5 - self.origin)) * self.width
 
 
 def cell_positions(cells: np.ndarray) -> np.ndarray:
@@ -76,7 +74,7 @@ def scales(
     while math.prod(size / width + 5 for size in extent) > _MAX_TABLE:
         width, variance = width + 1, 1 / 12
     shape = [int(size / width) + 3 for size in extent]
-    places = np.ravel_multi_index(tuple((positions / width).astype(np.intp) + 1), shape)
+    places = basins.places(positions, 1 / width, 1, shape)
     table = np.bincount(places, counts, math.prod(shape)).astype(np.float32)
     offsets = np.array([*product((-1, 0, 1), repeat=n_axes)])
     offsets = offsets[offsets.any(axis=1) if corners else abs(offsets).sum(axis=1) == 1]

@@ -4,6 +4,9 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
+def places(
+    positions: NDArray[np.float32], scale: float, origin: float, shape: Sequence[int]
+) -> NDArray[np.intp]: ...
 def smooth(table: NDArray[np.float32], ratio: float) -> NDArray[np.float32]: ...
 @final
 class Watershed:

@@ -1,9 +1,8 @@
 """Smooths a table of counts and parts it at its valleys. Tables have a border of zeros."""
 
 from libc.math cimport INFINITY, pow, sqrt
-from libc.stdint cimport int32_t
-from libcpp.algorithm cimport sort
-from libcpp.pair cimport pair
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from arrayclust._ext.core.union_find cimport find_root
@@ -13,7 +12,24 @@ import numpy as np
 # A border that is higher than this share of a basin is no valley, however many rows show it.
 cdef double DEPTH = 0.55
 # A border shorter than twice the side of a basin is a neck, which chance cuts in thin shapes.
-cdef double NECK = 2, NECK_POWER = 0.25
+cdef double NECK = 2
+
+cdef enum:
+    RUN = 16  # cells that are handled at once, without branches
+    RECENT = 4096  # borders that are remembered by a hash of their basins
+
+
+def places(const float[:, ::1] positions, float scale, float origin, vector[int32_t] shape):
+    """The flat places of ``positions * scale + origin``, a row for each axis, in a table."""
+    found = np.zeros(positions.shape[1], np.intp)
+    cdef Py_ssize_t[::1] out = found
+    cdef Py_ssize_t axis, i, size
+    with nogil:
+        for axis in range(positions.shape[0]):
+            size = shape[axis]
+            for i in range(positions.shape[1]):
+                out[i] = out[i] * size + <int32_t>(positions[axis, i] * scale + origin)
+    return found
 
 
 def smooth(const float[:, :, ::1] table, double ratio):
@@ -50,7 +66,8 @@ cdef struct Basin:
 
 
 cdef struct Border:
-    double saddle, roots, squares, cubes
+    double roots, squares, cubes
+    float saddle
     int32_t[2] basin
     int32_t[2] after
 
@@ -71,6 +88,8 @@ cdef class Watershed:
     cdef vector[Basin] basins
     cdef vector[Border] borders
     cdef vector[int32_t] parent
+    cdef int64_t[::1] order  # the borders that may yet be crossed, from the highest saddle down
+    cdef Py_ssize_t n_open
     cdef const float[::1] values
     cdef double gain, section, breadth, bias
     cdef readonly object basin_of
@@ -80,97 +99,145 @@ cdef class Watershed:
         self.bias = n_axes / 4.0  # a peak lies on some row, which lifts it by about so much
         # So many pairs of cells along a border make one independent look at it.
         self.section = 1.4 * 1.5 ** (n_axes - 1) * pow(gain, self.breadth)
-        self.basin_of = np.empty(values.shape[0], np.int32)
+        self.basin_of = np.full(values.shape[0], -1, np.int32)
         cdef int32_t[::1] basin = self.basin_of
+        cdef vector[int32_t] cells
         with nogil:
-            self.climb(&basin[0], values.shape[0], steps)
-            self.measure(&basin[0], values.shape[0], steps)
+            self.climb(&basin[0], values.shape[0], steps, cells)
+            self.measure(&basin[0], steps, cells)
+        self.order = order = np.empty(self.borders.size(), np.int64)
+        cdef int32_t i, bits = 0
+        for i in range(len(order)):
+            memcpy(&bits, &self.borders[i].saddle, 4)  # positive floats ascend as their bits do
+            self.order[i] = i - (<int64_t>bits << 32)
+        order.sort()
+        self.n_open = len(order)
 
     def __len__(self):
         return self.basins.size()
 
-    cdef void climb(self, int32_t* basin, Py_ssize_t n, vector[int32_t]& steps) noexcept nogil:
-        """Number each cell by the peak to which the steepest steps lead, or -1 if it is empty."""
+    cdef void climb(
+        self, int32_t* basin, Py_ssize_t n, vector[int32_t]& steps, vector[int32_t]& cells
+    ) noexcept nogil:
+        """List the occupied `cells`, and number each by the peak to which steepest steps lead."""
         cdef const float* values = &self.values[0]
-        cdef int32_t cell, step, best, end
-        cdef float highest
-        for cell in range(n):
-            basin[cell], highest, best = -1, values[cell], 0
-            if highest > 0:
+        cdef const float* beside
+        cdef float[RUN] highest
+        cdef int32_t[RUN] best
+        cdef int32_t first = steps.back(), cell, step, i, size, count = 0, moved = 1
+        cdef vector[int32_t] peaks
+        cells.resize(n)
+        while first < n - steps.back():
+            size, moved = min(<Py_ssize_t>RUN, n - steps.back() - first), count
+            for i in range(size):
+                highest[i], best[i], cells[count] = values[first + i], 0, first + i
+                count += highest[i] > 0
+            if count > moved:
                 for step in steps:
-                    best = step if values[cell + step] > highest else best
-                    highest = max(highest, values[cell + step])
-                basin[cell] = -2 - (cell + best)
-                if not best:
-                    basin[cell] = self.basins.size()
-                    self.parent.push_back(basin[cell])
-                    self.basins.push_back(Basin(0, 0, 0, cell, -1, -1, 0))
-        for cell in range(n):
-            end = cell
-            while basin[end] < -1:
-                end = -2 - basin[end]
-            step = cell
-            while step != end:
-                basin[step], step = basin[end], -2 - basin[step]
+                    beside = values + first + step
+                    for i in range(size):
+                        best[i] += (step - best[i]) & -<int32_t>(beside[i] > highest[i])
+                        highest[i] = max(highest[i], beside[i])
+                for i in range(moved, count):
+                    step = best[cells[i] - first]
+                    basin[cells[i]] = cells[i] + step
+                    if not step:
+                        peaks.push_back(cells[i])
+            first += RUN
+        cells.resize(count)
+        moved = 1
+        while moved:  # each sweep at least halves every path
+            moved = 0
+            for cell in cells:
+                step = basin[basin[cell]]
+                basin[cell] = basin[step]
+                moved |= basin[cell] ^ step
+        cdef vector[int32_t] numbers = vector[int32_t](n)
+        for cell in peaks:
+            numbers[cell] = self.basins.size()
+            self.parent.push_back(numbers[cell])
+            self.basins.push_back(Basin(0, 0, 0, cell, -1, -1, 0))
+        for cell in cells:
+            basin[cell] = numbers[basin[cell]]
 
-    cdef Border* border(self, int32_t a, int32_t b) noexcept nogil:
+    cdef int32_t border(self, int32_t a, int32_t b) noexcept nogil:
         cdef Border* found
         cdef Basin* own
         if self.basins[b].degree < self.basins[a].degree:
             a, b = b, a
-        cdef int32_t side = self.basins[a].head
+        cdef int32_t side = self.basins[a].head, number = self.borders.size()
         while side >= 0:
             found = &self.borders[side >> 1]
             if found.basin[~side & 1] == b:
-                return found
+                return side >> 1
             side = found.after[side & 1]
-        self.borders.resize(self.borders.size() + 1)
+        self.borders.resize(number + 1)
         found = &self.borders.back()
         found.basin[0], found.basin[1] = a, b
         for side in range(2):
             own = &self.basins[found.basin[side]]
-            found.after[side], own.head = own.head, 2 * (self.borders.size() - 1) + side
+            found.after[side], own.head = own.head, 2 * number + side
             own.tail = own.tail if own.degree else own.head
             own.degree += 1
-        return found
+        return number
 
     cdef void measure(
-        self, const int32_t* basin, Py_ssize_t n, vector[int32_t]& steps
+        self, const int32_t* basin, vector[int32_t]& steps, vector[int32_t]& cells
     ) noexcept nogil:
-        cdef int32_t cell, a, b, last_a = -1, last_b = -1
-        cdef size_t i
+        cdef const float* values = &self.values[0]
+        cdef int32_t[RUN * 13] here, there  # a cell has at most 13 earlier neighbors
+        cdef vector[int64_t] keys = vector[int64_t](RECENT)
+        cdef int32_t[RECENT] numbers
+        cdef int32_t cell, a, b, count, slot, n_steps = steps.size() // 2
+        cdef Py_ssize_t first = 0, n = cells.size(), i, j
+        cdef int64_t key
+        cdef float lower
         cdef double value
-        cdef Border* border = NULL
-        for cell in range(n):
-            a, value = basin[cell], self.gain * self.values[cell]
-            if a < 0:
-                continue
-            self.basins[a].mass += value
-            self.basins[a].squares += value * value
-            self.basins[a].cubes += value * value * value
-            for i in range(steps.size() // 2):
-                b = basin[cell + steps[i]]
-                if b != a and b >= 0:
-                    if a != last_a or b != last_b:
-                        border, last_a, last_b = self.border(a, b), a, b
-                    value = self.gain * min(self.values[cell], self.values[cell + steps[i]])
-                    border.saddle = max(border.saddle, value)
-                    border.roots += sqrt(value)
-                    border.squares += value * value
-                    border.cubes += value * value * value
+        cdef Border* border
+        self.borders.reserve(4 * self.basins.size())
+        while first < n:
+            count = 0
+            for i in range(first, min(first + RUN, n)):
+                cell = cells[i]
+                a, value = basin[cell], self.gain * values[cell]
+                self.basins[a].mass += value
+                self.basins[a].squares += value * value
+                self.basins[a].cubes += value * value * value
+                for j in range(n_steps):
+                    here[count], there[count] = cell, cell + steps[j]
+                    b = basin[cell + steps[j]]
+                    count += (b != a) & (b >= 0)
+            for i in range(count):
+                a, b = basin[here[i]], basin[there[i]]
+                key = (<int64_t>min(a, b) << 32) + max(a, b)
+                slot = (37 * min(a, b) + max(a, b)) & (RECENT - 1)
+                if keys[slot] != key:
+                    keys[slot], numbers[slot] = key, self.border(a, b)
+                border, lower = &self.borders[numbers[slot]], min(values[here[i]], values[there[i]])
+                border.saddle, value = max(border.saddle, lower), self.gain * lower
+                border.roots += sqrt(value)
+                border.squares += value * value
+                border.cubes += value * value * value
+            first += RUN
 
     cdef void gather(self, Border* whole, int32_t a, int32_t b) noexcept nogil:
         """Move all that lies between the merged basins `a` and `b` into one of their borders."""
-        cdef int32_t side = self.basins[a].head
+        cdef int32_t* link = &self.basins[a].head
+        cdef int32_t side
         cdef Border* part
-        while side >= 0:
+        while link[0] >= 0:
+            side = link[0]
             part = &self.borders[side >> 1]
             if part != whole and part.roots and self.root(part.basin[~side & 1]) == b:
                 whole.roots += part.roots
                 whole.squares += part.squares
                 whole.cubes += part.cubes
                 part.roots = 0
-            side = part.after[side & 1]
+            if part.roots:
+                link, self.basins[a].tail = &part.after[side & 1], side
+            else:  # so that no later walk meets it
+                link[0] = part.after[side & 1]
+                self.basins[a].degree -= 1
 
     cdef inline int32_t root(self, int32_t basin) noexcept nogil:
         return find_root(self.parent.data(), basin)
@@ -189,31 +256,31 @@ cdef class Watershed:
             self.basins[a].mass / self.height(a), self.basins[b].mass / self.height(b)
         )
         cdef double contact = min(1.0, length / NECK / pow(area / self.gain, self.breadth))
-        return deviations(height - self.bias, valley) * sqrt(length) * pow(contact, NECK_POWER)
+        return deviations(height - self.bias, valley) * sqrt(length) * sqrt(sqrt(contact))
 
     cdef void merge(self, double least) noexcept nogil:
         """Merge basins across the borders with less evidence, from the highest saddle down."""
-        cdef vector[pair[double, int32_t]] order
-        cdef pair[double, int32_t] entry
+        cdef Py_ssize_t i, n_kept = 0
         cdef int32_t a, b
         cdef Border* border
         cdef Basin* into
         cdef Basin* gone
-        for a in range(<int32_t>self.borders.size()):
-            if self.borders[a].roots:
-                order.push_back(pair[double, int32_t](-self.borders[a].saddle, a))
-        sort(order.begin(), order.end())
-        for entry in order:
-            border = &self.borders[entry.second]
+        for i in range(self.n_open):
+            border = &self.borders[<uint32_t>self.order[i]]
+            if not border.roots:
+                continue
             a, b = self.root(border.basin[0]), self.root(border.basin[1])
-            if a == b or not border.roots:
+            if a == b:
                 border.roots = 0
                 continue
             if self.basins[a].degree > self.basins[b].degree:
                 a, b = b, a
             self.gather(border, a, b)
             if self.evidence(border, a, b) > least:
+                self.order[n_kept] = self.order[i]
+                n_kept += 1
                 continue
+            border.roots = 0
             self.parent[a], gone, into = b, &self.basins[a], &self.basins[b]
             into.mass += gone.mass
             into.squares += gone.squares
@@ -222,6 +289,7 @@ cdef class Watershed:
             if self.values[gone.peak] > self.values[into.peak]:
                 into.peak = gone.peak
             self.borders[into.tail >> 1].after[into.tail & 1], into.tail = gone.head, gone.tail
+        self.n_open = n_kept
 
     def clusters(self, double least):
         """Merge on until borders have the `least` evidence.
@@ -236,19 +304,23 @@ cdef class Watershed:
         cdef int32_t[::1] cluster = found[0], peaks = found[1]
         cdef double[::1] mass = found[2], evidence = found[3]
         cdef double own
+        cdef Border* border
         with nogil:
             self.merge(least)
             self.merge(least)  # a merger changes the heights by which earlier borders were judged
-            for i in range(<Py_ssize_t>self.borders.size()):
-                a, b = self.root(self.borders[i].basin[0]), self.root(self.borders[i].basin[1])
-                if a != b and self.borders[i].roots:
-                    own = max(least, self.evidence(&self.borders[i], a, b))
+            for i in range(self.n_open):
+                border = &self.borders[<uint32_t>self.order[i]]
+                a, b = self.root(border.basin[0]), self.root(border.basin[1])
+                if a != b and border.roots:
+                    own = max(least, self.evidence(border, a, b))
                     weakest[a], weakest[b] = min(weakest[a], own), min(weakest[b], own)
             for a in range(n):
+                if self.parent[a] != a:
+                    continue
                 own = weakest[a]
                 if own == INFINITY:
                     own = deviations(self.height(a) - self.bias, 0)
-                if self.parent[a] == a and own >= least:
+                if own >= least:
                     cluster[a], peaks[count] = count, self.basins[a].peak
                     mass[count], evidence[count] = self.basins[a].mass / self.gain, own
                     count += 1
