@@ -61,6 +61,7 @@ def reachability_tree(
     else:
         forest = index_for(points, SpanningTree(alpha)).forest(k, weights, alpha)
         (ends, lengths), cores = _boruvka(forest), forest.cores
+        del forest  # the sort can reuse its memory, which is quicker than fresh pages
     if alpha != 1:
         lengths = np.maximum(lengths / alpha, cores[ends].max(axis=1))
     return sorted_edges(ends, lengths), cores

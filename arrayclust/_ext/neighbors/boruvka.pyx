@@ -31,20 +31,20 @@ cdef class Forest:
         n = self.n_points = self.n_components = len(rows)
         self.rows, self.width, self.largest = rows, width, -1
         # One allocation is large enough for huge pages, where several would fault page by page.
-        slots = n * (width + 1)
-        arena = np.empty(12 * slots + 4 * (n + padding), np.uint8)
+        slots = n * (width + 2)
+        arena = np.empty(12 * slots + 4 * (2 * n + padding), np.uint8)
         reals, numbers = arena[: 8 * slots].view(np.float64), arena[8 * slots :].view(np.int32)
-        self.bounds, self.weights = reals[:n], reals[n : 2 * n]
+        self.bounds, self.weights, self.found_weights = reals[: 3 * n].reshape(3, n)
+        self.spare_weights = reals[3 * n :].reshape(n, width - 1)
         self.sizes, self.partners = numbers[:n], numbers[n : 2 * n]
-        self.components = numbers[slots:]
-        self.spare_weights = reals[2 * n :].reshape(n, width - 1)
-        self.spare_partners = numbers[2 * n : slots].reshape(n, width - 1)
+        self.found_ends = numbers[2 * n : 4 * n].reshape(n, 2)
+        self.spare_partners = numbers[4 * n : slots + n].reshape(n, width - 1)
+        self.components = numbers[slots + n :]
         for i in range(self.n_points):
             self.bounds[i], self.weights[i], self.sizes[i], self.partners[i] = INFINITY, 0, 1, -1
         for i in range(self.components.shape[0]):
             self.components[i] = i
         self.used = np.empty(n, np.uint8)
-        self.found_ends, self.found_weights = np.empty((n, 2), np.int32), np.empty(n)
 
     def update_bounds(self, slice span):
         """Drop these points' edges that have become internal, and let the next ones set bounds."""
@@ -232,4 +232,4 @@ cdef class Forest:
     def edges(self):
         """The finished tree's (low, high) pairs and weights, in the order found."""
         count = self.n_points - 1
-        return self.found_ends.base[:count], self.found_weights.base[:count]
+        return self.found_ends.base[:count].copy(), self.found_weights.base[:count].copy()
