@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from arrayclust._core.as_rows import as_rows
-from arrayclust._core.backend import HOST, Array, XpLike, backend_of, to_host
+from arrayclust._core.backend import HOST, Array, XpLike, backend_of, is_dask, to_host
 from arrayclust._core.estimator import fitting, needs_fit, public
 from arrayclust._core.inputs import check_weights
 from arrayclust._core.memory import require_memory
@@ -371,19 +371,18 @@ class HDBSCAN(ReachabilityEstimator, NamedLeaves):
         prepared, marks = (None, None) if X is None else self._finite_points(X)[1:]
         if prepared is None and marks is not None:
             return backend_of(X).put(np.zeros((len(marks), len(self._radii))))
-        n = len(hierarchy.weights) if prepared is None else prepared.rows.n_rows
-        k = len(self._radii)
-        advice = "Pass a slice of X at a time, or raise min_cluster_size."
-        require_memory(12 * n * k, f"A table of {n:,} rows by {k:,} clusters", advice)
+        n, k = len(hierarchy.weights), len(self._radii)
+        if not is_dask(X):  # its table stays lazy
+            n = n if prepared is None else prepared.rows.n_rows
+            advice = "Pass a slice of X at a time, or raise min_cluster_size."
+            require_memory(12 * n * k, f"A table of {n:,} rows by {k:,} clusters", advice)
         if prepared is not None:
             fitted = self._fitted(self._fitted_points, prepared)
             exemplars = Exemplars(hierarchy, fitted.points)
             shares = prepared.map(_membership_block, fitted, self._density(), rows, exemplars)
-            return (
-                shares
-                if marks is None
-                else shares * backend_of(shares).put(1.0 * (marks == 0))[:, None]
-            )
+            if marks is None:
+                return shares
+            return shares * backend_of(shares).put(1.0 * (marks == 0))[:, None]
         points = self._all_points(hierarchy.weights)
         exemplars = Exemplars(hierarchy, points if len(rows) == n else points.take(rows))
         found = memberships(exemplars, points, np.arange(n), hierarchy.tree.exit)
