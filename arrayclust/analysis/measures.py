@@ -164,7 +164,7 @@ class Evaluator:
 
     @property
     def n_columns(self) -> int:
-        shape = getattr(self.X, "shape", ())
+        shape: tuple[int, ...] = getattr(self.X, "shape", ())
         return shape[1] if len(shape) == 2 and not self._pairwise else _PRECOMPUTED_DIMENSIONS
 
     def _has_distances(self, estimator: BaseEstimator) -> bool:

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from arrayclust.metrics.figures import percent as percent
-from arrayclust.metrics.figures import rounded as rounded
-
 if TYPE_CHECKING:
     import pandas as pd
 

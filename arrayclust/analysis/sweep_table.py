@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from arrayclust.analysis.criteria import Columns, Criterion
-from arrayclust.analysis.report import Report, Shown, percent, rounded
+from arrayclust.analysis.report import Report, Shown
+from arrayclust.metrics.figures import percent, rounded
 
 if TYPE_CHECKING:
     from arrayclust.plot.canvas import Panels
@@ -39,7 +40,7 @@ class Sweep(Report):
         What picked it, in words.
     has_clusters_ : bool or None
         False if no clustering has a valley of density that a single cloud would lack. None where
-        that cannot be told: for sequences, missing distances or under 30 rows.
+        that cannot be told: for sequences, missing distances or under 30 distinct rows.
     stability_, separation_ : ndarray or None
         For each cluster of the best row, as in :class:`AutoCluster`.
     notes_ : list of str

@@ -19,7 +19,7 @@ from arrayclust.analysis.measures import Evaluator, Measured, Row
 from arrayclust.hierarchy.spanning.skeleton import skeleton
 from arrayclust.metrics.valleys import Valleys
 
-# Fewer rows cannot show that a valley is missing.
+# Fewer distinct rows cannot show that a valley is missing.
 _LEAST_ROWS = 30
 _TREE_NEIGHBORS = 5
 
@@ -121,7 +121,7 @@ class Trials:
         separations = np.full(len(stabilities), np.nan)
         if (labels := labels[rows]).max() > 0:
             separations[: labels.max() + 1] = valleys.measure(labels, FLEXIBILITY[kind])[0]
-        if len(points) < _LEAST_ROWS:
+        if valleys.n_distinct < _LEAST_ROWS:
             return separations, None
         others = (t.measured.sampled for t in self.trials if self.stage(t.candidate) is stage)
         if shows_clusters(

@@ -77,10 +77,11 @@ class Valleys:
             points = points.like(spread)
         # Copies would fill each other's lists, and make an island of every row.
         self._rows, piles = distinct_rows(points.X)
+        self.n_distinct = len(self._rows)
         self._weights = np.bincount(piles, weights).astype(np.float64)
         self._weights /= self._weights.mean()
         self._views: list[_View] = []
-        if len(self._rows) < 4:
+        if self.n_distinct < 4:
             return
         points = points.take(self._rows)
         coordinates = points.X if is_plain else _pivot_distances(points, rng)

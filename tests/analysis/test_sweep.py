@@ -248,7 +248,8 @@ def test_sequences():
 
 def test_exact_copies_count_as_perfect_clusters():
     X = np.repeat([[0], [1], [5]], 10, axis=0)
-    assert sweep(ac.AGNES(), X, n_clusters=[2, 3, 4]).best_params_ == {"n_clusters": 3}
+    result = sweep(ac.AGNES(), X, n_clusters=[1, 2, 3, 4])
+    assert (result.best_params_, result.has_clusters_) == ({"n_clusters": 3}, None)
 
 
 def test_an_unseeded_estimator_gives_the_same_table_each_time():

@@ -8,6 +8,7 @@ def places(
     positions: NDArray[np.float32], scale: float, origin: float, shape: Sequence[int]
 ) -> NDArray[np.intp]: ...
 def smooth(table: NDArray[np.float32], ratio: float) -> NDArray[np.float32]: ...
+
 @final
 class Watershed:
     @property

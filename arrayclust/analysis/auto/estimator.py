@@ -25,7 +25,7 @@ from arrayclust._core.progress import progress, showing_progress
 from arrayclust.analysis.auto.explanation import candidate_table, reason
 from arrayclust.analysis.auto.families import Families, Proposal
 from arrayclust.analysis.auto.preparation import encoders_for
-from arrayclust.analysis.auto.segments import MOST_SEGMENTS, better_segments
+from arrayclust.analysis.auto.segments import MOST_SEGMENTS, better_segments, has_categories
 from arrayclust.analysis.auto.selection import Search
 from arrayclust.distances import MetricLike, TableEncoder
 from arrayclust.distances.selection import local_table, take_rows
@@ -39,9 +39,9 @@ class AutoCluster(ClusterMixin, Estimator):
     valleys of density between their clusters. Where none finds a valley, the answer is one cluster.
 
     A table is prepared first: identifiers and constant columns are left out, skewed amounts are
-    tamed, and categories, dates and gaps are encoded. One with categories, such as a table of
-    customers, gets stable segments even without valleys, unless its columns are independent.
-    ``reason_`` and ``separation_`` then say that they are slices.
+    tamed, and categories, dates and gaps are encoded. One with categories or ratings, such as a
+    table of customers, gets stable segments even without valleys, unless its columns are
+    independent. ``reason_`` and ``separation_`` then say that they are slices.
 
     Parameters
     ----------
@@ -245,12 +245,15 @@ class AutoCluster(ClusterMixin, Estimator):
         """The place of the winner among the trials, and what it won by."""
         if self.n_clusters is not None:
             return search.vote(int(self.n_clusters), needs_valleys=False), "count"
-        n_rows, kinds = search.spaces[0].n_rows, getattr(encoder, "kinds_", [])
-        has_categories = self.metric == "euclidean" and not {"nominal", "boolean"}.isdisjoint(kinds)
-        usual = MOST_SEGMENTS if has_categories else int(4 * math.sqrt(n_rows))
-        count = search.best_count(most := min(int(self.max_clusters or usual), n_rows // 3))
-        best = search.vote(count, needs_valleys=True)
-        if encoder is not None and has_categories:
+        n_rows, encoded = search.spaces[-1].n_rows, search.spaces[-1].X
+        is_encoded = encoder is not None and self.metric == "euclidean"
+        is_segmented = is_encoded and has_categories(getattr(encoder, "kinds_", []), encoded)
+        usual = MOST_SEGMENTS if is_segmented else int(4 * math.sqrt(n_rows))
+        most = min(int(self.max_clusters or usual), n_rows // 3)
+        if not is_segmented and (topics := search.topics(most)) is not None:
+            return topics, "topics"
+        best = search.vote(search.best_count(most), needs_valleys=True)
+        if encoder is not None and is_segmented:
             segments = better_segments(search, best, encoder._widths, most, rng)
             if segments is not None:
                 return segments, "segments"

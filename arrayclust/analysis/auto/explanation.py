@@ -34,13 +34,13 @@ def candidate_table(
 
 
 def _settings(estimator: Estimator) -> str:
-    params, usual = estimator.get_params(), type(estimator)().get_params()
+    params, usual = vars(estimator), vars(type(estimator)())
     names = [name for name in _SHOWN_SETTINGS if params.get(name) != usual.get(name)]
     return ", ".join(f"{name}={params[name]!r}" for name in names)
 
 
 def reason(trials: list[Trial], best: int, won_by: str) -> str:
-    """`won_by` is "count" if that was given, "valleys" or "segments"."""
+    """`won_by` is "count" if that was given, "valleys", "topics" or "segments"."""
     winner = trials[best]
     name, count, n_separated = (
         type(winner.estimator).__name__,
@@ -64,6 +64,8 @@ def reason(trials: list[Trial], best: int, won_by: str) -> str:
     start = f"{name} with {count} clusters: {valleys}"
     if won_by == "segments":
         return f"{start}, and these are the fewest stable segments that sum up the columns well."
+    if won_by == "topics":
+        return f"{start}, and the neighbor graph keeps that many over a range of resolutions."
     alike = sum(trial.n_clusters == count for trial in trials)
     counted = f" Of {len(trials)} tried, that count had the best score." * (won_by == "valleys")
     return f"{start}, and of {alike} such clusterings it agrees best with the others.{counted}"

@@ -33,6 +33,8 @@ from arrayclust.mixture import GaussianMixture
 from arrayclust.partition import KMeans, KMedoids
 
 NARROW_COLUMNS, WIDE_COLUMNS = 3, 100
+# From so many columns on, real clusters have only shallow valleys between them.
+MANY_COLUMNS = 30
 _TREE_NEIGHBORS = 5
 # Among many columns, this share of a column's variance keeps a component from fitting chance.
 _RIDGE = 0.01
@@ -112,8 +114,8 @@ class Families:
                 GaussianMixture(count, covariance_type=form, reg_covar=ridge, means_init=start)
             )
         if is_narrow and count <= 10:  # k-means is a poor start for long clusters
-            options = {"init_params": "k-means++", "n_init": 4, "tol": 3e-4}
-            yield self._fitted(GaussianMixture(count, random_state=self._seed, **options))
+            spread = GaussianMixture(count, init_params="k-means++", n_init=4, tol=3e-4)
+            yield self._fitted(spread.set_params(random_state=self._seed))
 
     @cached_property
     def _tree(self) -> Edges:

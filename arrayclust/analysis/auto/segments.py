@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from arrayclust._core.threads import parallel_map
-from arrayclust.analysis.auto.families import Proposal
+from arrayclust.analysis.auto.families import MANY_COLUMNS, NARROW_COLUMNS, Proposal
 from arrayclust.analysis.auto.selection import Search, Trial
 
 MOST_SEGMENTS = 8
@@ -20,6 +20,19 @@ _LEAST_STABILITY, _N_RESAMPLES = 0.75, 3
 _LEAST_GAP = 0.01
 # The fewest segments that reach this share of the greatest gap are enough.
 _ENOUGH = 0.8
+# A scale from 0 to 10, and what fills its gaps.
+_MOST_ANSWERS = 12
+
+
+def has_categories(kinds: list[str], encoded: np.ndarray) -> bool:
+    """Whether these are columns of categories, flags or a survey's answers, in some part."""
+    # Among many measurements, such as pixels, a few hold only 0 and 1 by chance.
+    flags = ["boolean"] * (len(kinds) < MANY_COLUMNS)
+    if not {"nominal", *flags}.isdisjoint(kinds):
+        return True
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(encoded, axis=0), axis=0), axis=0)
+    most = min(_MOST_ANSWERS, len(encoded) / 4)
+    return len(kinds) > NARROW_COLUMNS and bool(np.median(n_values) <= most)
 
 
 def _is_usable(trial: Trial) -> bool:
@@ -34,12 +47,13 @@ def better_segments(
 
     Each column of the table takes so many `widths` of the encoded ones.
     """
-    families, rival = search.spaces[0], search.trials[best]
+    space, families, rival = len(search.spaces) - 1, search.spaces[-1], search.trials[best]
     if _is_usable(rival) and rival.shares.max() <= _MOST_SHARE:
         return None
     blocks = np.split(families.X, np.cumsum(widths)[:-1], axis=1)
     shuffled = np.hstack([block[rng.permutation(len(block))] for block in blocks])
-    places = [at for at in search.centers(0, range(2, most + 1)) if _is_usable(search.trials[at])]
+    places = search.centers(space, range(2, most + 1))
+    places = [at for at in places if _is_usable(search.trials[at])]
     seeds = rng.randint(2**31, size=_N_RESAMPLES).tolist()
 
     def judge(at: int) -> tuple[float, float]:

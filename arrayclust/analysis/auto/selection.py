@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from arrayclust._core.estimator import Estimator
 from arrayclust._core.threads import parallel_map
-from arrayclust.analysis.auto.families import Families, Proposal
+from arrayclust.analysis.auto.families import MANY_COLUMNS, Families, Proposal
 from arrayclust.analysis.evidence import FLEXIBILITY, LEAST_SCORE, border_kind
 from arrayclust.metrics import adjusted_rand_score
 
@@ -21,8 +21,9 @@ from arrayclust.metrics import adjusted_rand_score
 _VOTES = {"shape": 1.0, "tree": 1.0, "graph": 1.5}
 # A vote falls by a factor e with each such step in the mean separation.
 _TEMPERATURE = 0.15
-# K-means is tried for counts up to so many products of rows, columns and centers.
-_LADDER_WORK, _LADDER_STEP = 4e7, 1.5
+# K-means is tried for counts up to so many products of rows, columns and centers. A row's
+# overhead counts as some more columns.
+_LADDER_WORK, _ROW_OVERHEAD, _LADDER_STEP = 2e7, 8, 1.5
 _N_FINALISTS = 2
 # From this adjusted Rand index on, two labelings show the same clusters.
 _ALIKE = 0.7
@@ -52,6 +53,14 @@ class Trial(NamedTuple):
         found = entr(self.shares) @ np.maximum(self.separations, 0) * self.shares.sum()
         return float(found) / math.log(max(2, self.n_clusters))
 
+    def are_topics(self, most: int) -> bool:
+        """Whether most rows are in clusters with shallow valleys around them, as in embeddings.
+
+        The score would join the closest of them, and a tree would need as many cuts to reach them.
+        """
+        is_shallow = (self.separations > 0) & (self.separations < 1)
+        return self.n_clusters <= most and self.shares @ is_shallow > 0.5
+
 
 class Search:
     """The trials so far, in all `spaces`: the same rows, prepared in different ways."""
@@ -65,6 +74,7 @@ class Search:
         self._centers: dict[tuple[int, int], int] = {}
         self._cut: set[tuple[int, int]] = set()
         self._tried: set[int] = set()
+        self._found: dict[int, int] = {}
 
     def measured(self, space: int, proposal: Proposal) -> Trial:
         (estimator, labels), families = proposal, self.spaces[space]
@@ -103,6 +113,20 @@ class Search:
         # A mixture adapts to the columns' scales, so one space is enough.
         self._add(space, families.mixtures(Proposal(centers.estimator, centers.labels)))
 
+    def _communities(self, space: int) -> int:
+        if space not in self._found:
+            self._found[space] = len(self.trials)
+            self._add(space, self.spaces[space].communities(None))
+        return self._found[space]
+
+    def topics(self, most: int) -> int | None:
+        """The place of the graph's communities, if they are topics."""
+        families = self.spaces[0]
+        if families.n_columns < MANY_COLUMNS or min(most, families.n_distinct) < 2:
+            return None
+        place = self._communities(0)
+        return place if self.trials[place].are_topics(most) else None
+
     def best_count(self, most: int) -> int:
         """The count of the best score, up to `most`."""
         if (most := min(most, *(families.n_distinct for families in self.spaces))) < 2:
@@ -110,7 +134,8 @@ class Search:
         for space, families in enumerate(self.spaces):
             self._climb_tree(space, most)
             self._climb_ladder(space, most)
-            self._add(space, [*families.densities(), *families.communities(None)])
+            self._add(space, families.densities())
+            self._communities(space)
         ranked = sorted(self._contenders(most), key=lambda trial: -trial.score)
         for count in list(dict.fromkeys(trial.n_clusters for trial in ranked))[:_N_FINALISTS]:
             self._try_count(count)
@@ -130,7 +155,8 @@ class Search:
     def _climb_ladder(self, space: int, most: int) -> None:
         """K-means for counts in even ratios, and then for those on either side of the best."""
         families = self.spaces[space]
-        most = min(most, max(6, int(_LADDER_WORK / (families.n_rows * families.n_columns))))
+        work = families.n_rows * (families.n_columns + _ROW_OVERHEAD)
+        most = min(most, max(6, int(_LADDER_WORK / work)))
         steps = np.arange(math.log(max(most, 2), _LADDER_STEP))
         counts = {count for count in np.round(2 * _LADDER_STEP**steps).astype(int) if count <= most}
         while counts:
