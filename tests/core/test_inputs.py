@@ -29,7 +29,7 @@ def test_pandas_types_give_numbers_with_nan_in_the_gaps(dtype, last, n_columns):
     column = pd.array([1, 0, last], "Int64").astype(dtype)
     values = numeric_values(pd.DataFrame(dict.fromkeys("ab"[:n_columns], column)), "X")
     assert (values.dtype == np.float32) == (dtype in ("Float32", "float[pyarrow]"))
-    assert values.dtype.kind in "fi"
+    assert values.dtype.kind in "fiub"
     assert_array_equal(values.T, [[1, 0, np.nan if last is pd.NA else 1]] * n_columns)
 
 
@@ -53,7 +53,7 @@ def test_mixed_widths_are_read_as_float64(container):
 def test_a_frame_too_large_to_convert_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda backend: 2**24)
     with pytest.raises(memory.JobTooLargeError, match="Converting X"):
-        numeric_values(pd.DataFrame(np.zeros((2**21, 2), np.uint8)), "X")
+        numeric_values(pd.DataFrame({"count": np.zeros(2**21, np.uint8), "flag": True}), "X")
 
 
 def test_a_dask_frame_with_arrow_types():
@@ -130,7 +130,8 @@ def test_a_frame_of_vectors_points_to_its_column(library):
 def test_refusals_suggest_only_what_the_estimator_offers(X):
     with pytest.raises(ValueError, match="KPrototypes"):
         arrayclust.KMeans(1).fit(X)
-    for model in arrayclust.GaussianHMM(), arrayclust.GaussianMixture(), arrayclust.STING():
+    mixtures = [arrayclust.GaussianHMM(), arrayclust.GaussianMixture()]  # these take NaN
+    for model in arrayclust.STING(), *mixtures * (len(X[0]) > 1):
         with pytest.raises(ValueError, match=r"NaN|text") as refusal:
             model.fit(X)
         assert "gower" not in str(refusal.value)

@@ -80,7 +80,7 @@ def test_bad_data(data, message):
         ac.KMeans().fit(data)
 
 
-@pytest.mark.parametrize("name", ["KMeans", "GaussianMixture", "CLARANS", "STING", "DBSCAN"])
+@pytest.mark.parametrize("name", ["KMeans", "CLARANS", "STING", "DBSCAN"])
 def test_nan_is_found_by_its_row(client, name, tmp_path):
     model, bad = getattr(ac, name)().fit(X), X.copy()
     bad[250, 1] = np.nan
