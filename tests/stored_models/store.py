@@ -7,6 +7,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import issparse
 
 import arrayclust as ac
 from arrayclust._core.estimator import PICKLE_FORMAT
@@ -18,7 +19,7 @@ def answers(model, data):
     found = {name: getattr(model, name)(data) for name in methods if hasattr(model, name)}
     if hasattr(model, "cut"):
         found["cut"] = model.cut(n_clusters=5)
-    return found
+    return {name: value.toarray() if issparse(value) else value for name, value in found.items()}
 
 
 def fitted_models():
@@ -27,6 +28,7 @@ def fitted_models():
     table = [[None if i == 7 else x, "abc"[i // 30]] for i, x in enumerate(X[:, 0].tolist())]
     symbols = rng.integers(3, size=(90, 1))
     visits = np.split(symbols, 9)
+    counts = np.vstack([rng.multinomial(9, [p, 1 - p], 45) for p in (0.2, 0.8)])
     seeded = {"random_state": 0}
     models = [
         (ac.KMeans(3, **seeded), X),
@@ -49,6 +51,24 @@ def fitted_models():
         (ac.CategoricalHMM(2, **seeded), symbols),
         (ac.SequenceMixture(2, **seeded), visits),
         (ac.TableEncoder(), table[8:]),
+        (ac.TableEncoder(prepare=True), table),
+        (ac.AutoCluster(), X),
+        (ac.AutoCluster(3), table),
+        (ac.KMeans(4, size_min=20, size_max=25, **seeded), X),
+        (ac.KMeans(3, metric="geo_km", **seeded), X),
+        (ac.BisectingKMeans(3, **seeded), X),
+        (ac.AffinityPropagation(**seeded), X),
+        (ac.Birch(), X),
+        (ac.FeatureAgglomeration(2), X @ rng.normal(size=(2, 8))),
+        (ac.Genie(3), X),
+        (ac.Lumbermark(3), X),
+        (ac.KNeighborsTransformer(n_neighbors=3), X),
+        (ac.Leiden(**seeded), X),
+        (ac.SpectralClustering(3, affinity="nearest_neighbors", n_neighbors=35, **seeded), X),
+        (ac.BayesianGaussianMixture(n_components=3, **seeded), X),
+        (ac.GMMHMM(3, n_mix=2, **seeded), X),
+        (ac.PoissonHMM(2, **seeded), counts),
+        (ac.MultinomialHMM(2, **seeded), counts),
     ]
     return [(model.fit(data), data) for model, data in models]
 
