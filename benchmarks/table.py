@@ -1,15 +1,20 @@
 """Rewrite the tables of docs/performance.md from the stored results."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.calls.inputs import PLAIN
+
 RESULTS = Path(__file__).parent / "results"
 SURVEY = RESULTS / "calls.json"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 MARKER = "<!-- The rest is written by `python -m benchmarks.table`. -->"
+OWN_CALL = "our plain call"
+FIXED_COST = 0.0003
 BUILDS = {"avx2": "AVX2", "avx512": "AVX-512"}
 # A suite that is not listed goes last, under its own name.
 TITLES = {
@@ -106,19 +111,58 @@ def suite_sections(build: str, shown: set[tuple[str, str]]) -> list[str]:
     return sections
 
 
-def survey() -> str:
-    by_subject: dict[str, list[tuple[float, str, str]]] = {}
-    for name, (_, peer, ratio) in json.loads(SURVEY.read_text()).items():
-        subject, *call = name.split("/")
-        by_subject.setdefault(subject, []).append((ratio, ", ".join(call), peer))
-    rows = []
-    for subject, calls in by_subject.items():
-        ratios, (least, call, peer) = [ratio for ratio, _, _ in calls], min(calls)
-        cells = len(calls), times(median(ratios)), sum(ratio < 1 for ratio in ratios)
-        rows.append([subject, *cells, f"{least:.2f}x {peer}: {call}"])
-    return table(
-        "Subject | Calls | Median speed-up | Below 1x | Worst", "---|--:|--:|--:|---", rows
+def is_gap(seconds: float, peer: str, ratio: float) -> bool:
+    """Whether a surveyed call loses by more than a fixed cost, or to our own by more than noise."""
+    return ratio < (2 / 3 if peer == OWN_CALL else 1) and seconds * (1 - ratio) > FIXED_COST
+
+
+def _summary(calls: list[tuple[str, float, str, float]]) -> list[Any]:
+    """The number of calls, their median ratio, the number of gaps, and the worst of those."""
+    gaps = [call for call in calls if is_gap(*call[1:])]
+    worst = ""
+    if gaps:
+        name, seconds, peer, ratio = min(gaps, key=lambda call: call[3])
+        against = "" if peer == OWN_CALL else f" {peer}"
+        worst = f"{ratio:.2f}x{against}: {name}, {duration(seconds)}"
+    return [len(calls), times(median(call[3] for call in calls)), len(gaps), worst]
+
+
+def survey() -> list[str]:
+    with_peers, alone, slowest = (
+        defaultdict(list),
+        defaultdict(list),
+        dict[str, tuple[float, str]](),
     )
+    for name, (seconds, peer, ratio) in json.loads(SURVEY.read_text()).items():
+        subject, shape, way, method = name.split("/")
+        if peer:
+            call = f"{shape}, {way}, {method}", seconds, peer, ratio
+            (alone if peer == OWN_CALL else with_peers)[subject].append(call)
+        if way == PLAIN:
+            slowest[subject] = max(slowest.get(subject, (0, "")), (seconds, shape))
+    own = (
+        [
+            subject,
+            f"{duration(seconds)}, {shape}",
+            *(_summary(alone[subject]) if alone[subject] else [""] * 4),
+        ]
+        for subject, (seconds, shape) in slowest.items()
+        if alone[subject] or subject not in with_peers
+    )
+    return [
+        "### Against the fastest peer",
+        table(
+            "Subject | Calls | Median speed-up | Gaps | Worst gap",
+            "---|--:|--:|--:|---",
+            ([subject, *_summary(calls)] for subject, calls in with_peers.items()),
+        ),
+        f"### Against {OWN_CALL}",
+        table(
+            "Subject | Slowest plain call | Other calls | Median speed | Gaps | Worst gap",
+            "---|--:|--:|--:|--:|---",
+            own,
+        ),
+    ]
 
 
 def main() -> None:
@@ -126,7 +170,7 @@ def main() -> None:
     for build, title in BUILDS.items():
         sections += [f"## {title}", *suite_sections(build, shown)]
     introduction = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
-    page = "\n\n".join([introduction + MARKER, *sections, "## Every call", survey()])
+    page = "\n\n".join([introduction + MARKER, *sections, "## Every call", *survey()])
     PAGE.write_text(page + "\n", encoding="utf-8")
 
 

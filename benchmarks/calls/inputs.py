@@ -20,14 +20,18 @@ SIZES = {
     "large": (None, (3, 12)),
 }
 METRICS = ("manhattan", "chebyshev", "cosine")
-WAYS = ("float64", "float32", "pandas", "polars", "memmap", "pipeline")
+PLAIN = "plain"
+TENSORS = ("torch", "jax")
+CONTAINERS = ("pandas", "polars", "memmap", *TENSORS)
+INTERFACES = (PLAIN, "float32", *CONTAINERS)
 # Missing-value codes and ties, which strain whatever rounds the rows or prunes by distance.
 FLAWS = ("coded cell", "coded column", "levels", "repeats")
+USUAL = (*INTERFACES, "pipeline", *FLAWS)
 CODE = 999_999
 
 
 class Sample:
-    """Standardised blobs, with parameters that suit them."""
+    """Standardized blobs, with parameters that suit them."""
 
     def __init__(self, size: str, seed: int, large_rows: int, most_columns: int) -> None:
         rng = np.random.default_rng([seed, list(SIZES).index(size)])
@@ -73,6 +77,12 @@ def _mapped(X: np.ndarray, folder: Path) -> np.ndarray:
     return np.load(path, mmap_mode="r")
 
 
+def _jax(X: np.ndarray) -> Any:
+    jax = import_module("jax")
+    jax.config.update("jax_enable_x64", True)  # the same values as the plain call gets
+    return jax.numpy.asarray(X)
+
+
 def held(way: str, X: np.ndarray, folder: Path) -> Any:
     """`X` in the container of this way. Memory maps are kept in `folder`."""
     containers: dict[str, Callable[[], Any]] = {
@@ -80,6 +90,8 @@ def held(way: str, X: np.ndarray, folder: Path) -> Any:
         "pandas": lambda: _frame("pandas", X),
         "polars": lambda: _frame("polars", X),
         "memmap": lambda: _mapped(X, folder),
+        "torch": lambda: import_module("torch").from_numpy(X),
+        "jax": lambda: _jax(X),
         "sparse": lambda: csr_array(np.maximum(X, 0) + (np.arange(X.shape[1]) == 0)),
     }
     return containers.get(way, lambda: flawed(way, X))()

@@ -17,18 +17,20 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.calls.inputs import FLAWS, METRICS, WAYS, Sample, held
-from benchmarks.calls.subjects import SUBJECTS, Call, Subject
+from benchmarks.calls.estimators import ESTIMATORS
+from benchmarks.calls.functions import FUNCTIONS
+from benchmarks.calls.inputs import METRICS, PLAIN, TENSORS, Sample, held
+from benchmarks.calls.subject import Call, Subject
 from benchmarks.contender import OURS
 
+SUBJECTS = ESTIMATORS | FUNCTIONS
 BUDGET_SECONDS = 0.02
 
 
 def chosen(patterns: list[str]) -> Iterator[tuple[str, str, str]]:
     """Each subject, size and way whose ``subject/size/way`` starts like one of the patterns."""
     for name, subject in SUBJECTS.items():
-        ways = (*WAYS, *FLAWS, *subject.ways) if subject.reads_rows else WAYS[:1]
-        for size, way in product(subject.sizes, ways):
+        for size, way in product(subject.sizes, subject.ways):
             if any(fnmatchcase(f"{name}/{size}/{way}", f"{pattern}*") for pattern in patterns):
                 yield name, size, way
 
@@ -46,13 +48,14 @@ def best_time(call: Callable[[], Any]) -> float:
 def calls_of(
     subject: Subject, model: Any, sample: Sample, way: str, folder: Path
 ) -> Iterator[tuple[str, Callable[[], Any]]]:
-    X, row = held(way, sample.X, folder), held(way, sample.X[:1], folder)
+    rows = subject.rows(sample)
+    X, row = held(way, rows, folder), held(way, rows[:1], folder)
     weights = {"sample_weight": sample.weights} if way == "weights" else {}
     if way == "pipeline":
         model = make_pipeline(StandardScaler(), model)
     for name in subject.calls:
         if name == "pickle":
-            if way == "float64" and not isinstance(model, Call):
+            if way == PLAIN and not isinstance(model, Call):
                 yield name, lambda: pickle.loads(pickle.dumps(model))
         elif method := getattr(model, name.removesuffix(" one"), None):
             if name in ("fit", "partial_fit", "score"):
@@ -65,18 +68,21 @@ def survey(library: str, patterns: list[str], seed: int, folder: Path) -> dict[s
     seconds = {}
     for name, size, way in chosen(patterns):
         subject = SUBJECTS[name]
-        if library not in subject.makers:
+        # The peers do not load the tensor libraries, whose thread runtimes clash with theirs.
+        if library not in subject.makers or (way in TENSORS and library != OURS):
             continue
         sample = Sample(size, seed, subject.large_rows, subject.most_columns)
         sample.metric = way if way in METRICS else "euclidean"
-        shape = f"{size} {len(sample.X)}x{sample.X.shape[1]}"
+        shape = "{} {}x{}".format(size, *subject.rows(sample).shape)
         try:
             if (model := subject.makers[library](sample)) is not None:
                 for call, run in calls_of(subject, model, sample, way, folder):
                     seconds[f"{name}/{shape}/{way}/{call}"] = best_time(run)
-        except Exception:
-            # A peer is absent, or lacks this metric or container.
-            if library == OURS:
+        except ImportError:
+            continue  # a peer or a container's library is absent
+        except Exception as error:
+            if library == OURS:  # a peer may lack this metric or container
+                error.add_note(f"In {name}/{shape}/{way}")
                 raise
     return seconds
 
