@@ -1,4 +1,4 @@
-"""Every algorithm for rows of numbers, with one setting each, on the same six shapes."""
+"""The main algorithms for rows of numbers, with one setting each, on the same six shapes."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,15 +18,16 @@ shapes = {
     "noisy": (np.vstack([blobs[:2400], rng.uniform(-8, 16, (600, 2))]), 3),
 }
 models = {
+    "AutoCluster": lambda k: ac.AutoCluster(),
     "KMeans": lambda k: ac.KMeans(k, random_state=0),
-    "MiniBatchKMeans": lambda k: ac.MiniBatchKMeans(k, random_state=0),
-    "KPrototypes": lambda k: ac.KPrototypes(k, random_state=0),
     "KMedoids": lambda k: ac.KMedoids(k, random_state=0),
-    "CLARANS": lambda k: ac.CLARANS(k, random_state=0),
     "GaussianMixture": lambda k: ac.GaussianMixture(k, n_init=3, random_state=0),
     "AGNES, ward": lambda k: ac.AGNES(k),
     "AGNES, single": lambda k: ac.AGNES(k, linkage="single"),
     "DIANA": lambda k: ac.DIANA(k),
+    "Genie": lambda k: ac.Genie(k),
+    "Lumbermark": lambda k: ac.Lumbermark(k),
+    "Leiden": lambda k: ac.Leiden(k, random_state=0),
     "MeanShift": lambda k: ac.MeanShift(bandwidth=0.9, bin_seeding=True),
     "DBSCAN": lambda k: ac.DBSCAN(0.13, min_samples=15),
     "HDBSCAN": lambda k: ac.HDBSCAN(100, min_samples=15),
@@ -36,7 +37,7 @@ models = {
     "CLIQUE": lambda k: ac.CLIQUE(),
 }
 
-figure, axes = plt.subplots(len(models), len(shapes), figsize=(8, 18))
+figure, axes = plt.subplots(len(models), len(shapes), figsize=(8, 19))
 figure.subplots_adjust(0.03, 0.005, 0.995, 0.98, 0.04, 0.04)
 for column, (shape, (X, k)) in zip(axes.T, shapes.items(), strict=True):
     X = scale(X)
