@@ -39,11 +39,13 @@ def _arguments():
     dtypes = {"reachability": "f4", "core_distances": "f4", "ordering": "i4", "predecessor": "i4"}
     graph = {name: getattr(optics, f"{name}_").astype(dtype) for name, dtype in dtypes.items()}
     labels = {"labels": LABELS, "labels_true": LABELS, "labels_pred": np.roll(LABELS, 7)}
+    labels["reference"] = np.roll(LABELS, 45)
     numbers = {"n_clusters": 3, "eps": 0.5, "min_samples": 5, "bin_size": 1, "n_neighbors": 5}
     numbers |= {"cut_distance": 0.5, "estimator": arrayclust.KMeans(), "grid": {"n_clusters": [3]}}
     weights = {"sample_weight": np.arange(120, dtype=np.float32) % 3 + 1, "random_state": 0}
     affinity = np.exp(-arrayclust.pairwise_distances(X))
-    matrices = {"X": X, "Y": X[:7], "affinity": affinity, "S": affinity}
+    numbers["model"] = arrayclust.KMeans(3, random_state=0).fit(X)
+    matrices = {"X": X, "Y": X[:7], "new": X[::9] + 1, "affinity": affinity, "S": affinity}
     return matrices | graph | labels | numbers | weights
 
 
@@ -103,7 +105,7 @@ def test_functions(library, name):
     library.assert_returned(found, wanted, name)
     if hasattr(wanted, "to_dict"):
         for column in wanted.columns:
-            if "time" not in column:
+            if "time" not in str(column):
                 np.testing.assert_array_equal(found[column], wanted[column])
     if hasattr(wanted, "best_estimator_"):
         library.assert_returned(found.best_estimator_.labels_, wanted.best_estimator_.labels_)
