@@ -18,7 +18,7 @@ RESAMPLED_SHARE = 0.8
 # the neighbor graph finds the most of them.
 FLEXIBILITY = {"shape": 0.7, "tree": 1.0, "graph": 1.5}
 # One cluster that is so well separated shows that there are some, whatever the others are like.
-_CLEAR = 0.6
+CLEAR = 0.6
 # A few stray rows beside one cloud score less than this.
 LEAST_SCORE = 0.02
 _N_CUTS = 6
@@ -46,7 +46,7 @@ def shows_clusters(valleys: Valleys, labelings: Iterable[np.ndarray], kind: str)
     """Whether any of these labelings, whose borders are of this `kind`, rejects a single cloud."""
     for labels in labelings:
         separations, score = valleys.measure(labels, FLEXIBILITY[kind])
-        if separations.max(initial=0) > _CLEAR or score > LEAST_SCORE:
+        if separations.max(initial=0) > CLEAR or score > LEAST_SCORE:
             return True
     return False
 

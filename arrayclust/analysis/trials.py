@@ -16,6 +16,7 @@ from arrayclust.analysis.criteria import Columns, Criterion, Scorer, choose_crit
 from arrayclust.analysis.evidence import FLEXIBILITY, border_kind, deepest_cuts, shows_clusters
 from arrayclust.analysis.fits import Fit, key_of
 from arrayclust.analysis.measures import Evaluator, Measured, Row
+from arrayclust.analysis.topics import has_topics
 from arrayclust.hierarchy.spanning.skeleton import skeleton
 from arrayclust.metrics.valleys import Valleys
 
@@ -124,9 +125,9 @@ class Trials:
         if valleys.n_distinct < _LEAST_ROWS:
             return separations, None
         others = (t.measured.sampled for t in self.trials if self.stage(t.candidate) is stage)
-        if shows_clusters(
-            valleys, [labels, *(each[rows] for each in others if each is not None)], kind
-        ):
+        labelings = [labels, *(each[rows] for each in others if each is not None)]
+        n_columns = stage.evaluator.n_columns
+        if shows_clusters(valleys, labelings, kind) or has_topics(valleys, n_columns, 0):
             return separations, True
         # The estimator may not suit the shapes of the clusters.
         tree = skeleton(points, _TREE_NEIGHBORS)

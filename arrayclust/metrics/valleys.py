@@ -22,11 +22,14 @@ from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.metrics.kernels.borders import fluxes, graph_order, middle_shares, moments
 
 N_NEIGHBORS, _FEWEST_NEIGHBORS = 15, 5
-_ROWS_PER_NEIGHBOR = 4
+_ROWS_PER_NEIGHBOR, _N_SQUARINGS = 4, 7
 _MOST_AXES, _MOST_LEADING_AXES, _N_PIVOTS = 32, 16, 64
 # A log ratio within the first of these, plus the second over the number of edges in the cut, is
 # found by chance in Gaussian, uniform and skewed clouds, and along thin curves.
 _MARGIN, _CHANCE = 0.15, 130.0
+# A long, thin cluster has a place for a chance gap in each so many rows per edge of its cut. The
+# deepest of p such gaps is about the second times sqrt(log(p) / edges).
+_ROWS_PER_PLACE, _SPREAD = 2, 7.0
 # The log ratio at which a valley counts as three quarters of an empty gap.
 _DEEP = 1.5
 # How much more a border without a valley counts against a labeling than one with a valley, for it.
@@ -85,11 +88,11 @@ class Valleys:
             return
         points = points.take(self._rows)
         coordinates = points.X if is_plain else _pivot_distances(points, rng)
-        coordinates, n_leading = _principal_components(coordinates)
-        self._views.append(self._view(points, coordinates))
+        self.components, self.n_leading = _principal_components(coordinates)
+        self._views.append(self._view(points, self.components))
         # Among many columns of noise, neighbors say little, while a projection keeps the valleys.
-        if is_plain and coordinates.shape[1] > max(n_leading, 3):
-            leading = np.ascontiguousarray(coordinates[:, :n_leading])
+        if is_plain and self.components.shape[1] > max(self.n_leading, 3):
+            leading = np.ascontiguousarray(self.components[:, : self.n_leading])
             self._views.append(self._view(Points(leading), leading))
 
     def _view(self, points: Points, coordinates: np.ndarray) -> _View:
@@ -139,7 +142,7 @@ class Valleys:
         through their border, less chance.
         """
         count, weights = len(totals), self._weights
-        (neighbors, strengths, cores), sizes = view.edges, np.bincount(labels)
+        (neighbors, strengths, cores), sizes = view.edges, np.bincount(labels, minlength=count)
         if ((sizes > _FEWEST_NEIGHBORS) & (sizes <= neighbors.shape[1])).any():
             # However far a small cluster lies, its rows' lists would reach beyond it.
             counts = np.where(sizes > _FEWEST_NEIGHBORS, sizes - 1, neighbors.shape[1])
@@ -147,8 +150,7 @@ class Valleys:
         if view.coordinates.shape[1] == 1:  # its many edges stand on few rows
             chance *= 2 * max(1, neighbors.shape[1] / N_NEIGHBORS)
         # Outliers must not turn a cluster's axis.
-        scatter = moments(view.coordinates, weights / cores**2, labels, count)
-        axes = np.linalg.eigh(scatter)[1][:, :, -1]
+        axes = _longest_axes(moments(view.coordinates, weights / cores**2, labels, count))
         # A straight cut is the cheapest in a blob, and one that follows the graph in a curve.
         orders = (
             np.argsort(np.vecdot(view.coordinates, axes[labels])),
@@ -159,8 +161,22 @@ class Valleys:
         across, within, edges = across + across.T, within.min(axis=1), edges.min(axis=1)
         weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
         with np.errstate(divide="ignore", invalid="ignore"):
-            depths = np.log(within[weaker] / across) - chance / edges[weaker]
+            places = np.fmax(sizes / (_ROWS_PER_PLACE * edges), 1)
+            excused = chance / edges + _SPREAD * np.sqrt(np.log(places) / np.maximum(edges, 1))
+            depths = np.log(within[weaker] / across) - excused[weaker]
         return np.where(across > 0, depths, np.inf)
+
+
+def _longest_axes(triangles: np.ndarray) -> np.ndarray:
+    """By the power method, with squaring: eigh would take half the time of a wide search."""
+    scatters = triangles + np.tril(triangles, -1).mT
+    for _ in range(_N_SQUARINGS):
+        traces = np.trace(scatters, axis1=1, axis2=2)
+        scatters = scatters / np.where(traces > 0, traces, 1)[:, None, None]
+        scatters = scatters @ scatters
+    longest = np.diagonal(scatters, axis1=1, axis2=2).argmax(axis=1)
+    axes = scatters[np.arange(len(scatters)), longest]
+    return axes / np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def _separated_information(borders: np.ndarray, shares: np.ndarray, flexibility: float) -> float:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-from arrayclust import AutoCluster, TableEncoder
+from arrayclust import AutoCluster, KMeans, TableEncoder, describe, sweep
 from arrayclust._core.backend import backend_of, to_host
 from tests.contract import fit_until_interrupted, through_pickle
 from tests.data import CLOUDS
@@ -36,6 +36,13 @@ SHAPES = {
     "line": lambda: make_blobs(600, centers=[[0], [8], [16]], random_state=0),
     **{make.__name__: make for make in (stretched, among_noise_columns, lattice)},
 }
+
+
+def touching_topics():
+    rng = np.random.default_rng(0)
+    y = np.arange(1200) % 60
+    meanings = rng.normal(size=(60, 24))[y] + 0.75 * rng.normal(size=(1200, 24))
+    return meanings @ rng.normal(size=(24, 128)) + 0.5 * rng.normal(size=(1200, 128)), y
 
 
 def three_blobs():
@@ -223,9 +230,28 @@ def test_close_topics_in_many_columns_stay_apart():
     assert "neighbor graph" in model.reason_
 
 
-def test_a_wide_cloud_has_no_topics():
-    X = np.random.default_rng(0).normal(size=(1500, 120))
+def test_many_small_topics_that_touch():
+    X, y = touching_topics()
+    model = AutoCluster(n_resamples=0).fit(X)
+    assert adjusted_mutual_info_score(y, model.labels_) > 0.8
+    assert (model.separation_ <= 0).mean() > 0.5
+    assert AutoCluster(max_clusters=9, n_resamples=0).fit(X).n_clusters_ == 9
+    assert sweep(KMeans(), X, n_clusters=[1, 5], n_resamples=0).has_clusters_
+    assert "The rows hold natural groups" in describe(X, model).to_html()
+
+
+@pytest.mark.parametrize("n_factors", [2, 12, 120])
+@pytest.mark.parametrize("bend", [np.positive, np.tanh, np.exp])
+def test_a_wide_cloud_has_no_topics(n_factors, bend):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, n_factors)) @ rng.normal(size=(n_factors, 120)) / n_factors**0.5
+    X = bend(X) + 0.05 * rng.normal(size=X.shape)
     assert AutoCluster(n_resamples=0).fit(X).n_clusters_ == 1
+
+
+def test_long_thin_clusters_are_seldom_cut_at_chance_gaps():
+    draws = (make_moons(10_000, noise=0.05, random_state=seed)[0] for seed in range(10))
+    assert sum(AutoCluster(n_resamples=0).fit(X).n_clusters_ == 2 for X in draws) >= 9
 
 
 def test_a_survey_gets_segments_unless_its_answers_are_independent():

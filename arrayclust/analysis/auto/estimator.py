@@ -252,7 +252,7 @@ class AutoCluster(ClusterMixin, Estimator):
         most = min(int(self.max_clusters or usual), n_rows // 3)
         if not is_segmented and (topics := search.topics(most)) is not None:
             return topics, "topics"
-        best = search.vote(search.best_count(most), needs_valleys=True)
+        best = search.by_valleys(most)
         if encoder is not None and is_segmented:
             segments = better_segments(search, best, encoder._widths, most, rng)
             if segments is not None:

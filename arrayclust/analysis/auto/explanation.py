@@ -59,13 +59,15 @@ def reason(trials: list[Trial], best: int, won_by: str) -> str:
         valleys = "a valley of density parts each from its neighbors"
     elif n_separated:
         valleys = f"valleys of density part {n_separated} of them from their neighbors"
+    elif won_by == "topics":
+        valleys = "they touch"
     else:
         valleys = "no valley of density parts them, so they are slices of one cloud"
     start = f"{name} with {count} clusters: {valleys}"
     if won_by == "segments":
         return f"{start}, and these are the fewest stable segments that sum up the columns well."
     if won_by == "topics":
-        return f"{start}, and the neighbor graph keeps that many over a range of resolutions."
+        return f"{start}, and the neighbor graph has far clearer communities than a single cloud's."
     alike = sum(trial.n_clusters == count for trial in trials)
     counted = f" Of {len(trials)} tried, that count had the best score." * (won_by == "valleys")
     return f"{start}, and of {alike} such clusterings it agrees best with the others.{counted}"

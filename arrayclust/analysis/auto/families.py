@@ -17,6 +17,7 @@ from arrayclust.analysis.evidence import (
     comparable_points,
     mean_overlaps,
 )
+from arrayclust.analysis.topics import has_topics
 from arrayclust.density import HDBSCAN
 from arrayclust.density.hdbscan.kernels import condense
 from arrayclust.density.hdbscan.selection import select_clusters
@@ -33,8 +34,6 @@ from arrayclust.mixture import GaussianMixture
 from arrayclust.partition import KMeans, KMedoids
 
 NARROW_COLUMNS, WIDE_COLUMNS = 3, 100
-# From so many columns on, real clusters have only shallow valleys between them.
-MANY_COLUMNS = 30
 _TREE_NEIGHBORS = 5
 # Among many columns, this share of a column's variance keeps a component from fitting chance.
 _RIDGE = 0.01
@@ -66,6 +65,9 @@ class Families:
         """1 if the columns have equal spreads, and down to one over their number."""
         spreads = self._points.X.std(axis=0)
         return float(spreads.mean() ** 2 / np.mean(spreads**2)) if spreads.any() else 1.0
+
+    def has_topics(self) -> bool:
+        return has_topics(self.valleys, self.n_columns, self._seed)
 
     def _fitted(self, estimator: Estimator) -> Proposal:
         return Proposal(estimator, estimator.fit(self.X, sample_weight=self.weights).labels_)

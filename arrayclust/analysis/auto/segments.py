@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from arrayclust._core.threads import parallel_map
-from arrayclust.analysis.auto.families import MANY_COLUMNS, NARROW_COLUMNS, Proposal
+from arrayclust.analysis.auto.families import NARROW_COLUMNS, Proposal
 from arrayclust.analysis.auto.selection import Search, Trial
+from arrayclust.analysis.topics import MANY_COLUMNS
 
 MOST_SEGMENTS = 8
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.6

@@ -13,9 +13,10 @@ from scipy.special import entr
 
 from arrayclust._core.estimator import Estimator
 from arrayclust._core.threads import parallel_map
-from arrayclust.analysis.auto.families import MANY_COLUMNS, Families, Proposal
-from arrayclust.analysis.evidence import FLEXIBILITY, LEAST_SCORE, border_kind
+from arrayclust.analysis.auto.families import Families, Proposal
+from arrayclust.analysis.evidence import CLEAR, FLEXIBILITY, LEAST_SCORE, border_kind
 from arrayclust.metrics import adjusted_rand_score
+from arrayclust.metrics.valleys import Evidence
 
 # Where no valley tells, a cut of the graph is right most often.
 _VOTES = {"shape": 1.0, "tree": 1.0, "graph": 1.5}
@@ -53,14 +54,6 @@ class Trial(NamedTuple):
         found = entr(self.shares) @ np.maximum(self.separations, 0) * self.shares.sum()
         return float(found) / math.log(max(2, self.n_clusters))
 
-    def are_topics(self, most: int) -> bool:
-        """Whether most rows are in clusters with shallow valleys around them, as in embeddings.
-
-        The score would join the closest of them, and a tree would need as many cuts to reach them.
-        """
-        is_shallow = (self.separations > 0) & (self.separations < 1)
-        return self.n_clusters <= most and self.shares @ is_shallow > 0.5
-
 
 class Search:
     """The trials so far, in all `spaces`: the same rows, prepared in different ways."""
@@ -75,11 +68,15 @@ class Search:
         self._cut: set[tuple[int, int]] = set()
         self._tried: set[int] = set()
         self._found: dict[int, int] = {}
+        self._evidence: dict[tuple[int, str, int], Evidence] = {}
 
     def measured(self, space: int, proposal: Proposal) -> Trial:
         (estimator, labels), families = proposal, self.spaces[space]
         sizes = np.bincount(labels + 1, families.weights)
-        evidence = families.valleys.measure(labels, FLEXIBILITY[border_kind(estimator)])
+        # The cuts of one tree often coincide.
+        key = space, (kind := border_kind(estimator)), hash(labels.tobytes())
+        if (evidence := self._evidence.get(key)) is None:
+            evidence = self._evidence[key] = families.valleys.measure(labels, FLEXIBILITY[kind])
         return Trial(space, estimator, labels, sizes[1:] / sizes.sum(), *evidence)
 
     def _add(self, space: int, proposals: Iterable[Proposal]) -> list[Trial]:
@@ -120,14 +117,30 @@ class Search:
         return self._found[space]
 
     def topics(self, most: int) -> int | None:
-        """The place of the graph's communities, if they are topics."""
+        """The place of the graph's communities if they are topics, which the score would join."""
         families = self.spaces[0]
-        if families.n_columns < MANY_COLUMNS or min(most, families.n_distinct) < 2:
+        if most < 2 or not families.has_topics():
             return None
-        place = self._communities(0)
-        return place if self.trials[place].are_topics(most) else None
+        found = self.trials[place := self._communities(0)]
+        if found.n_clusters < 2 or found.shares @ (found.separations == 1) > 0.5:
+            return None  # gaps need no such help
+        if found.n_clusters > most:
+            place = len(self.trials)
+            self._add(0, families.communities(most))
+        return place
 
-    def best_count(self, most: int) -> int:
+    def by_valleys(self, most: int) -> int:
+        """The place of the winner for the count with the best evidence."""
+        winner = self.trials[best := self.vote(self._best_count(most), needs_valleys=True)]
+        # A slight further valley that the consensus does not show was a chance gap.
+        fewer = self._contenders(winner.n_clusters - 1)
+        rival = max(fewer, key=lambda trial: trial.score, default=winner)
+        top = max((trial.score for trial in self._contenders(most)), default=0)
+        if rival.score > max(winner.score, top - LEAST_SCORE) and rival.separations.min() > CLEAR:
+            return self.vote(rival.n_clusters, needs_valleys=True)
+        return best
+
+    def _best_count(self, most: int) -> int:
         """The count of the best score, up to `most`."""
         if (most := min(most, *(families.n_distinct for families in self.spaces))) < 2:
             return 1

@@ -12,6 +12,7 @@ from arrayclust.analysis.page import picture, wording
 from arrayclust.analysis.page.sample import (
     alike_columns,
     draw_sample,
+    holds_topics,
     rank_scores,
     separations,
     stabilities,
@@ -125,6 +126,7 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "count": "{:,}".format, "short": shortened}
+    has_topics = bool((separation <= 0).any()) and holds_topics(sample)
     is_guess = source.separation is None and not sample.is_seen
     return environment.get_template("page.html.jinja").render(
         title=title,
@@ -136,7 +138,7 @@ def render(source: Source, total: Any, title: str, names: Mapping[Any, str], n_m
         cards=cards,
         compared=[segments[group] for group in by_weight.largest(_MOST_COMPARED)],
         colors=group_colors(groups),
-        answer=wording.are_they_real(separation, stability),
+        answer=wording.are_they_real(separation, stability, has_topics),
         totals=amounts,
         heat=heat,
         saturated=_SATURATED,

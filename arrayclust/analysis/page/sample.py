@@ -21,6 +21,7 @@ from arrayclust.analysis.evidence import (
     mean_overlaps,
 )
 from arrayclust.analysis.page.source import Source
+from arrayclust.analysis.topics import has_topics
 from arrayclust.analysis.view import View, view_of
 from arrayclust.distances.cells import Cells, holds_numbers, kept_rows
 from arrayclust.distances.raw_table.choices import Choices
@@ -100,6 +101,14 @@ def alike_columns(scores: dict[int, np.ndarray]) -> set[tuple[int, int]]:
     positions, matrix = [*scores], np.array([*scores.values()], ndmin=2)
     pairs = np.argwhere(abs(matrix @ matrix.T) > _ALIKE).tolist()
     return {(positions[one], positions[other]) for one, other in pairs}
+
+
+def holds_topics(sample: Sample) -> bool:
+    """Whether these are embeddings whose groups are real, though most of them touch."""
+    if not sample.views or (n_columns := sample.views[0].X.shape[-1]) <= WIDE_COLUMNS:
+        return False
+    points, _ = comparable_points(*sample.views[0])
+    return has_topics(Valleys(points, None, np.random.RandomState(0)), n_columns, 0)
 
 
 def separations(source: Source, sample: Sample) -> np.ndarray:

@@ -103,7 +103,9 @@ def on_stability(stability: float) -> Verdict:
     return Verdict(f"Unstable {figure}", "poor")
 
 
-def are_they_real(separations: np.ndarray, stabilities: np.ndarray) -> tuple[Verdict, list[str]]:
+def are_they_real(
+    separations: np.ndarray, stabilities: np.ndarray, has_topics: bool
+) -> tuple[Verdict, list[str]]:
     """The answer for all clusters, and the sentences that explain it."""
     if (count := len(separations)) < 2:
         what = "one group, so there are no segments to compare" if count else "no segment"
@@ -116,6 +118,9 @@ def are_they_real(separations: np.ndarray, stabilities: np.ndarray) -> tuple[Ver
     elif n_apart == n_known:
         verdict = Verdict("These are natural groups", "good")
         notes = ["Few rows lie between one segment and the next."]
+    elif has_topics:
+        verdict = Verdict("The rows hold natural groups, but these segments touch", "fair")
+        notes = ["Those marked “Blends in” have close neighbors, as related topics do."]
     elif n_apart:
         groups = "is a natural group" if n_apart == 1 else "are natural groups"
         verdict = Verdict(f"{n_apart:,} of the {count:,} segments {groups}", "fair")
