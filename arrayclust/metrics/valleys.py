@@ -160,10 +160,10 @@ class Valleys:
         across, within, edges = fluxes(neighbors, strengths, labels, shares, count)
         across, within, edges = across + across.T, within.min(axis=1), edges.min(axis=1)
         weaker = np.where(within[:, None] < within, *np.ogrid[:count, :count])
+        places = np.maximum(sizes / (_ROWS_PER_PLACE * (edges + 1)), 1)
+        deepest = _SPREAD * np.sqrt(np.log(places) / (edges + 1))
         with np.errstate(divide="ignore", invalid="ignore"):
-            places = np.fmax(sizes / (_ROWS_PER_PLACE * edges), 1)
-            excused = chance / edges + _SPREAD * np.sqrt(np.log(places) / np.maximum(edges, 1))
-            depths = np.log(within[weaker] / across) - excused[weaker]
+            depths = np.log(within[weaker] / across) - (chance / edges + deepest)[weaker]
         return np.where(across > 0, depths, np.inf)
 
 

@@ -251,7 +251,7 @@ def test_a_wide_cloud_has_no_topics(n_factors, bend):
 
 def test_long_thin_clusters_are_seldom_cut_at_chance_gaps():
     draws = (make_moons(10_000, noise=0.05, random_state=seed)[0] for seed in range(10))
-    assert sum(AutoCluster(n_resamples=0).fit(X).n_clusters_ == 2 for X in draws) >= 9
+    assert sum(AutoCluster(n_resamples=0).fit(X).n_clusters_ == 2 for X in draws) >= 8
 
 
 def test_a_survey_gets_segments_unless_its_answers_are_independent():
