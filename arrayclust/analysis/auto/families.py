@@ -63,7 +63,7 @@ class Families:
     @cached_property
     def evenness(self) -> float:
         """1 if the columns have equal spreads, and down to one over their number."""
-        spreads = self._points.X.std(axis=0)
+        spreads = self._points.X.std(axis=0, dtype=np.float64)
         return float(spreads.mean() ** 2 / np.mean(spreads**2)) if spreads.any() else 1.0
 
     def has_topics(self) -> bool:
@@ -108,7 +108,11 @@ class Families:
         if not isinstance(self.X, np.ndarray):
             return
         count, is_narrow = model.n_clusters, d <= NARROW_COLUMNS
-        ridge = "auto" if is_narrow else _RIDGE * float(np.median(self.X.var(axis=0))) or "auto"
+        ridge = (
+            "auto"
+            if is_narrow
+            else _RIDGE * float(np.median(self.X.var(axis=0, dtype=np.float64))) or "auto"
+        )
         forms = ["full"] * (self.n_rows >= 3 * count * d) + ["tied", "diag"][: 2 - is_narrow]
         for form in forms:
             start = model.cluster_centers_

@@ -29,7 +29,7 @@ def encoders_for(X: Any, sample: Any, sample_weight: Any) -> list[TableEncoder |
     if set(scaled.kinds_) - {"numeric"} or np.isnan(values := np.asarray(sample, float)).any():
         own_units = clone(scaled).set_params(scale=False).fit(X, sample_weight=sample_weight)
         values = to_host(own_units.transform(sample))
-    spreads = values.std(axis=0)
+    spreads = values.std(axis=0, dtype=np.float64)
     if len(spreads) <= NARROW_COLUMNS and spreads.max() <= _LIKE_SPREADS * spreads.min():
         return [own_units]
     return [own_units, scaled]
