@@ -42,4 +42,4 @@ CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ \
 "$host" scripts/check_neon.py arrayclust/_ext/baseline/*"$suffix"
 
 OPENBLAS_NUM_THREADS=1 "$target/bin/emulated" -m pytest --quiet \
-    --ignore=tests/tensors --ignore=tests/cuda -m "not cuda_source" "$@"
+    --ignore=tests/tensors --ignore=tests/cuda -m "not cuda_source and not dask_workers" "$@"

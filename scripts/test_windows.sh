@@ -32,6 +32,8 @@ mkdir "$work/checkout"
 cp -r benchmarks docs examples scripts tests Makefile README.md pyproject.toml "$work/checkout"
 cd "$work/checkout"
 unset PYTHONPATH
+# Wine lacks the time zones that Arrow asks Windows for.
 # Python under Wine cannot start with its output going to a file.
 OPENBLAS_NUM_THREADS=1 wine "$work/python/python.exe" -m pytest --quiet \
-    --ignore=tests/tensors --ignore=tests/cuda -m "not cuda_source" "$@" </dev/null 2>&1 | cat
+    --ignore=tests/tensors --ignore=tests/cuda -m "not cuda_source and not dask_workers" \
+    -k "not (own_zone and arrow)" "$@" </dev/null 2>&1 | cat

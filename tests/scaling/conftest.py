@@ -4,6 +4,11 @@ from distributed import Client
 from tests.scaling.clusters import local_cluster
 
 
+def pytest_itemcollected(item):
+    if "cluster" in item.fixturenames:
+        item.add_marker("dask_workers")
+
+
 @pytest.fixture(scope="session")
 def cluster():
     with local_cluster() as cluster:

@@ -46,6 +46,7 @@ def test_labels_and_inertia_describe_the_model(dtype, offset, scale, max_iter):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_sparse_and_weightless_rows(metric):
     X = np.maximum(noise(300, 60) - 1, 0)
+    X[:, 0] += 0.1  # rounding would decide for a row that shares no column with either seed
     weights, model = np.arange(300) % 4 * 1.0, BisectingKMeans(6, metric=metric, random_state=0)
     used = clone(model).fit(X[weights > 0], sample_weight=weights[weights > 0])
     for data in X, csr_array(X):
