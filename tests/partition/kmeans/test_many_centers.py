@@ -83,7 +83,7 @@ def test_codes_are_not_used_where_they_rule_out_too_little(spread, pays):
     X = embeddings(6000, 64)
     X[::2] += spread / 50 * np.random.default_rng(0).normal(size=64)
     block = Block(X)
-    lloyd_step(block, X[:400].copy(), False)
+    lloyd_step(block, X[:2000].copy(), False)
     assert (not block.state(cpu.Layouts).rows) == pays
 
 

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from arrayclust._core.dispatch import Engine, PieceSize
 from arrayclust._core.memory import fits_in_memory
+from arrayclust._ext import dispatch
 from arrayclust._ext.distances.quantized import MOST_STEPS
 from arrayclust._ext.kmeans import dense_kmeans
 from arrayclust.distances.quantization.quantizer import Quantizer, sample_rows
@@ -30,6 +31,8 @@ _PASSES_IN_A_FIT = 5
 # Fewer centers make so few groups that bounds spare half as much. Only wide rows then repay codes.
 _MANY_CENTERS = 96
 _TRIAL_ROWS = 48
+# AVX-512 speeds up the pass without groups by so much more than the one with them.
+_AVX512_GAIN = 1.4
 _blas_lock = threading.Lock()
 
 
@@ -68,6 +71,7 @@ def grouped_assignment(
         width = CODE_WIDTH.chosen(min(costs, key=costs.__getitem__))
         # Over a fit, one bound a row spares less than one for each group.
         plain = n_centers * (n_columns + 8) / (25 if reused else 32)
+        plain /= _AVX512_GAIN if dispatch.instruction_set == "avx512" else 1
         if not GROUPS.chosen(costs[width] + 300 + n_columns / 2 < plain):
             return None
         encoder = dense_kmeans.Encoder(quantizer, *_rounded(directions[:width]) if width else ())
