@@ -41,7 +41,7 @@ TITLES = {
     "distances": "Distance matrices",
     "indices": "Validity indices",
     "tables": "Raw tables",
-    "analysis": "Sweeps and descriptions",
+    "analysis": "AutoCluster, sweeps and descriptions",
     "scaling": "Dask",
     "start_up": "Start-up",
 }

@@ -118,7 +118,12 @@ def _sequence_mixture(s: Sample) -> Call:
 
 
 def _tree_cut(name: str, package: str) -> Subject:
-    makers = _classes(name, lambda s: {"n_clusters": s.k}, ALONE | {package: package})
+    def afresh(s: Sample) -> Call:
+        """Fitted again, the peer would reuse its tree."""
+        peer = named(f"{package}.{name}")
+        return Call(lambda X: peer(n_clusters=s.k).fit(X))
+
+    makers = _classes(name, lambda s: {"n_clusters": s.k}, ALONE) | {package: afresh}
     return Subject(makers, 20_000, calls=("fit", "predict", "pickle"))
 
 

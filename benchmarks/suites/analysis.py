@@ -1,4 +1,4 @@
-"""sweep, describe, DBCV and the scatter plot, beside the code that users would write for them."""
+"""AutoCluster, sweep, describe, DBCV and a plot, beside the code that users would write for them."""
 
 import io
 from functools import partial
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayclust import KMeans, describe, metrics, plot, sweep
+from arrayclust import AutoCluster, KMeans, describe, metrics, plot, sweep
 from benchmarks.case import Agreement, Case, Job
-from benchmarks.data import blobs
+from benchmarks.data import blobs, noise, places
 
 COUNTS = range(2, 12)
 
@@ -16,6 +16,11 @@ COUNTS = range(2, 12)
 def _labelled(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     X = blobs(n_rows, n_columns, 6)
     return X, KMeans(6, refine=True, random_state=0).fit_predict(X)
+
+
+def _automatic(X: np.ndarray, backend: Any) -> Job:
+    X = backend.put(X)
+    return Job(lambda: AutoCluster().fit(X).n_clusters_)
 
 
 def _our_sweep(X: np.ndarray, backend: Any) -> Job:
@@ -102,6 +107,16 @@ def _within(tolerance: float) -> Any:
 
 
 CASES = [
+    *(
+        Case(f"AutoCluster {name}", data, _automatic, {}, _within(0))
+        for name, data in {
+            "places 10k x 2": lambda: places()[::23][:10_000, :2],
+            "blobs 10k x 10": lambda: blobs(10_000, 10, 12),
+            "blobs 10k x 90": lambda: blobs(10_000, 90, 30),
+            "noise 10k x 50": lambda: noise(10_000, 50),
+            "blobs 1M x 10": lambda: blobs(10**6, 10, 12),
+        }.items()
+    ),
     *(
         Case(
             f"sweep KMeans {name}, k=2..11",
