@@ -1,4 +1,4 @@
-"""AutoCluster, sweep, describe, DBCV and a plot, beside the code that users would write for them."""
+"""AutoCluster, sweep, describe, DBCV and a plot, beside what users would write for them."""
 
 import io
 from functools import partial
