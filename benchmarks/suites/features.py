@@ -38,6 +38,7 @@ def case(name: str, data: Callable[[], np.ndarray], **params: Any) -> Case:
 CASES = [
     case("smoke", lambda: noise(300, 40), n_clusters=5),
     case("digits-1797x64", lambda: load_digits().data, n_clusters=16),
+    case("noise-500000x16", lambda: noise(500_000, 16), n_clusters=4),
     case("noise-200x5000", lambda: noise(200, 5000), n_clusters=50),
     case("fashion-20000x784", lambda: fashion_mnist()[:20_000], n_clusters=50),
     case(

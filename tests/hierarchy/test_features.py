@@ -87,3 +87,23 @@ def test_a_metric_may_be_a_function_of_all_rows():
         assert_array_equal(model.labels_, wanted)
     with pytest.raises(ValueError, match="must take two rows"):
         model.predict(X[:3])
+
+
+@pytest.mark.parametrize("linkage", ["ward", "single", "average", "complete", "centroid"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_tall_table_gives_the_tree_of_its_transpose(linkage, dtype):
+    rng = np.random.default_rng(0)
+    X = (1000 + 50 * rng.normal(size=(20_000, 12)) @ rng.normal(size=(12, 12))).astype(dtype)
+    X[:, 7] = X[:, 2]
+    model = FeatureAgglomeration(4, linkage=linkage).fit(X)
+    tree = AGNES(4, linkage=linkage).fit(X.T)
+    assert_array_equal(model.labels_, tree.labels_)
+    assert_allclose(model.linkage_matrix_, tree.linkage_matrix_, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_bad_value_in_a_tall_table_is_found(value, word):
+    X = np.random.default_rng(0).normal(size=(20_000, 5))
+    X[15_000, 3] = value
+    with pytest.raises(ValueError, match=f"{word} in row 15,?000, column 3"):
+        FeatureAgglomeration().fit(X)

@@ -16,12 +16,30 @@ from arrayclust._core.inputs import numeric_matrix, numeric_values, refuse_non_f
 from arrayclust._core.params import ParameterError, check_int
 from arrayclust._core.pieces import in_pieces
 from arrayclust._core.rows import Block
-from arrayclust.distances import MetricLike
+from arrayclust._core.threads import parallel_map, spans
+from arrayclust.distances import MetricLike, Points
+from arrayclust.distances.kernels import distances_between
 from arrayclust.hierarchy.agnes.estimator import AGNES
 
 # Up to so many clusters, a dense product is quicker than a sparse one.
 _DENSE_CLUSTERS = 24
+_TALL_ROWS, _TALL_COLUMNS, _BLOCK_CELLS = 10_000, 64, 100_000
 _TREE = ("linkage_matrix_", "children_", "distances_", "n_leaves_", "n_connected_components_")
+
+
+def _is_tall(matrix: Array) -> bool:
+    n_rows, n_columns = matrix.shape
+    return isinstance(matrix, np.ndarray) and n_columns <= _TALL_COLUMNS and n_rows >= _TALL_ROWS
+
+
+def _column_distances(matrix: np.ndarray) -> np.ndarray:
+    """Summed over blocks that stay in the cache: transposing all of X would take longer."""
+
+    def squares(span: slice) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return distances_between(Points(np.ascontiguousarray(matrix[span].T, np.float64))) ** 2
+
+    return np.sqrt(sum(parallel_map(squares, spans(len(matrix), _BLOCK_CELLS // matrix.shape[1]))))
 
 
 def _pooled(block: Block, labels: np.ndarray, pool: Callable[..., Any], dtype: Any) -> Array:
@@ -147,8 +165,14 @@ class FeatureAgglomeration(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
             raise ValueError(f"n_features={n} should be >= n_clusters={k}.")
         self._check_columns(X, fit=True)
         shared = vars(AGNES()).keys() & vars(self).keys()
+        tree, columns = AGNES(**{name: getattr(self, name) for name in shared}), matrix.T
+        is_plain = self.metric == "euclidean" and not self.metric_params
+        if is_plain and self.connectivity is None and _is_tall(matrix):
+            distances = _column_distances(matrix)
+            if np.isfinite(distances).all():  # or else AGNES finds the cause
+                tree, columns = tree.set_params(metric="precomputed"), distances
         try:
-            tree = AGNES(**{name: getattr(self, name) for name in shared}).fit(matrix.T)
+            tree.fit(columns)
         except ValueError:
             if self.metric != "precomputed":
                 refuse_non_finite(matrix)  # AGNES has named the row as the column
