@@ -1,4 +1,4 @@
-"""Equal rows of a matrix, found by hashing."""
+"""Equal rows of a matrix, found by hashing, and equal values in its columns."""
 
 import numpy as np
 
@@ -26,6 +26,12 @@ def first_equal_rows(X: Array) -> np.ndarray:
         first, piles = distinct_rows(to_host(backend.xp.take(X, backend.put(suspects), axis=0)))
         rows[suspects] = suspects[first[piles]]
     return rows
+
+
+def count_values(X: np.ndarray) -> np.ndarray:
+    """The number of distinct values in each column."""
+    ordered = np.sort(X, axis=0)
+    return 1 + np.count_nonzero(ordered[1:] != ordered[:-1], axis=0)
 
 
 def repeats_often(X: np.ndarray) -> bool:

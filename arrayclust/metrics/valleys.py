@@ -16,7 +16,7 @@ from scipy.spatial.distance import squareform
 from scipy.special import entr
 
 from arrayclust._neighbors import NeighborLists, neighbor_lists
-from arrayclust.distances.distinct import distinct_rows
+from arrayclust.distances.distinct import count_values, distinct_rows
 from arrayclust.distances.kernels import distances_between
 from arrayclust.distances.points import IndexedPoints, Points
 from arrayclust.metrics.kernels.borders import fluxes, graph_order, middle_shares, moments
@@ -203,8 +203,7 @@ def _without_noise(view: _View, labels: np.ndarray) -> np.ndarray:
 
 def _dequantized(X: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """`X`, with counts, flags and rounded values spread over their steps, which are no valleys."""
-    ordered = np.sort(X, axis=0)
-    n_values = 1 + np.count_nonzero(ordered[1:] != ordered[:-1], axis=0)
+    n_values = count_values(X)
     repeating = np.flatnonzero((n_values > 1) & (2 * n_values <= len(X)))
     if not len(repeating):
         return X

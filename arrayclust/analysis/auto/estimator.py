@@ -246,8 +246,11 @@ class AutoCluster(ClusterMixin, Estimator):
         if self.n_clusters is not None:
             return search.vote(int(self.n_clusters), needs_valleys=False), "count"
         n_rows, encoded = search.spaces[-1].n_rows, search.spaces[-1].X
-        is_encoded = encoder is not None and self.metric == "euclidean"
-        is_segmented = is_encoded and has_categories(getattr(encoder, "kinds_", []), encoded)
+        is_segmented = (
+            encoder is not None
+            and self.metric == "euclidean"
+            and has_categories(encoder.kinds_, encoded)
+        )
         usual = MOST_SEGMENTS if is_segmented else int(4 * math.sqrt(n_rows))
         most = min(int(self.max_clusters or usual), n_rows // 3)
         if not is_segmented and (topics := search.topics(most)) is not None:

@@ -108,11 +108,8 @@ class Families:
         if not isinstance(self.X, np.ndarray):
             return
         count, is_narrow = model.n_clusters, d <= NARROW_COLUMNS
-        ridge = (
-            "auto"
-            if is_narrow
-            else _RIDGE * float(np.median(self.X.var(axis=0, dtype=np.float64))) or "auto"
-        )
+        variance = 0 if is_narrow else float(np.median(self.X.var(axis=0, dtype=np.float64)))
+        ridge = _RIDGE * variance or "auto"
         forms = ["full"] * (self.n_rows >= 3 * count * d) + ["tied", "diag"][: 2 - is_narrow]
         for form in forms:
             start = model.cluster_centers_

@@ -13,6 +13,7 @@ from arrayclust._core.threads import parallel_map
 from arrayclust.analysis.auto.families import NARROW_COLUMNS, Proposal
 from arrayclust.analysis.auto.selection import Search, Trial
 from arrayclust.analysis.topics import MANY_COLUMNS
+from arrayclust.distances.distinct import count_values
 
 MOST_SEGMENTS = 8
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.6
@@ -31,9 +32,8 @@ def has_categories(kinds: list[str], encoded: np.ndarray) -> bool:
     flags = ["boolean"] * (len(kinds) < MANY_COLUMNS)
     if not {"nominal", *flags}.isdisjoint(kinds):
         return True
-    n_values = 1 + np.count_nonzero(np.diff(np.sort(encoded, axis=0), axis=0), axis=0)
     most = min(_MOST_ANSWERS, len(encoded) / 4)
-    return len(kinds) > NARROW_COLUMNS and bool(np.median(n_values) <= most)
+    return len(kinds) > NARROW_COLUMNS and bool(np.median(count_values(encoded)) <= most)
 
 
 def _is_usable(trial: Trial) -> bool:

@@ -19,6 +19,7 @@ from arrayclust._core.rows import Block
 from arrayclust._core.threads import parallel_map, spans
 from arrayclust.distances import MetricLike, Points
 from arrayclust.distances.kernels import distances_between
+from arrayclust.distances.metric import SQUARED_EUCLIDEAN
 from arrayclust.hierarchy.agnes.estimator import AGNES
 
 # Up to so many clusters, a dense product is quicker than a sparse one.
@@ -36,8 +37,8 @@ def _column_distances(matrix: np.ndarray) -> np.ndarray:
     """Summed over blocks that stay in the cache: transposing all of X would take longer."""
 
     def squares(span: slice) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return distances_between(Points(np.ascontiguousarray(matrix[span].T, np.float64))) ** 2
+        columns = np.ascontiguousarray(matrix[span].T, np.float64)
+        return distances_between(Points(columns, SQUARED_EUCLIDEAN))
 
     return np.sqrt(sum(parallel_map(squares, spans(len(matrix), _BLOCK_CELLS // matrix.shape[1]))))
 
